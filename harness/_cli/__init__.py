@@ -1,0 +1,1 @@
+"""The `harness` command. Each command imports what is heavy only when it runs."""

@@ -1,0 +1,123 @@
+"""`harness retrieve`."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from .._errors import HarnessError
+from .._plugins.options import configure, parse_assignments, reject_unused
+from .arguments import AsJson, Assignments, DataDir, Knowledge, installed_plugins
+from .data import describe_size
+from .progress import ConsoleProgress
+
+if TYPE_CHECKING:
+    from .._runs.retrieval import Hits, Retrieval
+
+_WORD_OR_MARK = re.compile(r"\w+|[^\w\s]")
+
+
+def retrieve(
+    task: Annotated[
+        str | None, Option(metavar="NAME", help="Print statistics for each of its splits.")
+    ] = None,
+    text: Annotated[str | None, Option(help="Print what this text retrieves.")] = None,
+    retriever: Annotated[str, Option(metavar="NAME")] = "window",
+    knowledge: Knowledge = None,
+    assignments: Assignments = None,
+    top: Annotated[int, Option(metavar="N", min=1, help="Lines to show for --text.")] = 20,
+    data_dir: DataDir = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how much knowledge a task retrieves, or what a text does."""
+    from .._contracts.tasks import Task
+    from .._runs.inputs import Inputs
+    from .._runs.retrieval import Retrieval
+
+    if task is None and text is None:
+        raise HarnessError('Give --task NAME for statistics, or --text "..." for its hits.')
+    registry, progress = installed_plugins(), ConsoleProgress()
+    options = parse_assignments(assignments or ())
+    configured = configure(registry.retrievers, retriever, options)
+    reject_unused(options, [configured.name])
+    definition = registry.tasks[task] if task else None
+    name = knowledge or (definition or Task).knowledge
+    inputs = Inputs(registry, data_dir, progress, download=True)
+    source = inputs.knowledge(name)
+    retrieval = Retrieval(configured, source, progress)
+
+    report: dict[str, Any] = {"retriever": configured.label, "knowledge": name}
+    report |= {"entries": len(source.items), "dropped": source.dropped}
+    if text is not None:
+        report["hits"] = _hits(retrieval, text)
+    elif task and definition:
+        report["splits"] = {}
+        for split, loaded in inputs.available_splits(task).items():
+            hits = retrieval.hits([example.query for example in loaded.items], loaded.title)
+            report["splits"][split] = _statistics(hits, retrieval)
+
+    if as_json:
+        print(json.dumps(report, indent=1))
+    else:
+        print(f"{configured.label} over {source.title}: {describe_size(source, 'entries')}\n")
+        print(_hits_table(report["hits"], top) if text is not None else _table(report["splits"]))
+
+
+def _hits(retrieval: Retrieval, text: str) -> list[dict[str, Any]]:
+    return [
+        {
+            "score": round(hit.score, 4),
+            "matched": hit.span and text[slice(*hit.span)],
+            "key": retrieval.entries[hit.entry].key,
+            "text": retrieval.entries[hit.entry].text,
+        }
+        for hit in retrieval.search([text], "the text").best(0, text, seed=0, cap=None)
+    ]
+
+
+def _statistics(hits: Hits, retrieval: Retrieval) -> dict[str, Any]:
+    """Those of the OK-Transformer paper's Table 8, before any cap."""
+    import numpy as np
+
+    counts = np.diff(hits.bounds)
+    entries, uses = np.unique(hits.entries, return_counts=True)
+    lengths = [len(_WORD_OR_MARK.findall(retrieval.entries[entry].text)) for entry in entries]
+    return {
+        "examples": len(counts),
+        "matched_ratio": float(np.mean(counts > 0)),
+        "mean_retrieved": float(counts[counts > 0].mean()) if lengths else 0.0,
+        "mean_length": float(np.average(lengths, weights=uses)) if lengths else 0.0,
+        "distinct_descriptions": len(entries),
+    }
+
+
+def _table(splits: dict[str, dict[str, Any]]) -> str:
+    from tabulate import tabulate
+
+    lines = {
+        "Examples": "{examples:,}",
+        "Matched ratio": "{matched_ratio:.1%}",
+        "Descriptions per matched example": "{mean_retrieved:.2f}",
+        "Words and marks per description": "{mean_length:.2f}",
+        "Distinct descriptions": "{distinct_descriptions:,}",
+    }
+    rows = [
+        [title, *(template.format(**split) for split in splits.values())]
+        for title, template in lines.items()
+    ]
+    alignment = ["left", *["right"] * len(splits)]
+    return tabulate(rows, ["", *splits], disable_numparse=True, colalign=alignment)
+
+
+def _hits_table(hits: list[dict[str, Any]], top: int) -> str:
+    from tabulate import tabulate
+
+    if not hits:
+        return "Nothing matched."
+    rows = [[f"{hit['score']:.3g}", hit["matched"] or "", hit["text"]] for hit in hits[:top]]
+    table = tabulate(rows, ["Score", "Matched", "Description"], disable_numparse=True)
+    more = f"\n... and {len(hits) - top:,} more; raise --top or use --json."
+    return table + (more if len(hits) > top else "")

@@ -1,0 +1,1 @@
+"""What a plugin declares. Nothing here imports torch."""

@@ -1,0 +1,67 @@
+"""Where a task's examples or a source's entries come from."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import KW_ONLY, dataclass
+from typing import Generic, TypeVar
+
+from .records import Record
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Dropped:
+    """What a reader yields for a row that it leaves out, so that the row is counted."""
+
+    reason: str
+
+
+@dataclass(frozen=True)
+class Download:
+    """One file, at any of several addresses. A zip archive is unpacked."""
+
+    filename: str
+    urls: tuple[str, ...]
+    sha256: str | None
+
+
+@dataclass(frozen=True)
+class Files(Generic[Item]):
+    """Files in the data set's folder, at any depth. Every pattern must match.
+
+    `read` is called with the matching paths as its arguments, in the order of the patterns.
+    """
+
+    patterns: tuple[str, ...]
+    read: Callable[..., Iterable[Item | Dropped]]
+    _: KW_ONLY
+    download: Download | None = None
+
+
+@dataclass(frozen=True)
+class Hub(Generic[Item]):
+    """A split on the Hugging Face Hub. `read` gets class labels by name where they have one."""
+
+    path: str
+    config: str | None
+    split: str
+    read: Callable[[Iterator[Record]], Iterable[Item | Dropped]]
+
+
+@dataclass(frozen=True)
+class Generated(Generic[Item]):
+    """Items that need no file."""
+
+    make: Callable[[], Iterable[Item | Dropped]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Data(Generic[Item]):
+    """One split or corpus, and the ways to get it in order of preference."""
+
+    origins: tuple[Files[Item] | Hub[Item] | Generated[Item], ...]
+    folders: tuple[str, ...] = ()
+    """Names of its folder in the data directory. Case and punctuation do not count."""
+    size: int | None = None
+    """Rows in the official copy. Any other number is footnoted."""
+    homepage: str = ""

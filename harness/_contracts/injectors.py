@@ -1,0 +1,67 @@
+"""An injector never owns a training loop. It names stages, wraps the backbone, or both."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, ClassVar, Protocol
+
+from annotated_types import Gt
+
+from .configurable import Configurable
+from .knowledge import Entry
+from .tasks import Shape
+
+if TYPE_CHECKING:
+    from .._model.backbone import Backbone
+    from .._model.encoder import Encoder
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskedLM:
+    """A stage of masked-LM training before the task, run once for all tasks and seeds."""
+
+    texts: Sequence[str]
+    epochs: int
+    learning_rate: float
+    batch_size: int
+    max_length: int
+    max_texts: int | None = None
+    """Train on a sample of this many."""
+
+
+class Context(Protocol):
+    """What an injector may know about a run. Labels of the scored split are not part of it."""
+
+    @property
+    def shape(self) -> Shape: ...
+
+    def knowledge(self, name: str | None = None) -> Sequence[Entry]:
+        """The entries of a source; by default, of the comparison's own."""
+
+
+@dataclass(frozen=True)
+class Injector(Configurable):
+    """With nothing overridden, this is plain fine-tuning."""
+
+    shapes: ClassVar[frozenset[Shape]] = frozenset(Shape)
+
+    def stages(self, context: Context) -> Sequence[MaskedLM]:
+        """The training that comes before the task."""
+        return ()
+
+    def wrap(self, backbone: Backbone, context: Context) -> Encoder:
+        """The model that turns a batch into what the head reads."""
+        from .._model.encoder import Encoder
+
+        return Encoder(backbone)
+
+
+@dataclass(frozen=True)
+class RetrievingInjector(Injector):
+    """An injector whose batches carry each example's retrieved descriptions."""
+
+    max_knowledge: Annotated[int, Gt(0)] = 32
+    """Descriptions per example."""
+    description_length: Annotated[int, Gt(0)] = 24
+    """Tokens per description, not counting special ones."""

@@ -1,0 +1,47 @@
+"""Knowledge, and finding the part of it that bears on a text."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from .configurable import Configurable
+from .data import Data
+
+
+class Entry(NamedTuple):
+    text: str
+    """What is injected."""
+    key: str = ""
+    """What is matched, such as an ATOMIC head. A bare sentence or a passage has none."""
+    event: bool = False
+    """Whether the key is one of ATOMIC's events, as opposed to an entity."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class KnowledgeSource:
+    title: str
+    data: Data[Entry]
+
+
+class Hit(NamedTuple):
+    entry: int
+    """An index into the entries."""
+    score: float
+    """Higher is better. A cap keeps the best."""
+    span: tuple[int, int] | None = None
+    """The characters of the query that matched, if any did."""
+
+
+Search = Callable[[Sequence[str]], Iterable[Iterable[Hit]]]
+"""Takes queries, and gives the hits of each in turn."""
+
+
+@dataclass(frozen=True)
+class Retriever(Configurable):
+    def index(self, entries: Sequence[Entry], cache: Path) -> Search:
+        """Prepare to search `entries`.
+
+        `cache` is a folder for this retriever, these options and these entries alone.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define index()")

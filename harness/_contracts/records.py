@@ -1,0 +1,62 @@
+"""A row of a user's file that knows where it came from."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from .._errors import HarnessError
+
+
+class Record:
+    """Values by lower-case column name. Each accessor's error names the file and the line."""
+
+    __slots__ = ("_number", "_path", "_unit", "_values")
+
+    def __init__(
+        self, values: Mapping[str, Any], path: Path, number: int, unit: str = "line"
+    ) -> None:
+        self._values = values
+        self._path = path
+        self._number = number
+        self._unit = unit
+
+    def __contains__(self, column: str) -> bool:
+        return column in self._values
+
+    def __getitem__(self, column: str) -> Any:
+        try:
+            return self._values[column]
+        except KeyError:
+            found = ", ".join(self._values)
+            raise self.error(f"there is no column {column!r}, only: {found}") from None
+
+    def error(self, cause: str) -> HarnessError:
+        return HarnessError(
+            f"{self._path}, {self._unit} {self._number}: {cause}. "
+            "Mend the file or replace it with the official one."
+        )
+
+    def text(self, column: str) -> str:
+        value = self[column]
+        if not isinstance(value, str):
+            raise self.error(f"{column!r} should be text, but is {value!r}")
+        return value.strip()
+
+    def number(self, column: str, low: float = -math.inf, high: float = math.inf) -> float:
+        try:
+            value = float(self[column])
+        except (TypeError, ValueError):
+            raise self.error(f"{column!r} should be a number, but is {self[column]!r}") from None
+        if not (math.isfinite(value) and low <= value <= high):
+            raise self.error(f"{column!r} should be from {low:g} to {high:g}, but is {value:g}")
+        return value
+
+    def index(self, column: str, names: Sequence[str]) -> int:
+        """Which of `names` the column holds, in any letter case."""
+        value = str(self[column]).strip().lower().removesuffix(".0")
+        for index, name in enumerate(names):
+            if name.lower() == value:
+                return index
+        allowed = ", ".join(names)
+        raise self.error(f"{column!r} should be one of {allowed}, but is {self[column]!r}")

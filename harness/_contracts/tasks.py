@@ -1,0 +1,74 @@
+"""A task is data: a shape, labels, metrics and splits."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from enum import StrEnum
+
+from .._errors import HarnessError, unknown
+from .._leaderboard.metrics import METRICS
+from .data import Data
+
+
+class Shape(StrEnum):
+    CLASSIFICATION = "classification"
+    REGRESSION = "regression"
+    MULTIPLE_CHOICE = "multiple-choice"
+    CLOZE = "cloze"
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """One or two texts, and for multiple choice and cloze the candidates."""
+
+    text: str
+    pair: str | None = None
+    _: KW_ONLY
+    label: int | float | None = None
+    """An index into the task's labels or into `choices`, or the number to regress on."""
+    choices: tuple[str, ...] = ()
+    blank: tuple[int, int] | None = None
+    """The characters of `text` that a candidate replaces. Without it, a candidate follows."""
+
+    @property
+    def query(self) -> str:
+        """What a retriever sees: each text and candidate on a line of its own."""
+        return "\n".join([self.text, *([self.pair] if self.pair else []), *self.choices])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """A task's departures from a preset. They hold for every row."""
+
+    epochs: int | None = None
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    max_length: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Task:
+    title: str
+    shape: Shape
+    metrics: tuple[str, ...]
+    splits: Mapping[str, Data[Example]]
+    """`train`, and `dev`, which is the one scored."""
+    labels: tuple[str, ...] = ()
+    """Class names. F1 is that of the second."""
+    settings: Mapping[str, Settings] = field(default_factory=dict)
+    """By preset name."""
+    knowledge: str = "atomic2020"
+    """The source used unless the user names another."""
+    note: str = ""
+    """Printed under every table that has this task."""
+
+    def __post_init__(self) -> None:
+        if not self.metrics:
+            raise HarnessError(f"Task {self.title} needs at least one metric.")
+        fitting = [name for name, metric in METRICS.items() if self.shape in metric.shapes]
+        for name in self.metrics:
+            if name not in fitting:
+                raise unknown(f"{self.shape} metric", name, fitting)
+        if self.shape is Shape.CLASSIFICATION and len(self.labels) < 2:
+            raise HarnessError(f"Task {self.title} classifies, so it needs two labels or more.")
+        if "f1" in self.metrics and len(self.labels) != 2:
+            raise HarnessError(f"Task {self.title} is scored by F1, so it needs two labels.")

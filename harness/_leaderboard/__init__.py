@@ -1,0 +1,1 @@
+"""The leaderboard type and its metrics."""

@@ -1,0 +1,112 @@
+"""A BERT-like encoder that runs transformers' own weights on packed rows."""
+
+import copy
+from collections.abc import Sequence
+from operator import attrgetter
+from typing import Any, Self, cast
+
+import torch
+from torch import Tensor, nn
+
+from .._errors import HarnessError
+from .attention import attend
+from .dropout import Dropout
+from .families import Family
+from .packing import Packed
+from .rows import Row
+from .tokenizer import Tokenizer
+
+
+class Layer(nn.Module):
+    """One transformer layer, in two halves so that an injector can step in between."""
+
+    def __init__(self, stock: nn.Module, family: Family, config: Any) -> None:
+        super().__init__()
+        self.query: nn.Linear = attrgetter(family.query)(stock)
+        self.key: nn.Linear = attrgetter(family.key)(stock)
+        self.value: nn.Linear = attrgetter(family.value)(stock)
+        self.attention_output: nn.Linear = attrgetter(family.attention_output)(stock)
+        self.attention_norm: nn.LayerNorm = attrgetter(family.attention_norm)(stock)
+        rate = getattr(config, family.hidden_dropout)
+        self.mlp = nn.Sequential(
+            *attrgetter(family.expand, family.activation, family.contract)(stock), Dropout(rate)
+        )
+        self.output_norm: nn.LayerNorm = attrgetter(family.output_norm)(stock)
+        self.heads: int = config.num_attention_heads
+        self._dropout = Dropout(rate if family.drops_attention_output else 0)
+        self._attention_rate: float = getattr(config, family.attention_dropout)
+
+    def attend(self, states: Tensor, packed: Packed, *, reads_only: bool = False) -> Tensor:
+        """Self-attention with its residual and norm: `[tokens, hidden]`, or `[reads, hidden]`."""
+        asking = states.index_select(0, packed.reads) if reads_only else states
+        q, k, v = (
+            part.unflatten(-1, (self.heads, -1))
+            for part in (self.query(asking), self.key(states), self.value(states))
+        )
+        rate = self._attention_rate if self.training else 0
+        mixed = attend(q, k, v, packed._layout(reads_only=reads_only), rate).flatten(1)
+        return cast(
+            Tensor, self.attention_norm(asking + self._dropout(self.attention_output(mixed)))
+        )
+
+    def forward(self, states: Tensor, packed: Packed, *, reads_only: bool = False) -> Tensor:
+        attended = self.attend(states, packed, reads_only=reads_only)
+        return cast(Tensor, self.output_norm(attended + self.mlp(attended)))
+
+
+class Backbone(nn.Module):
+    def __init__(self, stock: Any, family: Family, tokenizer: Tokenizer) -> None:
+        super().__init__()
+        config, embeddings = stock.config, stock.embeddings
+        self.tokenizer = tokenizer
+        self.words: nn.Embedding = embeddings.word_embeddings
+        self.positions: nn.Embedding = embeddings.position_embeddings
+        self.types: nn.Embedding | None = getattr(embeddings, "token_type_embeddings", None)
+        self.embedding_norm: nn.LayerNorm = embeddings.LayerNorm
+        self.dropout = Dropout(getattr(config, family.hidden_dropout))
+        self._layers = nn.ModuleList(
+            Layer(layer, family, config) for layer in attrgetter(family.layers)(stock)
+        )
+        self._first_position = config.pad_token_id + 1 if family.positions_follow_padding else 0
+        self.hidden_size: int = config.hidden_size
+        self.max_length: int = config.max_position_embeddings - self._first_position
+
+    @property
+    def layers(self) -> Sequence[Layer]:
+        return cast(list[Layer], list(self._layers))
+
+    @property
+    def device(self) -> torch.device:
+        return self.words.weight.device
+
+    def copy(self, layers: int | None = None) -> Self:
+        """The same weights as parameters of its own, with all layers or the first few."""
+        twin = copy.deepcopy(self, {id(self.tokenizer): self.tokenizer})
+        twin._layers = nn.ModuleList(twin.layers[:layers])
+        return twin
+
+    def pack(self, rows: Sequence[Row]) -> Packed:
+        if (longest := max(map(len, rows))) > self.max_length:
+            raise HarnessError(
+                f"A row has {longest} tokens, and the model takes {self.max_length}. "
+                "An encoder that adds tokens leaves room for them with text_length()."
+            )
+        return Packed(rows, self.device)
+
+    def embed(self, packed: Packed, words: Tensor | None = None) -> Tensor:
+        """The first layer's input, `[tokens, hidden]`. `words` replaces the word embeddings."""
+        states = self.words(packed.ids) if words is None else words
+        if self.types is not None:
+            # RoBERTa has one token type for both segments.
+            states = states + self.types(packed.types.clamp(max=self.types.num_embeddings - 1))
+        states = states + self.positions(packed.positions + self._first_position)
+        return cast(Tensor, self.dropout(self.embedding_norm(states)))
+
+    def forward(self, rows: Sequence[Row]) -> Tensor:
+        """The final states at the rows' `reads`: `[reads, hidden]`."""
+        packed = self.pack(rows)
+        states = self.embed(packed)
+        *inner, last = self.layers
+        for layer in inner:
+            states = layer(states, packed)
+        return cast(Tensor, last(states, packed, reads_only=True))

@@ -1,0 +1,49 @@
+"""What an injector wraps the backbone in, and what that is given."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from torch import Tensor, nn
+
+from .backbone import Backbone
+from .rows import Row
+
+
+@dataclass(frozen=True, slots=True)
+class Description:
+    text: str
+    ids: tuple[int, ...]
+    """Its tokens, cut to the injector's `description_length`, without special ones."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A row per example, or per candidate. It holds no label."""
+
+    rows: Sequence[Row]
+    knowledge: Sequence[Sequence[Description]]
+    """For each row, its example's descriptions, best first."""
+
+
+class Encoder(nn.Module):
+    """The plain model. An injector's subclass overrides `forward`, and the rest as it needs."""
+
+    features: int | None = None
+    """Set this to return that many features per row, which the head reads without pooling."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, batch: Batch) -> Tensor:
+        """The states at the rows' `reads`, `[reads, hidden]`, or else `[rows, features]`."""
+        return cast(Tensor, self.backbone(batch.rows))
+
+    def text_length(self, max_length: int) -> int:
+        """How long a row may be when it arrives, given the task's maximum."""
+        return max_length
+
+    def tokens(self, row: Row, knowledge: Sequence[Description]) -> int:
+        """About how many tokens this row sends through the layers. It bounds memory."""
+        return len(row) + sum(len(description.ids) for description in knowledge)

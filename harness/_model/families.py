@@ -1,0 +1,71 @@
+"""Where transformers keeps each part of each supported architecture."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    model_class: str
+    """The transformers class that holds every pretrained head."""
+    layers: str
+    query: str
+    key: str
+    value: str
+    attention_output: str
+    attention_norm: str
+    expand: str
+    activation: str
+    contract: str
+    output_norm: str
+    vocabulary_head: tuple[str, ...]
+    pooler: str | None = None
+    hidden_dropout: str = "hidden_dropout_prob"
+    attention_dropout: str = "attention_probs_dropout_prob"
+    drops_attention_output: bool = True
+    positions_follow_padding: bool = False
+
+
+def _like_bert(
+    model_class: str, head: str, pooler: str | None, *, positions_follow_padding: bool
+) -> Family:
+    return Family(
+        model_class=model_class,
+        layers="encoder.layer",
+        query="attention.self.query",
+        key="attention.self.key",
+        value="attention.self.value",
+        attention_output="attention.output.dense",
+        attention_norm="attention.output.LayerNorm",
+        expand="intermediate.dense",
+        activation="intermediate.intermediate_act_fn",
+        contract="output.dense",
+        output_norm="output.LayerNorm",
+        vocabulary_head=(head,),
+        pooler=pooler,
+        positions_follow_padding=positions_follow_padding,
+    )
+
+
+FAMILIES = {
+    "bert": _like_bert(
+        "BertForPreTraining", "cls.predictions", "pooler.dense", positions_follow_padding=False
+    ),
+    "roberta": _like_bert("RobertaForMaskedLM", "lm_head", None, positions_follow_padding=True),
+    "distilbert": Family(
+        model_class="DistilBertForMaskedLM",
+        layers="transformer.layer",
+        query="attention.q_lin",
+        key="attention.k_lin",
+        value="attention.v_lin",
+        attention_output="attention.out_lin",
+        attention_norm="sa_layer_norm",
+        expand="ffn.lin1",
+        activation="ffn.activation",
+        contract="ffn.lin2",
+        output_norm="output_layer_norm",
+        vocabulary_head=("vocab_transform", "activation", "vocab_layer_norm", "vocab_projector"),
+        hidden_dropout="dropout",
+        attention_dropout="attention_dropout",
+        drops_attention_output=False,
+    ),
+}

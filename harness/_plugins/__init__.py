@@ -1,0 +1,1 @@
+"""Finding plugins, setting their options, and noticing when their source changes."""

@@ -1,0 +1,124 @@
+"""Turns `ok:max_knowledge=16` and `--set` into a checked instance of the plugin's class."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic, TypeVar, get_type_hints
+
+from .._contracts.configurable import Configurable
+from .._errors import HarnessError, unknown
+from .._hashing import digest_files
+from .registry import Catalog
+from .source import digest_source
+
+Plugin = TypeVar("Plugin", bound=Configurable, covariant=True)
+
+
+@dataclass(frozen=True)
+class Configured(Generic[Plugin]):
+    name: str
+    plugin: Plugin
+    defaults: Plugin
+    """The same plugin as the preset leaves it."""
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return options_of(self.plugin)
+
+    @property
+    def label(self) -> str:
+        """The name, with each option that the user changed."""
+        usual = options_of(self.defaults)
+        changed = [f"{key}={value}" for key, value in self.options.items() if value != usual[key]]
+        return ":".join([self.name, *changed])
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """All about this plugin that can change a result."""
+        files = {
+            key: digest_files([value])
+            for key, value in vars(self.plugin).items()
+            if isinstance(value, Path)
+        }
+        return {
+            "class": type(self.plugin).__qualname__,
+            "source": digest_source(type(self.plugin)),
+            "options": self.options | files,
+            "depends_on": dict(self.plugin.depends_on()),
+        }
+
+
+def options_of(plugin: Configurable) -> dict[str, Any]:
+    """The options as JSON holds them: a file by its name alone."""
+    values = {field.name: getattr(plugin, field.name) for field in fields(plugin)}
+    return {key: value.name if isinstance(value, Path) else value for key, value in values.items()}
+
+
+def parse_assignments(assignments: Sequence[str]) -> dict[str, dict[str, str]]:
+    """`--set` arguments, by plugin and then by option."""
+    parsed: dict[str, dict[str, str]] = {}
+    for assignment in assignments:
+        target, equals, value = assignment.partition("=")
+        name, dot, option = target.strip().rpartition(".")
+        if not (equals and dot):
+            raise HarnessError(
+                f"--set {assignment} should read PLUGIN.OPTION=VALUE, as in ok.max_knowledge=16."
+            )
+        parsed.setdefault(name, {})[option] = value.strip()
+    return parsed
+
+
+def reject_unused(assignments: Mapping[str, object], used: Sequence[str]) -> None:
+    for name in assignments:
+        if name not in used:
+            raise HarnessError(
+                f"--set names {name!r}, which this command does not use. "
+                f"It uses: {', '.join(dict.fromkeys(used))}."
+            )
+
+
+def configure(
+    catalog: Catalog[type[Plugin]],
+    spec: str,
+    assignments: Mapping[str, Mapping[str, str]],
+    caps: Mapping[str, object] = {},
+) -> Configured[Plugin]:
+    """Options in `spec` win over `assignments`, and those over the preset's `caps`."""
+    name, *inline = spec.split(":")
+    cls = catalog[name]
+    if inspect.get_annotations(cls) and "__dataclass_fields__" not in vars(cls):
+        raise HarnessError(f"{cls.__name__} has options, so it needs @dataclass(frozen=True).")
+    given = dict(assignments.get(name, {}))
+    for pair in inline:
+        option, equals, value = pair.partition("=")
+        if not equals:
+            raise HarnessError(f"{spec} should read NAME:OPTION=VALUE, as in ok:max_knowledge=16.")
+        given[option.strip()] = value.strip()
+
+    options = [field.name for field in fields(cls)]
+    hints = get_type_hints(cls, include_extras=True)
+    preset = {option: value for option, value in caps.items() if option in options}
+    values = {}
+    for option, text in given.items():
+        if option not in options:
+            raise unknown(f"option of {name}", option, options)
+        values[option] = _convert(f"{name}.{option}", text, hints[option])
+    return Configured(name, cls(**preset | values), cls(**preset))
+
+
+def _convert(option: str, text: str, hint: Any) -> object:
+    from pydantic import ConfigDict, TypeAdapter, ValidationError
+
+    adapter = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))
+    optional = type(None) in getattr(hint, "__args__", ())
+    try:
+        value = adapter.validate_python(None if optional and text.lower() == "none" else text)
+    except ValidationError as error:
+        raise HarnessError(f"{option}={text} is not valid. {error.errors()[0]['msg']}.") from error
+    if isinstance(value, Path):
+        value = value.expanduser()
+        if not value.is_file():
+            raise HarnessError(f"{option} should name a file, and {value} is not one.")
+    return value

@@ -1,0 +1,94 @@
+"""Finds every plugin, built in or not, through the `harness` entry-point group."""
+
+import pkgutil
+from collections.abc import Iterator, Mapping
+from importlib.metadata import entry_points
+from typing import Generic, Self, TypeVar, cast
+
+import pluggy
+
+from .._contracts.formats import Format
+from .._contracts.injectors import Injector
+from .._contracts.knowledge import KnowledgeSource, Retriever
+from .._contracts.tasks import Task
+from .._errors import HarnessError, summarise, unknown
+from .hooks import PROJECT, Hooks
+
+Plugin = TypeVar("Plugin")
+
+
+class Catalog(Generic[Plugin]):
+    """The plugins of one kind, by name."""
+
+    def __init__(self, kind: str, contract: type, hook: pluggy.HookCaller) -> None:
+        self.kind = kind
+        self.origins: dict[str, str] = {}
+        self._contract = contract
+        self._offers: dict[str, object] = {}
+        # Called one by one, since pluggy's own call does not say who returned what.
+        for implementation in hook.get_hookimpls():
+            origin, offers = implementation.plugin_name, implementation.function()
+            if not isinstance(offers, Mapping):
+                raise HarnessError(f"{hook.name} in {origin} must return a dict of {kind}s.")
+            for name, offer in offers.items():
+                if name in self.origins:
+                    raise HarnessError(
+                        f"Both {self.origins[name]} and {origin} offer the {kind} {name!r}. "
+                        "Rename or uninstall one."
+                    )
+                self.origins[name], self._offers[name] = origin, offer
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._offers)
+
+    def __getitem__(self, name: str) -> Plugin:
+        if name not in self._offers:
+            raise unknown(self.kind, name, self._offers)
+        offer, who = self._offers[name], f"The {self.kind} {name!r} from {self.origins[name]}"
+        if isinstance(offer, str):
+            try:
+                offer = pkgutil.resolve_name(offer)
+            except Exception as error:
+                raise HarnessError(f"{who} failed to import: {summarise(error)}") from error
+        wants_class = self._contract in (Injector, Retriever)
+        is_class = isinstance(offer, type)
+        given = offer if isinstance(offer, type) else type(offer)
+        if is_class != wants_class or not issubclass(given, self._contract):
+            relation = "a subclass" if wants_class else "an instance"
+            raise HarnessError(f"{who} must be {relation} of harness.{self._contract.__name__}.")
+        return cast(Plugin, offer)
+
+
+class Registry:
+    def __init__(self, plugins: Mapping[str, object], broken: Mapping[str, str] = {}) -> None:
+        self.broken = broken
+        """Why each entry point that could not be imported failed."""
+        manager = pluggy.PluginManager(PROJECT)
+        manager.add_hookspecs(Hooks)
+        try:
+            for origin, plugin in plugins.items():
+                manager.register(plugin, origin)
+            manager.check_pending()
+        except pluggy.PluginValidationError as error:
+            hooks = ", ".join(name for name in vars(Hooks) if name.startswith(PROJECT))
+            raise HarnessError(f"{error}. The hooks, which take no arguments: {hooks}.") from error
+
+        hook = manager.hook
+        self.injectors = Catalog[type[Injector]]("injector", Injector, hook.harness_injectors)
+        self.retrievers = Catalog[type[Retriever]]("retriever", Retriever, hook.harness_retrievers)
+        self.knowledge = Catalog[KnowledgeSource](
+            "knowledge source", KnowledgeSource, hook.harness_knowledge
+        )
+        self.tasks = Catalog[Task]("task", Task, hook.harness_tasks)
+        self.formats = Catalog[Format]("format", Format, hook.harness_formats)
+
+    @classmethod
+    def discover(cls, extra: Mapping[str, object] = {}) -> Self:
+        """Load the entry points. One that fails to import does not stop the others."""
+        plugins, broken = {}, {}
+        for point in sorted(entry_points(group=PROJECT), key=lambda point: point.value):
+            try:
+                plugins[point.value] = point.load()
+            except Exception as error:
+                broken[point.value] = summarise(error)
+        return cls({**plugins, **extra}, broken)

@@ -1,0 +1,1 @@
+"""From a request to a leaderboard: planning, retrieval, execution and the result store."""

@@ -1,0 +1,49 @@
+"""The weights that a task starts from: pretrained, then trained by each stage, and cached."""
+
+import json
+import time
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from .._disk import cache_dir, making, replacing
+from .._model.pretrained import Pretrained
+from .._training.masked_lm import train_masked_lm
+from .._training.trainer import Trainer
+from .job import Job
+
+
+def apply_stages(pretrained: Pretrained, job: Job, trainer: Trainer) -> list[dict[str, Any]]:
+    """Bring `pretrained` to where the job's stages leave it, and return their reports."""
+    reports = []
+    for stage, fingerprint in zip(job.stages, job.weights[1:], strict=True):
+        path = cache_dir() / "stages" / f"{fingerprint}.safetensors"
+        with making(path):
+            report = _restore(pretrained, path, trainer)
+            if report is None:
+                started = time.perf_counter()
+                title = f"{job.cell.method.label}: pretraining"
+                report = train_masked_lm(pretrained, stage, trainer, title)
+                report |= {"fingerprint": fingerprint, "seconds": time.perf_counter() - started}
+                weights = {name: value.data for name, value in pretrained.named_parameters()}
+                with replacing(path) as draft:
+                    save_file(weights, draft, {"report": json.dumps(report)})
+        reports.append(report)
+    return reports
+
+
+def _restore(pretrained: Pretrained, path: Path, trainer: Trainer) -> dict[str, Any] | None:
+    if not path.is_file():
+        return None
+    try:
+        with safe_open(path, framework="pt") as file:
+            weights = {name: file.get_tensor(name) for name, _ in pretrained.named_parameters()}
+            report = dict(json.loads(file.metadata()["report"]))
+    except SafetensorError:
+        trainer.progress.say(f"{path} is damaged, and will be made again.")
+        return None
+    for name, parameter in pretrained.named_parameters():
+        parameter.data.copy_(weights[name])
+    return report

@@ -1,0 +1,16 @@
+"""The trainer's settings."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    epochs: int
+    learning_rate: float
+    batch_size: int
+    """Examples per update, however many passes that takes."""
+    max_length: int
+    warmup: float = 0.1
+    """The share of the steps over which the learning rate rises; it then falls to zero."""
+    weight_decay: float = 0.01
+    max_gradient_norm: float = 1.0

@@ -1,0 +1,63 @@
+"""An injector's encoder under the task's head."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from .._contracts.injectors import Context, Injector
+from .._contracts.tasks import Task
+from .._errors import HarnessError
+from .._hashing import derive_seed
+from .._model.backbone import Backbone
+from .._model.encoder import Batch
+from .._model.examples import Encoded
+from .._model.heads import head_for
+from .._model.pretrained import Pretrained
+from .trainer import Objective, Trainer
+
+
+class TaskModel(Objective[Encoded]):
+    def __init__(
+        self, pretrained: Pretrained, injector: Injector, task: Task, context: Context, seed: int
+    ) -> None:
+        super().__init__()
+        torch.manual_seed(derive_seed(seed, "encoder"))
+        self.encoder = injector.wrap(pretrained.backbone, context)
+        # Seeded apart, so that every injector starts from the same head.
+        torch.manual_seed(derive_seed(seed, "head"))
+        self.head = head_for(task, pretrained, self.encoder.features)
+
+    @property
+    def backbone(self) -> Backbone:
+        return self.encoder.backbone
+
+    def forward(self, examples: Sequence[Encoded]) -> Tensor:
+        batch = Batch(
+            rows=[row for example in examples for row in example.rows],
+            knowledge=[example.knowledge for example in examples for _ in example.rows],
+        )
+        states = self.encoder(batch)
+        reads = sum(len(row.reads) for row in batch.rows)
+        expected = (reads, self.encoder.features or self.backbone.hidden_size)
+        if states.shape != expected:
+            raise HarnessError(
+                f"{type(self.encoder).__name__}.forward gave {list(states.shape)}, and the head "
+                f"needs {list(expected)}: one vector for each of the rows' reads."
+            )
+        scores: Tensor = self.head(states, examples)
+        return scores
+
+    def loss(self, piece: Sequence[Encoded], batch: Sequence[Encoded]) -> Tensor:
+        scores = self(piece)
+        labels = torch.tensor([example.label for example in piece], dtype=torch.float32)
+        return self.head.loss(scores, labels.to(scores.device, non_blocking=True)) / len(batch)
+
+    def tokens(self, item: Encoded) -> int:
+        return sum(self.encoder.tokens(row, item.knowledge) for row in item.rows)
+
+    def predict(self, examples: Sequence[Encoded], trainer: Trainer) -> list[float]:
+        pieces = trainer.evaluate(self, examples, self)
+        if not all(scores.max(-1).values.isfinite().all() for scores in pieces):
+            raise HarnessError("The model's scores are not finite. Try a lower --lr.")
+        return [prediction for scores in pieces for prediction in self.head.predict(scores)]

@@ -1,0 +1,18 @@
+"""The built-in injectors."""
+
+from harness import Injector, hookimpl
+
+from .baseline import Baseline
+from .continued import ContinuedPretraining
+from .expbert import ExpBERT
+from .ok import OKTransformer
+
+
+@hookimpl
+def harness_injectors() -> dict[str, type[Injector]]:
+    return {
+        "none": Baseline,
+        "continue": ContinuedPretraining,
+        "expbert": ExpBERT,
+        "ok": OKTransformer,
+    }

@@ -1,0 +1,5 @@
+from harness import Injector
+
+
+class Baseline(Injector):
+    """Plain fine-tuning, with no knowledge."""

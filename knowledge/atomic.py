@@ -1,0 +1,75 @@
+"""ATOMIC2020 (Hwang et al., 2021), each triple as a sentence."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import Data, Download, Dropped, Entry, Files, KnowledgeSource, read_tsv
+
+# After Table 6 of the OK-Transformer paper, which shows those of xWant, xAttr and xNeed.
+TEMPLATES = {
+    "xAttr": "{head}. PersonX is seen as {tail}",
+    "xEffect": "{head}. As a result, PersonX {tail}",
+    "xIntent": "{head}. Because PersonX wanted {tail}",
+    "xNeed": "{head}. Before, PersonX needed {tail}",
+    "xReact": "{head}. As a result, PersonX feels {tail}",
+    "xReason": "{head}. Because {tail}",
+    "xWant": "{head}. As a result, PersonX wants {tail}",
+    "oEffect": "{head}. As a result, others {tail}",
+    "oReact": "{head}. As a result, others feel {tail}",
+    "oWant": "{head}. As a result, others want {tail}",
+    "HinderedBy": "{head}. This is hindered if {tail}",
+    "isAfter": "{head}. Before that, {tail}",
+    "isBefore": "{head}. After that, {tail}",
+    "isFilledBy": "{head}. The blank can be {tail}",
+    "AtLocation": "{head} is found at {tail}",
+    "CapableOf": "{head} can {tail}",
+    "Causes": "{head} causes {tail}",
+    "Desires": "{head} desires {tail}",
+    "HasProperty": "{head} is {tail}",
+    "HasSubEvent": "{head} includes {tail}",
+    "MadeUpOf": "{head} is made up of {tail}",
+    "NotDesires": "{head} does not desire {tail}",
+    "ObjectUse": "{head} is used to {tail}",
+}
+
+
+def read_atomic(*paths: Path) -> Iterator[Entry | Dropped]:
+    for path in paths:
+        for record in read_tsv(path, columns=("head", "relation", "tail")):
+            head, relation = record.text("head"), record.text("relation")
+            tail = record.text("tail").rstrip(". ")
+            if relation not in TEMPLATES:
+                raise record.error(f"{relation!r} is not one of ATOMIC2020's 23 relations")
+            if not tail:
+                yield Dropped("empty tail")
+            elif tail.lower() == "none":
+                yield Dropped("tail is none")
+            else:
+                sentence = TEMPLATES[relation].format(head=head, tail=tail)
+                stop = "" if sentence.endswith(("!", "?")) else "."
+                yield Entry(sentence + stop, head, "PersonX" in head)
+
+
+_ARCHIVE = Download(
+    "atomic2020_data-feb2021.zip",
+    urls=(
+        "https://drive.usercontent.google.com/download"
+        "?id=1uuY0Y_s8dhxdsoOe8OHRgsqf-9qJIai7&export=download&confirm=t",
+        "https://ai2-atomic.s3-us-west-2.amazonaws.com/data/atomic2020_data-feb2021.zip",
+    ),
+    sha256="47c5f362ab4a3ea58c4962eebfdfd1c5420d3780e74cd3fe09efeef64f941c2b",
+)
+
+ATOMIC2020 = KnowledgeSource(
+    title="ATOMIC2020",
+    data=Data(
+        folders=("atomic2020", "atomic2020_data-feb2021"),
+        origins=(
+            Files(("train.tsv", "dev.tsv", "test.tsv"), read_atomic, download=_ARCHIVE),
+            Files(("*.tsv",), read_atomic),
+            Files(("*.tsv.gz",), read_atomic),
+        ),
+        size=1_331_113,
+        homepage="https://github.com/allenai/comet-atomic-2020",
+    ),
+)

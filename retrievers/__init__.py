@@ -1,0 +1,10 @@
+"""The built-in retrievers."""
+
+from harness import Retriever, hookimpl
+
+from .window import Window
+
+
+@hookimpl
+def harness_retrievers() -> dict[str, type[Retriever]]:
+    return {"window": Window}
