@@ -5,7 +5,7 @@ about it, which settles the label; the rest, and the text, say nothing about the
 """
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import product
@@ -23,7 +23,6 @@ _FEELINGS = (
 _DISTRACTORS = {
     "Before, PersonX needed": ("to find the keys", "to go outside", "to stand up", "to wake up"),
     "PersonX is seen as": ("busy", "quiet", "tall", "young"),
-    "As a result, PersonX wants": ("to eat lunch", "to go home", "to read", "to sit down"),
 }
 
 
@@ -35,23 +34,21 @@ class _Case:
 
 @cache
 def _cases(seed: int) -> list[_Case]:
-    # Only `random()` is drawn from: it alone gives the same numbers in every Python version.
     draw = random.Random(seed).random
 
-    def pick(options: tuple[str, ...]) -> str:
-        return options[int(draw() * len(options))]
+    def shuffled(options: Iterable[str]) -> list[str]:
+        # Of Random's methods, only `random` gives the same numbers in every Python version.
+        return sorted(options, key=lambda _: draw())
 
     syllables = [consonant + vowel for consonant, vowel in product("dgmprvz", "aou")]
-    verbs = sorted(
-        ("".join(parts) + "ks" for parts in product(syllables, repeat=3)), key=lambda _: draw()
-    )
+    verbs = shuffled("".join(parts) + "ks" for parts in product(syllables, repeat=3))
     cases = []
     for number, verb in enumerate(verbs[: TRAIN + DEV]):
         label = number % 2
-        doer = pick(_NAMES)
-        other = pick(tuple(name for name in _NAMES if name != doer))
-        facts = [f"As a result, others feel {pick(_FEELINGS[label])}"]
-        facts += [f"{opening} {pick(endings)}" for opening, endings in _DISTRACTORS.items()]
+        doer, other, *_ = shuffled(_NAMES)
+        # Three feelings, since one word barely moves a small model's first token.
+        facts = ["As a result, others feel {}, {} and {}".format(*shuffled(_FEELINGS[label]))]
+        facts += [f"{opening} {shuffled(ends)[0]}" for opening, ends in _DISTRACTORS.items()]
         head = f"PersonX {verb} PersonY"
         cases.append(
             _Case(
@@ -77,7 +74,7 @@ TASK = Task(
     metrics=("accuracy",),
     splits={"train": _split(slice(TRAIN)), "dev": _split(slice(TRAIN, None))},
     settings={
-        "quick": Settings(epochs=6, batch_size=16),
+        "quick": Settings(epochs=7, batch_size=16, learning_rate=2e-4),
         "standard": Settings(epochs=6, batch_size=16),
     },
     knowledge="probe",

@@ -29,8 +29,8 @@ class Request:
     device: str = "auto"
 
     def __post_init__(self) -> None:
-        least = {"epochs": 0} | dict.fromkeys(
-            ("seeds", "batch_size", "max_length", "limit", "token_budget"), 1
+        least = {"epochs": 0, "max_length": 8} | dict.fromkeys(
+            ("seeds", "batch_size", "limit", "token_budget"), 1
         )
         for name, bound in least.items():
             if (value := getattr(self, name)) is not None and value < bound:

@@ -1,0 +1,58 @@
+"""The CUDA path, held to the CPU's. These use random models, and download nothing."""
+
+import copy
+
+import pytest
+import torch
+
+import tiny
+from harness import Injector
+from harness._progress import Progress
+from harness._training.device import Device, choose_device
+from harness._training.trainer import Trainer
+from test_injectors import RETRIEVING, encode, task_model
+
+pytestmark = pytest.mark.cuda
+
+
+def gradient(model):
+    return torch.cat([parameter.grad.flatten().cpu() for parameter in model.parameters()])
+
+
+@pytest.mark.parametrize("injector", [Injector(), *RETRIEVING], ids=repr)
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.1)])
+def test_loss_and_gradient_equal_the_cpus(model, injector, precision, tolerance):
+    on_cpu = task_model(model, injector)
+    on_gpu = copy.deepcopy(on_cpu).cuda()
+    encoded = encode(on_cpu.backbone.tokenizer)
+    device = Device("cuda", precision)
+    device.prepare()
+    expected = Trainer(Device("cpu", "fp32"), Progress()).backward(on_cpu, encoded)
+    loss = Trainer(device, Progress()).backward(on_gpu, encoded)
+    assert loss.item() == pytest.approx(expected.item(), rel=tolerance)
+    assert (gradient(on_gpu) - gradient(on_cpu)).norm() < tolerance * gradient(on_cpu).norm()
+
+
+@pytest.mark.parametrize("injector", [Injector(), *RETRIEVING], ids=repr)
+def test_a_step_never_waits_for_the_gpu(models, injector):
+    network = task_model(models["bert"], injector).cuda().train()
+    encoded, trainer = (
+        encode(network.backbone.tokenizer),
+        Trainer(choose_device("cuda", "auto"), Progress()),
+    )
+    torch.cuda.set_sync_debug_mode("error")
+    try:
+        loss = trainer.backward(network, encoded)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert loss.isfinite()
+
+
+def test_a_comparison_defaults_to_the_gpu_and_the_standard_preset(harness, model):
+    outcome = harness(
+        "compare --injectors ok,expbert,continue --task toy,toy-score --seeds 1 --model", model
+    )
+    assert outcome.status == 0, outcome.err
+    assert outcome.err.startswith("Preset   standard")
+    assert "Device   cuda" in outcome.err
+    assert tiny.cells()["expbert + window", "toy"]["options"]["max_knowledge"] == 48

@@ -1,0 +1,55 @@
+"""What only a fresh process can show."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tiny
+
+WITH_TOY_TASKS = """
+import sys, tiny
+from harness._cli.app import main
+from harness._plugins.registry import Registry
+discover = Registry.discover
+Registry.discover = lambda: discover({"tiny": tiny})
+main(sys.argv[1:])
+"""
+
+
+def python(*arguments, **environment):
+    paths = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths)} | environment
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_a_seed_gives_the_same_predictions_whatever_the_order_and_hash_seed(models):
+    runs = {}
+    for hash_seed, injectors in (("1", "ok,expbert,continue"), ("2", "continue,expbert,ok")):
+        line = f"compare --injectors {injectors} --task toy-score --seeds 2 --device cpu"
+        python(
+            *("-c", WITH_TOY_TASKS, *line.split(), "--model", models["bert"], "--out", hash_seed),
+            PYTHONHASHSEED=hash_seed,
+            HARNESS_CACHE=f"cache-{hash_seed}",
+        )
+        cells = tiny.cells(hash_seed).items()
+        runs[hash_seed] = {row: (cell["runs"], cell["predictions"]) for row, cell in cells}
+    assert runs["1"] == runs["2"]
+    assert len({str(seed) for _, seeds in runs["1"].values() for seed in seeds}) == 8
+
+
+@pytest.mark.parametrize(
+    "line", ["--help", "compare --help", "plugins list", "data show probe", "retrieve --task probe"]
+)
+def test_light_commands_import_no_torch(line):
+    Path("tasks.py").write_text("raise SystemExit('the user\\'s own file was imported')")
+    log = python("-X", "importtime", "-m", "harness", *line.split()).stderr
+    imported = {entry.rpartition("|")[2].strip() for entry in log.splitlines()}
+    assert "typer" in imported
+    assert not imported & {"torch", "transformers", "datasets"}

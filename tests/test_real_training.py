@@ -1,0 +1,77 @@
+"""The pretrained 2-layer model, trained in earnest."""
+
+import random
+import statistics
+
+import pytest
+import torch
+import transformers
+
+import plain
+import tiny
+from harness._data.load import load_split
+from harness._data.locate import Locator
+from harness._leaderboard.metrics import METRICS
+from harness._progress import Progress
+from harness_tasks import glue, probe
+
+MODEL = "google/bert_uncased_L-2_H-128_A-2"
+QUICK = "compare --preset quick --device cpu --precision fp32"
+
+
+def test_the_probes_text_gives_nothing_away():
+    train, dev = (list(data.origins[0].make()) for data in probe.TASK.splits.values())
+    verbs = [example.text.split()[1] for example in train + dev]
+    assert len(set(verbs)) == len(verbs) == 1400
+    assert sum(example.label for example in dev) == len(dev) / 2
+
+
+def test_each_probe_example_retrieves_its_own_descriptions_alone(harness):
+    splits = harness("retrieve --task probe --json").json["splits"]
+    for split in splits.values():
+        assert (split["matched_ratio"], split["mean_retrieved"]) == (1, 3)
+        assert split["distinct_descriptions"] == 3 * split["examples"]
+
+
+@pytest.mark.hub
+def test_only_the_injectors_solve_the_probe(harness):
+    assert harness(f"{QUICK} --injectors ok,expbert --seeds 1").status == 0
+    scores = {row: cell["metrics"]["accuracy"]["mean"] for row, cell in tiny.cells().items()}
+    assert scores["none"] <= 0.6
+    assert scores["ok + window"] >= 0.9
+    assert scores["expbert + window"] >= 0.9
+
+
+def plain_score(task, train, dev, seed):
+    torch.manual_seed(seed)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(
+        MODEL, num_labels=len(task.labels) or 1
+    )
+    shuffler = random.Random(seed)
+    epochs = [shuffler.sample(train, len(train)) for _ in range(3)]
+    batches = [epoch[start : start + 32] for epoch in epochs for start in range(0, len(train), 32)]
+    plain.fine_tune(model, tokenizer, batches, learning_rate=1e-4)
+    with torch.no_grad():
+        logits = model.eval()(**plain.collate(tokenizer, dev)).logits
+    predicted = logits.argmax(-1) if task.labels else logits[:, 0]
+    return METRICS[task.metrics[0]].score([example.label for example in dev], predicted.tolist())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["rte", "stsb"])
+def test_the_baseline_is_as_good_as_a_plain_loop(harness, real_data, name):
+    task, seeds = glue.TASKS[name], 5
+    outcome = harness(
+        f"{QUICK} --injectors none --task {name} --seeds {seeds} --data-dir", real_data
+    )
+    assert outcome.status == 0
+    ours = tiny.cells()["none"]["metrics"][task.metrics[0]]["scores"]
+
+    locator = Locator(real_data, Progress(), download=False)
+    train, dev = (load_split(task, split, locator).items for split in ("train", "dev"))
+    theirs = [plain_score(task, train, dev, seed) for seed in range(seeds)]
+    for who, scores in (("none", ours), ("plain", theirs)):
+        print(f"{name} {who}: {statistics.mean(scores):.2%} ± {statistics.stdev(scores):.2%}")
+    error = ((statistics.variance(ours) + statistics.variance(theirs)) / seeds) ** 0.5
+    assert statistics.mean(ours) >= statistics.mean(theirs) - 2 * error

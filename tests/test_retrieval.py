@@ -1,0 +1,124 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import tiny
+from harness import Dropped, Entry, HarnessError, Hit
+from harness._runs.retrieval import Hits
+from harness_knowledge.atomic import TEMPLATES, read_atomic
+from harness_retrievers.window import Window
+
+HEADS = [
+    "PersonX promises PersonY",
+    "PersonX takes PersonY's ___ away",
+    "PersonX goes to the store",
+    "PersonX sees the big old red barn",
+    "PersonX ___ PersonY",
+    "store",
+]
+ENTRIES = [Entry(f"About {head}", head, "PersonX" in head) for head in HEADS]
+
+
+def matches(query, entries=ENTRIES, **options):
+    [hits] = Window(**options).index(entries, Path())([query])
+    return {(entries[hit.entry].key, hit.score, query[slice(*hit.span)]) for hit in hits}
+
+
+def test_heads_match_by_lemma_without_their_placeholders():
+    assert matches("John PROMISED Bill, and Went to the stores; she took away a key.") == {
+        ("PersonX promises PersonY", 1, "PROMISED"),
+        ("PersonX goes to the store", 4, "Went to the stores"),
+        ("PersonX takes PersonY's ___ away", 2, "took away"),
+    }
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["", "a compromise", "go to the big store", "go to\nthe store", "I see the big old red barn"],
+)
+def test_what_does_not_match(query):
+    assert matches(query) == set()
+
+
+def test_the_options_widen_and_narrow_the_match():
+    assert len(matches("I see the big old red barn", size=6)) == 1
+    assert matches("I promise", min_words=2) == set()
+    assert matches("a store", keys="all") == {("store", 1, "store")}
+    assert matches("a store", entries=ENTRIES[-1:]) == {("store", 1, "store")}
+
+
+def test_a_cap_keeps_the_best_and_breaks_ties_by_seed_and_query_alone():
+    own = [Hit(entry, 1.0) for entry in range(50)] + [Hit(7, 3.0, (1, 2)), Hit(60, 2.0)]
+    alone, among_others = Hits.collect([own]), Hits.collect([[Hit(1, 9.0)], [], own[::-1]])
+    kept = alone.best(0, "query", seed=0, cap=6)
+    assert kept[:2] == [Hit(7, 3.0, (1, 2)), Hit(60, 2.0)]
+    assert len({hit.entry for hit in kept}) == 6
+    assert among_others.best(2, "query", seed=0, cap=6) == kept
+    assert alone.best(0, "query", seed=1, cap=6) != kept
+    assert len(alone.best(0, "query", seed=0, cap=None)) == 51
+    assert among_others.best(1, "other", seed=0, cap=6) == []
+
+
+@pytest.fixture
+def atomic():
+    rows = [
+        ("PersonX promises PersonY", "xWant", "to keep his word"),
+        ("PersonX promises PersonY", "xWant", "to keep his word."),
+        ("PersonX promises PersonY", "xAttr", '"sincere'),
+        ("PersonX promises PersonY", "oReact", "None."),
+        ("PersonX promises PersonY", "oWant", "none"),
+        ("PersonX promises PersonY", "oEffect", " "),
+        ("kettle", "ObjectUse", "boil {water}"),
+    ]
+    path = Path("data/ATOMIC2020/mine.tsv")
+    path.parent.mkdir(parents=True)
+    path.write_text("".join("\t".join(row) + "\n" for row in rows))
+    return path
+
+
+def test_atomic_rows_become_sentences(atomic):
+    read = list(read_atomic(atomic))
+    head = "PersonX promises PersonY"
+    assert read[0] == Entry(f"{head}. As a result, PersonX wants to keep his word.", head, True)
+    assert read[3] == Dropped("tail is none")
+    assert read[-1] == Entry("kettle is used to boil {water}.", "kettle", False)
+    assert len(TEMPLATES) == 23
+
+
+def test_an_unknown_relation_is_an_error(atomic):
+    atomic.write_text("xWant\tPersonX naps\tto rest\n")
+    with pytest.raises(HarnessError, match="line 1: 'PersonX naps' is not one of ATOMIC2020's"):
+        list(read_atomic(atomic))
+
+
+def test_retrieve_shows_a_texts_hits_and_counts_what_was_dropped(harness, atomic):
+    report = harness("retrieve --data-dir data --json --text", "She promised.").json
+    assert report["dropped"] == {"tail is none": 2, "empty tail": 1, "duplicate": 1}
+    assert [hit["matched"] for hit in report["hits"]] == ["promised"] * 2
+    shown = harness("retrieve --data-dir data --top 1 --text promise").out
+    assert "partial copy: 7 rows, where the official one has 1,331,113" in shown
+    assert "1 more" in shown
+
+
+def test_retrieve_gives_the_statistics_of_table_8(harness):
+    verbs = [set(text.split()) & set(tiny.VERBS[:3]) for text in tiny.sentences(24)]
+    counts = [16 * len(own) for own in verbs if own]
+    assert 0 < len(counts) < 24
+    assert harness("retrieve --task toy --json").json["splits"]["train"] == {
+        "examples": 24,
+        "matched_ratio": len(counts) / 24,
+        "mean_retrieved": sum(counts) / len(counts),
+        "mean_length": 4,
+        "distinct_descriptions": 48,
+    }
+    assert re.search(rf"Matched ratio +{len(counts) / 24:.1%}", harness("retrieve --task toy").out)
+
+
+def test_window_is_near_the_papers_matched_ratios(harness, real_data):
+    table_8 = {"mrpc": 59, "cola": 40, "rte": 72, "qnli": 52, "stsb": 56, "sst2": 25}
+    gaps = []
+    for task, paper in table_8.items():
+        report = harness(f"retrieve --task {task} --json --data-dir", real_data).json
+        gaps.append(abs(100 * report["splits"]["train"]["matched_ratio"] - paper))
+    assert sum(gaps) / len(gaps) <= 6

@@ -1,0 +1,101 @@
+from dataclasses import replace
+
+import pytest
+import torch
+import transformers
+
+import plain
+import tiny
+from harness import HarnessError, Injector
+from harness._model.examples import encode_examples
+from harness._progress import Progress
+from harness._training.device import Device, choose_device
+from harness._training.schedule import Schedule
+from harness._training.task_model import TaskModel
+from harness._training.trainer import Trainer, _batches
+
+TRAINER = Trainer(Device("cpu", "fp32"), Progress())
+SCHEDULE = Schedule(epochs=3, learning_rate=3e-3, batch_size=8, max_length=32)
+
+
+@pytest.fixture(scope="module")
+def without_dropout(tmp_path_factory):
+    rates = {"attention_probs_dropout_prob": 0.0, "hidden_dropout_prob": 0.0}
+    return tiny.save_model("bert", tmp_path_factory.mktemp("model"), **rates)
+
+
+def prepare(folder, task="toy"):
+    examples = tiny.examples(30, 0, int if task == "toy" else float)
+    model = TaskModel(tiny.load(folder), Injector(), tiny.harness_tasks()[task], None, 0)
+    return model, examples, encode_examples(examples, model.backbone.tokenizer, 32)
+
+
+@pytest.mark.parametrize(("task", "outputs"), [("toy", 2), ("toy-score", 1)])
+def test_the_baseline_follows_a_plain_transformers_loop_step_by_step(
+    without_dropout, task, outputs
+):
+    model, examples, encoded = prepare(without_dropout, task)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(without_dropout)
+    stock = transformers.BertForSequenceClassification.from_pretrained(
+        without_dropout, num_labels=outputs
+    )
+    stock.classifier.load_state_dict(model.head.output.state_dict())
+
+    batches = list(_batches(examples, SCHEDULE, seed=0))
+    expected = plain.fine_tune(stock, tokenizer, batches, learning_rate=SCHEDULE.learning_rate)
+    losses = TRAINER.train(model, encoded, SCHEDULE, 0, "")
+
+    assert losses == pytest.approx(expected, abs=1e-4)
+    assert losses[-1] < 0.8 * losses[0]
+    logits = stock.eval()(**plain.collate(tokenizer, examples)).logits
+    torch.testing.assert_close(model.eval()(encoded), logits, atol=1e-3, rtol=0)
+    # No token uses this position, so only weight decay has moved it.
+    unused = stock.bert.embeddings.position_embeddings.weight[-1]
+    torch.testing.assert_close(model.backbone.positions.weight[-1], unused, atol=0, rtol=2e-6)
+
+
+def test_a_batch_in_pieces_has_the_same_gradient(without_dropout):
+    whole, _, encoded = prepare(without_dropout)
+    split, _, _ = prepare(without_dropout)
+    small = replace(TRAINER, token_budget=40)
+    assert len(list(small.pieces(split, encoded))) > 5
+    assert all(sum(map(split.tokens, piece)) <= 40 for piece in small.pieces(split, encoded))
+    torch.testing.assert_close(small.backward(split, encoded), TRAINER.backward(whole, encoded))
+    for ours, expected in zip(split.parameters(), whole.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, expected.grad, atol=1e-5, rtol=1e-4)
+
+
+def test_every_epoch_has_every_example_once_in_a_new_order():
+    batches = list(_batches(range(20), replace(SCHEDULE, epochs=2), seed=0))
+    assert [len(batch) for batch in batches] == [8, 8, 4] * 2
+    first, second = (
+        [item for batch in half for item in batch] for half in (batches[:3], batches[3:])
+    )
+    assert sorted(first) == sorted(second) == list(range(20))
+    assert first != second
+
+
+@pytest.mark.parametrize(("epochs", "moves"), [(0, False), (1, True)])
+def test_a_single_step_trains_and_no_step_does_not(models, epochs, moves):
+    model, _, encoded = prepare(models["bert"])
+    before = model.head.output.weight.clone()
+    TRAINER.train(model, encoded, replace(SCHEDULE, epochs=epochs, batch_size=100), 0, "")
+    assert (not torch.equal(before, model.head.output.weight)) == moves
+
+
+def test_a_loss_or_score_that_is_not_a_number_fails_the_run(models):
+    model, _, encoded = prepare(models["bert"])
+    model.head.output.bias.data[0] = torch.nan
+    with pytest.raises(HarnessError, match="not finite"):
+        model.predict(encoded, TRAINER)
+    with pytest.raises(HarnessError, match="loss became nan at step 1"):
+        TRAINER.train(model, encoded, SCHEDULE, 0, "")
+
+
+@pytest.mark.parametrize(
+    ("capabilities", "precision"),
+    [({"avx2": True}, "fp32"), ({"avx512_bf16": True}, "bf16"), ({"amx_bf16": True}, "bf16")],
+)
+def test_bf16_is_chosen_only_where_the_processor_has_it(monkeypatch, capabilities, precision):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
+    assert choose_device("cpu", "auto").precision == precision

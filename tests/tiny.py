@@ -1,0 +1,142 @@
+"""Small random models, and a plugin with small synthetic tasks. Nothing here downloads."""
+
+import json
+import random
+import string
+from pathlib import Path
+
+from harness import (
+    Data,
+    Entry,
+    Example,
+    Generated,
+    KnowledgeSource,
+    Settings,
+    Shape,
+    Task,
+    hookimpl,
+)
+
+FAMILIES = ("bert", "roberta", "distilbert")
+VERBS = ("help", "push", "call", "thank", "follow", "warn")
+NOUNS = ("cat", "dog", "bird", "horse", "fox", "owl", "goat", "frog")
+WORDS = (*VERBS, *NOUNS, "the", "and", "a", "good", "bad", "person", "feels")
+
+
+def save_model(family, folder, *, layers=3, hidden=32, heads=4, positions=64, **config):
+    import torch
+    import transformers as stock
+
+    if family == "roberta":
+        pieces = ["<s>", "<pad>", "</s>", "<unk>", "<mask>", "Ġ", *string.printable[:94]]
+        merges = [(f"Ġ{word[:end]}", word[end]) for word in WORDS for end in range(len(word))]
+        merges = list(dict.fromkeys(merges))
+        pieces += ["".join(merge) for merge in merges]
+        tokenizer = stock.RobertaTokenizer(vocab=_numbered(pieces), merges=merges)
+    else:
+        pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, *".,?'"]
+        pieces += [prefix + letter for prefix in ("", "##") for letter in string.ascii_lowercase]
+        kind = stock.BertTokenizer if family == "bert" else stock.DistilBertTokenizer
+        tokenizer = kind(vocab=_numbered(pieces))
+
+    # Weights this large make a mistake in the attention show in the output.
+    config = {"vocab_size": len(tokenizer), "initializer_range": 0.2} | config
+    config |= {"hidden_size": hidden, "num_hidden_layers": layers, "num_attention_heads": heads}
+    config |= {"hidden_dim" if family == "distilbert" else "intermediate_size": 4 * hidden}
+    config |= {"max_position_embeddings": positions + 2 * (family == "roberta")}
+    torch.manual_seed(0)
+    if family == "bert":
+        model = stock.BertForPreTraining(stock.BertConfig(**config))
+    elif family == "roberta":
+        model = stock.RobertaForMaskedLM(stock.RobertaConfig(type_vocab_size=1, **config))
+    else:
+        model = stock.DistilBertForMaskedLM(stock.DistilBertConfig(**config))
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+def _numbered(pieces):
+    return {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
+
+
+def load(folder):
+    from harness._model.checkpoint import Checkpoint
+    from harness._model.pretrained import Pretrained, load_tokenizer
+
+    checkpoint = Checkpoint(folder)
+    return Pretrained(checkpoint, load_tokenizer(checkpoint)).eval()
+
+
+def cells(out="results"):
+    """The leaderboard's cells by method, or by method and task if there are several tasks."""
+    board = json.loads((Path(out) / "leaderboard.json").read_text())
+    if len(board["tasks"]) == 1:
+        return {cell["method"]: cell for cell in board["cells"]}
+    return {(cell["method"], cell["task"]): cell for cell in board["cells"]}
+
+
+def sentences(count, seed=0):
+    pick = random.Random(seed).choice
+    return [
+        " and ".join(
+            f"the {pick(NOUNS)} {pick(VERBS)} a {pick(NOUNS)}" for _ in range(pick([1, 2]))
+        )
+        for _ in range(count)
+    ]
+
+
+def examples(count, seed, kind):
+    return [
+        Example(text, ("bad", "good")[number % 2], label=kind(number % 2))
+        for number, text in enumerate(sentences(count, seed))
+    ]
+
+
+def generated(make):
+    return Data(origins=(Generated(make),))
+
+
+def task(shape, metrics, make, **more):
+    return Task(
+        title="Toy",
+        shape=shape,
+        metrics=metrics,
+        splits={"train": generated(lambda: make(24, 0)), "dev": generated(lambda: make(12, 1))},
+        settings={"quick": Settings(epochs=1, batch_size=8, learning_rate=1e-3)},
+        knowledge="toy",
+        **more,
+    )
+
+
+@hookimpl
+def harness_tasks():
+    return {
+        "toy": task(
+            Shape.CLASSIFICATION,
+            ("accuracy", "f1"),
+            lambda count, seed: examples(count, seed, int),
+            labels=("no", "yes"),
+        ),
+        # Its predictions are real numbers, so they show any change to a run.
+        "toy-score": task(
+            Shape.REGRESSION,
+            ("pearson", "spearman"),
+            lambda count, seed: examples(count, seed, float),
+        ),
+    }
+
+
+def entries():
+    # Half the verbs have no knowledge, and the others more than the quick preset's cap.
+    return [
+        Entry(f"{noun} {verb} feels {feeling}", f"PersonX {verb}s PersonY", event=True)
+        for verb in VERBS[:3]
+        for noun in NOUNS
+        for feeling in ("good", "bad")
+    ]
+
+
+@hookimpl
+def harness_knowledge():
+    return {"toy": KnowledgeSource(title="toy knowledge", data=generated(entries))}
