@@ -130,7 +130,7 @@ def harness_tasks():
 def entries():
     # Half the verbs have no knowledge, and the others more than the quick preset's cap.
     return [
-        Entry(f"{noun} {verb} feels {feeling}", f"PersonX {verb}s PersonY", event=True)
+        Entry(f"{noun} {verb} feels {feeling}", f"PersonX {verb} PersonY", event=True)
         for verb in VERBS[:3]
         for noun in NOUNS
         for feeling in ("good", "bad")
