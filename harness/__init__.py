@@ -1,18 +1,23 @@
 """The public API for plugins. Its torch half is `harness.nn`; every other module is private."""
 
 from ._contracts.data import Data, Download, Dropped, Files, Generated, Hub
-from ._contracts.formats import Format
-from ._contracts.injectors import Context, Injector, MaskedLM, RetrievingInjector
-from ._contracts.knowledge import Entry, Hit, KnowledgeSource, Retriever, Search
+from ._contracts.formats import Chart, Format, Line
+from ._contracts.injectors import Auxiliary, Context, Injector, MaskedLM, RetrievingInjector, Stage
+from ._contracts.knowledge import Entry, FromTask, Hit, KnowledgeSource, Retriever, Search
+from ._contracts.models import Model
 from ._contracts.records import Record
 from ._contracts.tasks import Example, Settings, Shape, Task
-from ._data.text import read_lines, read_tsv
+from ._data.documents import read_members, read_xml
+from ._data.text import read_csv, read_jsonl, read_lines, read_tsv
+from ._disk import replacing
 from ._errors import HarnessError
 from ._leaderboard.board import Cell, Leaderboard, Score, TaskColumn
 from ._plugins.hooks import hookimpl
 
 __all__ = [
+    "Auxiliary",
     "Cell",
+    "Chart",
     "Context",
     "Data",
     "Download",
@@ -21,6 +26,7 @@ __all__ = [
     "Example",
     "Files",
     "Format",
+    "FromTask",
     "Generated",
     "HarnessError",
     "Hit",
@@ -28,7 +34,9 @@ __all__ = [
     "Injector",
     "KnowledgeSource",
     "Leaderboard",
+    "Line",
     "MaskedLM",
+    "Model",
     "Record",
     "Retriever",
     "RetrievingInjector",
@@ -36,9 +44,15 @@ __all__ = [
     "Search",
     "Settings",
     "Shape",
+    "Stage",
     "Task",
     "TaskColumn",
     "hookimpl",
+    "read_csv",
+    "read_jsonl",
     "read_lines",
+    "read_members",
     "read_tsv",
+    "read_xml",
+    "replacing",
 ]

@@ -2,6 +2,7 @@
 
 from ._model.backbone import Backbone, Layer
 from ._model.encoder import Batch, Description, Encoder
+from ._model.frozen import Frozen
 from ._model.packing import Packed, indices
 from ._model.rows import Row, distinct
 from ._model.tokenizer import Tokenizer
@@ -11,6 +12,7 @@ __all__ = [
     "Batch",
     "Description",
     "Encoder",
+    "Frozen",
     "Layer",
     "Packed",
     "Row",

@@ -6,6 +6,7 @@ from .baseline import Baseline
 from .continued import ContinuedPretraining
 from .expbert import ExpBERT
 from .ok import OKTransformer
+from .stagewise import Stagewise
 
 
 @hookimpl
@@ -15,4 +16,5 @@ def harness_injectors() -> dict[str, type[Injector]]:
         "continue": ContinuedPretraining,
         "expbert": ExpBERT,
         "ok": OKTransformer,
+        "stagewise": Stagewise,
     }

@@ -33,21 +33,22 @@ TEMPLATES = {
 }
 
 
+def describe(head: str, relation: str, tail: str) -> Entry | Dropped:
+    tail = tail.rstrip(". ")
+    if not tail:
+        return Dropped("empty tail")
+    if tail.lower() == "none":
+        return Dropped("tail is none")
+    sentence = TEMPLATES[relation].format(head=head, tail=tail)
+    return Entry(sentence if sentence[-1] in "!?" else f"{sentence}.", head, "PersonX" in head)
+
+
 def read_atomic(*paths: Path) -> Iterator[Entry | Dropped]:
     for path in paths:
         for record in read_tsv(path, columns=("head", "relation", "tail")):
-            head, relation = record.text("head"), record.text("relation")
-            tail = record.text("tail").rstrip(". ")
-            if relation not in TEMPLATES:
+            if (relation := record.text("relation")) not in TEMPLATES:
                 raise record.error(f"{relation!r} is not one of ATOMIC2020's 23 relations")
-            if not tail:
-                yield Dropped("empty tail")
-            elif tail.lower() == "none":
-                yield Dropped("tail is none")
-            else:
-                sentence = TEMPLATES[relation].format(head=head, tail=tail)
-                stop = "" if sentence.endswith(("!", "?")) else "."
-                yield Entry(sentence + stop, head, "PersonX" in head)
+            yield describe(record.text("head"), relation, record.text("tail"))
 
 
 _ARCHIVE = Download(

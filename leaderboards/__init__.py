@@ -1,6 +1,8 @@
-"""The built-in ways to write a leaderboard."""
+"""The built-in ways to write a leaderboard and to draw a chart."""
 
-from harness import Format, Leaderboard, hookimpl
+from pathlib import Path
+
+from harness import Chart, Format, Leaderboard, hookimpl
 
 from .text import markdown, terminal
 
@@ -12,3 +14,10 @@ def harness_formats() -> dict[str, Format]:
         "markdown": Format(title="A Markdown table", render=markdown),
         "json": Format(title="Every score and prediction", render=Leaderboard.to_json),
     }
+
+
+@hookimpl(trylast=True)
+def harness_draw(chart: Chart, path: Path) -> Path:
+    from .figures import draw
+
+    return draw(chart, path.with_name(f"{path.name}.png"))

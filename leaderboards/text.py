@@ -10,14 +10,21 @@ from .table import Table, lay_out
 
 def terminal(board: Leaderboard) -> str:
     table = lay_out(board)
-    notes = [textwrap.fill(f"- {note}", 100, subsequent_indent="  ") for note in table.notes]
-    grid = _grid(table, [table.header, *table.rows], "simple")
-    return "\n".join([table.caption, "", grid, "", *notes, ""])
+    # A blank line parts one model's rows from the next one's.
+    rows = [row for block in table.blocks for row in ([""] * len(table.header), *block)][1:]
+    notes = [
+        textwrap.fill(f"- {note}", 100, subsequent_indent="  ", break_on_hyphens=False)
+        for note in table.notes
+    ]
+    return "\n".join(
+        [table.caption, "", _grid(table, [table.header, *rows], "simple"), "", *notes, ""]
+    )
 
 
 def markdown(board: Leaderboard) -> str:
     table = lay_out(board)
-    grid = _grid(table, [list(map(_escape, row)) for row in (table.header, *table.rows)], "pipe")
+    lines = [table.header, *(row for block in table.blocks for row in block)]
+    grid = _grid(table, [list(map(_escape, line)) for line in lines], "pipe")
     notes = [f"- {_escape(note)}" for note in table.notes]
     return "\n".join([_escape(table.caption), "", grid, "", *notes, ""])
 

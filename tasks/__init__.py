@@ -2,12 +2,19 @@
 
 from harness import KnowledgeSource, Task, hookimpl
 
-from . import glue, probe
+from . import disease, glue, probe, questions, reading, winograd
 
 
 @hookimpl
 def harness_tasks() -> dict[str, Task]:
-    return {"probe": probe.TASK, **glue.TASKS}
+    return {
+        "probe": probe.TASK,
+        **glue.TASKS,
+        **winograd.TASKS,
+        **questions.TASKS,
+        **reading.TASKS,
+        "disease": disease.TASK,
+    }
 
 
 @hookimpl

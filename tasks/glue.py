@@ -62,7 +62,7 @@ class _Glue:
             # Rounded, since the Hub stores 3.8 as the float32 nearest to it.
             label: float = round(record.number(column, 0, 5), 6)
         elif numbered:
-            label = record.index(column, [str(number) for number in range(len(self.labels))])
+            label = record.choice(column, len(self.labels))
         else:
             label = record.index(column, self.labels)
         return Example(*map(record.text, texts), label=label)

@@ -39,28 +39,37 @@ def tokenise(tokenizer, *texts):
 class PlainOK(nn.Module):
     """Eq. 2 to 5 of the OK-Transformer paper, for a BERT or a RoBERTa."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, site="token", wiring="paper"):
         super().__init__()
+        self.site, self.wiring = site, wiring
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         self.text = stock_model(folder)
         self.reader = copy.deepcopy(self.text)
-        config = self.text.config
-        self.k = nn.Parameter(torch.zeros(config.hidden_size))
+        config, layers = self.text.config, self.text.encoder.layer
+        d, heads, eps = config.hidden_size, config.num_attention_heads, config.layer_norm_eps
+        self.k = nn.Parameter(torch.zeros(d))
         self.attentions = nn.ModuleList(
-            nn.MultiheadAttention(config.hidden_size, config.num_attention_heads, batch_first=True)
-            for _ in self.text.encoder.layer
+            nn.MultiheadAttention(d, heads, batch_first=True) for _ in layers
         )
-        self.norms = nn.ModuleList(
-            nn.LayerNorm(config.hidden_size, config.layer_norm_eps) for _ in self.attentions
-        )
+        self.norms = nn.ModuleList(nn.LayerNorm(d, eps) for _ in layers)
+        if wiring == "released":
+            self.mlps = nn.ModuleList(
+                nn.Sequential(nn.Linear(d, 4 * d), nn.GELU(), nn.Linear(4 * d, d)) for _ in layers
+            )
+            self.output_norms = copy.deepcopy(self.norms)
 
-    def forward(self, examples, knowledge):
-        """The final state of every token but [k]."""
+    def forward(self, examples, knowledge, phrases=None):
+        """The final state of every token but [k].
+
+        `phrases` gives, per example and description, the positions that it matched.
+        """
         rows = [tokenise(self.tokenizer, *texts) for texts in examples]
-        rows = [([ids[0], ids[0], *ids[1:]], [0, *types]) for ids, types in rows]
+        if self.site == "token":
+            rows = [([ids[0], ids[0], *ids[1:]], [0, *types]) for ids, types in rows]
         inputs = pad(self.text, rows)
         words = self.text.embeddings.word_embeddings(inputs["input_ids"])
-        words = torch.cat([words[:, :1], self.k.expand(len(rows), 1, -1), words[:, 2:]], dim=1)
+        if self.site == "token":
+            words = torch.cat([words[:, :1], self.k.expand(len(rows), 1, -1), words[:, 2:]], dim=1)
         states = self.text.embeddings(
             inputs_embeds=words, token_type_ids=inputs.get("token_type_ids")
         )
@@ -69,21 +78,36 @@ class PlainOK(nn.Module):
         # Eq. 4, with the null description first.
         slots = 1 + max(map(len, knowledge))
         descriptions = [text for own in knowledge for text in ["", *own, *[""] * slots][:slots]]
-        absent = torch.tensor([[slot > len(own) for slot in range(slots)] for own in knowledge])
         read = self.reader(
             **pad(self.reader, [tokenise(self.tokenizer, text) for text in descriptions]),
             output_hidden_states=True,
         ).hidden_states
 
+        # Which token may see which description, and so which tokens take knowledge in.
+        sees = torch.zeros(*states.shape[:2], slots, dtype=torch.bool)
+        position = {"token": 1, "cls": 0}.get(self.site)
+        for row, own in enumerate(knowledge):
+            for slot in range(len(own)):
+                sees[row, phrases[row][slot] if position is None else position, slot + 1] = True
+        takes = sees.any(-1, keepdim=True)
+        if position is not None:
+            takes[:, position] = True
+        sees[..., 0] = True
+        hidden = ~sees.repeat_interleave(self.text.config.num_attention_heads, dim=0)
+
         for i, layer in enumerate(self.text.encoder.layer):
-            emb, k = read[i + 1][:, 0].view(len(rows), slots, -1), states[:, 1:2]
-            mixed, _ = self.attentions[i](k, emb, emb, key_padding_mask=absent.to(k.device))
-            cs = self.norms[i](k + mixed)  # Eq. 5
+            emb = read[i + 1][:, 0].view(len(rows), slots, -1)
+            mixed, _ = self.attentions[i](states, emb, emb, attn_mask=hidden)
+            cs = self.norms[i](states + mixed)  # Eq. 5
+            if self.wiring == "released":
+                states, cs = (
+                    torch.where(takes, self.output_norms[i](cs + self.mlps[i](cs)), states),
+                    0,
+                )
             attended, _ = layer.attention(states, mask)  # Eq. 2
-            total = attended + layer.output.dense(layer.intermediate(attended))
-            total = torch.cat([total[:, :1], total[:, 1:2] + cs, total[:, 2:]], dim=1)
-            states = layer.output.LayerNorm(total)  # Eq. 3
-        return torch.cat([states[:, :1], states[:, 2:]], dim=1)
+            mlp = layer.output.dense(layer.intermediate(attended))
+            states = layer.output.LayerNorm(attended + mlp + takes * cs)  # Eq. 3
+        return torch.cat([states[:, :1], states[:, 2:]], dim=1) if self.site == "token" else states
 
 
 class PlainExpBERT(nn.Module):
@@ -138,3 +162,17 @@ def collate(tokenizer, examples, max_length=128):
     return tokenizer(
         *texts, padding=True, truncation=True, max_length=max_length, return_tensors="pt"
     )
+
+
+def cloze_scores(model, tokenizer, example):
+    """Each candidate's mean log-probability under its masks."""
+    before, after = example.text[: example.blank[0]], example.text[example.blank[1] :]
+    scores = []
+    for choice in example.choices:
+        ids = tokenizer(before + choice + after, return_tensors="pt")["input_ids"]
+        start = len(tokenizer.encode(before.rstrip())) - 1
+        masks = list(range(start, len(tokenizer.encode(before + choice)) - 1))
+        masked = ids.clone()
+        masked[0, masks] = tokenizer.mask_token_id
+        scores.append(model(masked).logits[0].log_softmax(-1)[masks, ids[0, masks]].mean())
+    return torch.stack(scores)

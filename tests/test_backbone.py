@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import plain
 import tiny
-from harness import Example, HarnessError
+from harness import Example, HarnessError, Model, Shape
 from harness._model import packing
 from harness._model.dropout import dropout
 from harness._model.examples import encode_examples
@@ -23,7 +23,10 @@ EXAMPLES = [
 
 
 def rows_of(backbone, examples=EXAMPLES, max_length=64):
-    return [item.rows[0] for item in encode_examples(examples, backbone.tokenizer, max_length)]
+    return [
+        item.rows[0]
+        for item in encode_examples(examples, Shape.CLASSIFICATION, backbone.tokenizer, max_length)
+    ]
 
 
 def stock_states(folder, examples=EXAMPLES):
@@ -58,10 +61,7 @@ def test_equals_the_stock_padded_model(model, step, monkeypatch):
     ],
 )
 def test_equals_the_stock_model_with_pretrained_weights(name):
-    from harness._model.checkpoint import find_checkpoint
-    from harness._progress import Progress
-
-    assert_equals_stock(find_checkpoint(name, Progress(), download=True).folder)
+    assert_equals_stock(Model(name).folder)
 
 
 def test_reads_come_back_in_the_order_asked(models):
@@ -90,7 +90,7 @@ def test_rows_are_cut_as_transformers_cuts_them(models, family):
     @given(st.integers(1, 20), st.integers(0, 20), st.integers(6, 30))
     def check(first, second, length):
         texts = [" cat" * first, *([" dog" * second] if second else [])]
-        [encoded] = encode_examples([Example(*texts)], tokenizer, length)
+        [encoded] = encode_examples([Example(*texts)], Shape.CLASSIFICATION, tokenizer, length)
         expected = stock(*texts, truncation=True, max_length=length)["input_ids"]
         assert list(encoded.rows[0].ids) == expected
         assert encoded.cut == (len(stock(*texts)["input_ids"]) > length)

@@ -90,7 +90,7 @@ def test_the_table_and_its_files_agree_with_the_predictions(compare, tmp_path):
         )
         assert shown in line
         assert "All seeds share this stage" in " ".join(table.split())
-        assert "ok + window: at most 8 descriptions" in table
+        assert "ok + window, expbert + window: at most 8 descriptions" in table
 
 
 def test_only_what_is_missing_runs(compare, trained, monkeypatch):
@@ -264,7 +264,7 @@ def test_a_dry_run_prints_the_plan_and_what_is_missing(compare, trained):
     ("line", "message"),
     [
         ("--injectors okk", "Did you mean 'ok'?"),
-        ("--injectors ,", "--injectors is empty"),
+        ("--injectors ,", "Give --injectors one name or more"),
         ("--injectors ok --task RTE", "Did you mean 'rte'?"),
         ("--injectors ok --retrievers windw", "Did you mean 'window'?"),
         ("--injectors none --knowledge atomic", "Did you mean 'atomic2020'?"),
@@ -316,7 +316,7 @@ def shrink_the_tokenizer(folder):
         (lambda folder: (folder / "model.safetensors").unlink(), "no model.safetensors"),
         (lambda folder: (folder / "model.safetensors").write_text("x"), "damaged"),
         (lambda folder: (folder / "config.json").write_text('{"model_type": "gpt2"}'), "a gpt2"),
-        (drop_a_weight, "lack 1 weights"),
+        (drop_a_weight, "lack 1 of its weights"),
         (shrink_the_tokenizer, "tokenizer has 5 tokens"),
     ],
 )

@@ -10,7 +10,8 @@ from harness import Injector
 from harness._progress import Progress
 from harness._training.device import Device, choose_device
 from harness._training.trainer import Trainer
-from test_injectors import RETRIEVING, encode, task_model
+from test_injectors import RETRIEVING, VARIANTS, encode
+from tiny import task_model
 
 pytestmark = pytest.mark.cuda
 
@@ -19,7 +20,7 @@ def gradient(model):
     return torch.cat([parameter.grad.flatten().cpu() for parameter in model.parameters()])
 
 
-@pytest.mark.parametrize("injector", [Injector(), *RETRIEVING], ids=repr)
+@pytest.mark.parametrize("injector", [Injector(), *RETRIEVING, *VARIANTS], ids=repr)
 @pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.1)])
 def test_loss_and_gradient_equal_the_cpus(model, injector, precision, tolerance):
     on_cpu = task_model(model, injector)
@@ -33,7 +34,7 @@ def test_loss_and_gradient_equal_the_cpus(model, injector, precision, tolerance)
     assert (gradient(on_gpu) - gradient(on_cpu)).norm() < tolerance * gradient(on_cpu).norm()
 
 
-@pytest.mark.parametrize("injector", [Injector(), *RETRIEVING], ids=repr)
+@pytest.mark.parametrize("injector", [Injector(), *RETRIEVING, *VARIANTS], ids=repr)
 def test_a_step_never_waits_for_the_gpu(models, injector):
     network = task_model(models["bert"], injector).cuda().train()
     encoded, trainer = (
@@ -50,9 +51,21 @@ def test_a_step_never_waits_for_the_gpu(models, injector):
 
 def test_a_comparison_defaults_to_the_gpu_and_the_standard_preset(harness, model):
     outcome = harness(
-        "compare --injectors ok,expbert,continue --task toy,toy-score --seeds 1 --model", model
+        "compare --injectors ok,ok:encoder=frozen,expbert,continue,stagewise:corpora=toy "
+        "--seeds 1 --epochs 1 "
+        "--task toy,toy-score,toy-choice,toy-cloze --model",
+        model,
     )
     assert outcome.status == 0, outcome.err
     assert outcome.err.startswith("Preset   standard")
     assert "Device   cuda" in outcome.err
     assert tiny.cells()["expbert + window", "toy"]["options"]["max_knowledge"] == 48
+
+
+def test_a_model_kept_on_the_gpu_predicts_the_same_there(harness, models):
+    line = "compare --injectors ok --task toy-score --seeds 1 --keep-models --model"
+    assert harness(line, models["bert"]).status == 0
+    cell = tiny.cells()["ok + window"]
+    again = harness(f"predict {cell['runs'][0]} --split dev --json").json
+    assert [one["prediction"] for one in again] == cell["predictions"][0]
+    assert harness(f"predict {cell['runs'][0]} --split dev --device cpu").status == 0

@@ -1,16 +1,17 @@
+import re
 from dataclasses import replace
 
 import pytest
 import torch
+import transformers
 
 import plain
-import tiny
-from harness import Example
+from harness import Example, HarnessError, Injector, Shape
 from harness._model.examples import encode_examples
-from harness._training.task_model import TaskModel
 from harness.nn import Batch, Description
 from harness_injectors.expbert import ExpBERT
 from harness_injectors.ok import OKTransformer
+from tiny import task_model
 
 TEXTS = [
     ("the cat help a dog and the fox", "good"),
@@ -25,23 +26,23 @@ KNOWLEDGE = [
     ["owl", "cat feels good", "bird feels bad", "a fox", "goat"],
     ["the dog feels bad and good"],
 ]
+PHRASES = [["cat help", "help"], [], ["owl", "call a", "bird", "absent", "owl"], ["bad"]]
 RETRIEVING = [OKTransformer(), ExpBERT(max_knowledge=4)]
+VARIANTS = [OKTransformer(site="cls"), OKTransformer(site="phrase", wiring="released")]
 
 
 def encode(tokenizer, knowledge=KNOWLEDGE, length=32):
-    encoded = encode_examples([Example(*texts, label=0) for texts in TEXTS], tokenizer, length)
+    encoded = encode_examples(
+        [Example(*texts, label=0) for texts in TEXTS], Shape.CLASSIFICATION, tokenizer, length
+    )
     return [
-        replace(item, knowledge=list(map(Description, own, tokenizer.encode(own))))
-        for item, own in zip(encoded, knowledge, strict=True)
+        replace(item, knowledge=list(map(Description, own, tokenizer.encode(own), phrases)))
+        for item, own, phrases in zip(encoded, knowledge, PHRASES, strict=True)
     ]
 
 
 def batch_of(encoded):
     return Batch([item.rows[0] for item in encoded], [item.knowledge for item in encoded])
-
-
-def task_model(folder, injector):
-    return TaskModel(tiny.load(folder), injector, tiny.harness_tasks()["toy"], None, 0).eval()
 
 
 def backbone_pairs(fast, stock):
@@ -66,55 +67,121 @@ def assert_same_gradients(pairs):
         torch.testing.assert_close(ours, expected, atol=2e-4, rtol=1e-3)
 
 
-def plain_twin(fast, folder):
-    """The plain OK-Transformer, with the fast one's fresh weights."""
-    slow = plain.PlainOK(folder).eval()
-    with torch.no_grad():
-        # Moved apart, so that using one encoder for the other would show.
-        for ours, theirs in backbone_pairs(fast.reader, slow.reader):
-            theirs.copy_(ours.add_(0.05 * torch.randn_like(ours)))
-        slow.k.copy_(fast.knowledge_token)
-        for ours, attention, norm in zip(
-            fast.integrations, slow.attentions, slow.norms, strict=False
-        ):
-            for parameter in ours.parameters():
-                parameter.add_(0.05 * torch.randn_like(parameter))
-            inputs = (ours.query, ours.key, ours.value)
-            attention.in_proj_weight.copy_(torch.cat([part.weight for part in inputs]))
-            attention.in_proj_bias.copy_(torch.cat([part.bias for part in inputs]))
-            attention.out_proj.load_state_dict(ours.output.state_dict())
-            norm.load_state_dict(ours.norm.state_dict())
-    return slow
+def parameter_pairs(fast, slow):
+    """Each of the plain model's parameters, with those of the fast one that it joins."""
+    pairs = backbone_pairs(fast.backbone, slow.text)
+    pairs += backbone_pairs(fast.reader.backbone, slow.reader)
+    pairs += [(fast.knowledge_token, slow.k)] if slow.site == "token" else []
+    joined = []
+    for i, ours in enumerate(fast.integrations):
+        attention, inputs = slow.attentions[i], (ours.query, ours.key, ours.value)
+        joined.append(([part.weight for part in inputs], attention.in_proj_weight))
+        joined.append(([part.bias for part in inputs], attention.in_proj_bias))
+        modules = [(ours.output, attention.out_proj), (ours.norm, slow.norms[i])]
+        if slow.wiring == "released":
+            modules += [(ours.mlp, slow.mlps[i]), (ours.output_norm, slow.output_norms[i])]
+        for a, b in modules:
+            pairs += zip(a.parameters(), b.parameters(), strict=True)
+    return [([ours], theirs) for ours, theirs in pairs] + joined
 
 
 @pytest.mark.parametrize("family", ["bert", "roberta"])
-def test_ok_equals_the_equations_in_outputs_and_gradients(models, family):
-    fast = task_model(models[family], OKTransformer()).encoder
-    slow = plain_twin(fast, models[family])
+@pytest.mark.parametrize("wiring", ["paper", "released"])
+@pytest.mark.parametrize("site", ["token", "cls", "phrase"])
+@pytest.mark.parametrize("shape", [Shape.CLASSIFICATION, Shape.CLOZE])
+def test_ok_equals_the_equations_in_outputs_and_gradients(models, family, wiring, site, shape):
+    fast = task_model(models[family], OKTransformer(wiring=wiring, site=site), shape).encoder
+    slow = plain.PlainOK(models[family], site, wiring).eval()
+    pairs = parameter_pairs(fast, slow)
+    assert {part for ours, _ in pairs for part in ours} == set(fast.parameters())
+    with torch.no_grad():
+        # Moved apart, so that using one encoder or one norm for another would show.
+        for ours, theirs in pairs:
+            theirs.copy_(torch.cat([part.add_(0.05 * torch.randn_like(part)) for part in ours]))
+
     batch = batch_of(encode(fast.backbone.tokenizer))
-    # Positions past [k] too, which must come back aligned with the input.
-    batch = replace(batch, rows=[replace(row, reads=(0, 1, 3)) for row in batch.rows])
+    places = [
+        [phrase_positions(slow.tokenizer, texts, phrase) for phrase in own]
+        for texts, own in zip(TEXTS, PHRASES, strict=True)
+    ]
+    if shape is Shape.CLOZE:
+        # Like masks, these are past [k] and in no phrase, and must come back aligned.
+        rows = [replace(row, reads=(1, len(row) - 1)) for row in batch.rows]
+        batch = replace(batch, rows=rows)
+    states = slow(TEXTS, KNOWLEDGE, places)
+    expected = torch.cat([states[i, list(row.reads)] for i, row in enumerate(batch.rows)])
+    outputs = fast(batch)
+    torch.testing.assert_close(outputs, expected, atol=3e-5, rtol=0)
 
-    ours, expected = fast(batch), slow(TEXTS, KNOWLEDGE)[:, [0, 1, 3]].flatten(0, 1)
-    torch.testing.assert_close(ours, expected, atol=3e-5, rtol=0)
-
-    weights = torch.randn_like(ours)
-    (ours * weights).sum().backward()
+    weights = torch.randn_like(outputs)
+    (outputs * weights).sum().backward()
     (expected * weights).sum().backward()
-    pairs = backbone_pairs(fast.backbone, slow.text) + backbone_pairs(fast.reader, slow.reader)
-    pairs.append((fast.knowledge_token, slow.k))
-    gradients = [(ours.grad, theirs.grad) for ours, theirs in pairs]
-    for ours, attention, norm in zip(fast.integrations, slow.attentions, slow.norms, strict=False):
-        inputs = (ours.query, ours.key, ours.value)
-        gradients += [
-            (torch.cat([part.weight.grad for part in inputs]), attention.in_proj_weight.grad),
-            (ours.output.weight.grad, attention.out_proj.weight.grad),
-            (ours.norm.weight.grad, norm.weight.grad),
-        ]
-    assert_same_gradients(gradients)
+    assert_same_gradients(
+        (torch.cat([p.grad for p in ours]), theirs.grad) for ours, theirs in pairs
+    )
     # What the fast code leaves out has no bearing on the result.
-    skipped = [*slow.attentions[-1].parameters(), *slow.reader.encoder.layer[-1].parameters()]
-    assert not any(parameter.grad.any() for parameter in skipped)
+    skipped = set(slow.parameters()) - {theirs for _, theirs in pairs}
+    assert not any(parameter.grad is not None and parameter.grad.any() for parameter in skipped)
+
+
+def phrase_positions(tokenizer, texts, phrase):
+    encoded = tokenizer(*texts)
+    return sorted(
+        {
+            encoded.char_to_token(character, sequence_index=segment)
+            for segment, text in enumerate(texts)
+            for match in re.finditer(rf"\b{phrase}\b", text)
+            for character in range(*match.span())
+            if text[character] != " "
+        }
+    )
+
+
+def test_a_phrase_is_found_only_as_whole_words(model):
+    tokenizer = task_model(model, Injector()).backbone.tokenizer
+    stock, texts = (
+        transformers.AutoTokenizer.from_pretrained(model),
+        ("cats and a cat, bobcat", "cat"),
+    )
+    row = tokenizer.row(*tokenizer.encode(texts))
+    assert tokenizer.find(row, "cat") == phrase_positions(stock, texts, "cat")
+
+
+def test_a_batch_without_a_matched_phrase_is_the_plain_model(models):
+    network = task_model(models["bert"], OKTransformer(site="phrase"))
+    batch = batch_of(encode(network.backbone.tokenizer, [[]] * 4))
+    assert torch.equal(network.encoder(batch), network.backbone(batch.rows))
+
+
+@pytest.mark.parametrize(
+    ("trained", "frozen", "part"),
+    [
+        (OKTransformer(), OKTransformer(encoder="frozen"), "reader"),
+        (ExpBERT(mlp=8), ExpBERT(mlp=8, interpreter="frozen"), "interpreter"),
+    ],
+)
+def test_a_frozen_encoder_reads_once_without_dropout_and_never_learns(
+    models, trained, frozen, part
+):
+    reference, network = (task_model(models["bert"], injector) for injector in (trained, frozen))
+    encoded, module = encode(network.backbone.tokenizer), getattr(network.encoder, part).module
+    calls = []
+    module.register_forward_hook(lambda _, inputs, __: calls.append(len(inputs[0])))
+    network.train().loss(encoded, encoded).backward()
+    torch.testing.assert_close(network.eval()(encoded[::-1]), reference(encoded[::-1]))
+    assert len(calls) == 1
+    learning = {parameter for parameter in network.parameters() if parameter.grad is not None}
+    assert learning == set(network.parameters()) - set(module.parameters())
+
+
+def test_fixed_explanations_are_filled_from_the_example(tmp_path):
+    (tmp_path / "list.txt").write_text("{e1} causes {e2}\n\n{e2} is {not} a field\n")
+    injector = ExpBERT(explanations=tmp_path / "list.txt")
+    assert not injector.retrieves
+    example = Example("text", entities=("{e2}", "b"))
+    assert injector.describe(example) == ["{e2} causes b", "b is {not} a field"]
+    with pytest.raises(HarnessError, match="has 0 entities"):
+        injector.describe(Example("text"))
 
 
 def test_gradients_reach_all_of_oks_parameters(model):
@@ -145,14 +212,14 @@ def test_expbert_equals_encoding_every_slot(models, family):
     assert_same_gradients((a.grad, b.grad) for a, b in backbone_pairs(fast.backbone, slow.model))
 
 
-@pytest.mark.parametrize("injector", RETRIEVING, ids=repr)
+@pytest.mark.parametrize("injector", RETRIEVING + VARIANTS, ids=repr)
 def test_an_example_sees_its_own_descriptions_and_no_neighbours(model, injector):
     network = task_model(model, injector)
     for parameter in network.head.parameters():
         torch.nn.init.normal_(parameter, std=0.2)  # A fresh head would shrink every difference.
     tokenizer = network.backbone.tokenizer
     before = network(encode(tokenizer))
-    after = network(encode(tokenizer, [["frog feels bad"] * 7, *KNOWLEDGE[1:]]))
+    after = network(encode(tokenizer, [["frog feels bad"] * 2, *KNOWLEDGE[1:]]))
     assert (before[0] - after[0]).abs().max() > 1e-3
     torch.testing.assert_close(before[1:], after[1:], atol=1e-5, rtol=0)
     alone = torch.cat([network([item]) for item in encode(tokenizer)])
@@ -167,7 +234,5 @@ def test_the_knowledge_token_counts_against_the_length_and_a_description_does_no
 
 
 def test_ok_starts_from_the_baselines_head(models):
-    from harness import Injector
-
     ok, none = (task_model(models["roberta"], i).head for i in (OKTransformer(), Injector()))
     torch.testing.assert_close(ok.state_dict(), none.state_dict(), atol=0, rtol=0)

@@ -18,6 +18,11 @@ CELL = Cell(
     knowledge=None,
     control=None,
     task="t",
+    shape="regression",
+    trained_on="t",
+    training="g",
+    groups={},
+    method_notes=[],
     settings={},
     status="complete",
     reason=None,
@@ -41,6 +46,8 @@ def board_of(*cells):
         split="dev",
         digest="",
         gold=[0, 1],
+        groups=None,
+        clusters=None,
     )
     return Leaderboard(
         preset="quick",

@@ -1,6 +1,8 @@
 """What only a fresh process can show."""
 
+import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +11,7 @@ import pytest
 
 import tiny
 
+METHODS = ["ok", "expbert", "continue", "ok:site=phrase", "stagewise:corpora=toy"]
 WITH_TOY_TASKS = """
 import sys, tiny
 from harness._cli.app import main
@@ -31,8 +34,8 @@ def python(*arguments, **environment):
 
 def test_a_seed_gives_the_same_predictions_whatever_the_order_and_hash_seed(models):
     runs = {}
-    for hash_seed, injectors in (("1", "ok,expbert,continue"), ("2", "continue,expbert,ok")):
-        line = f"compare --injectors {injectors} --task toy-score --seeds 2 --device cpu"
+    for hash_seed, injectors in (("1", METHODS), ("2", METHODS[::-1])):
+        line = f"compare --injectors {','.join(injectors)} --task toy-score --seeds 2 --device cpu"
         python(
             *("-c", WITH_TOY_TASKS, *line.split(), "--model", models["bert"], "--out", hash_seed),
             PYTHONHASHSEED=hash_seed,
@@ -41,7 +44,17 @@ def test_a_seed_gives_the_same_predictions_whatever_the_order_and_hash_seed(mode
         cells = tiny.cells(hash_seed).items()
         runs[hash_seed] = {row: (cell["runs"], cell["predictions"]) for row, cell in cells}
     assert runs["1"] == runs["2"]
-    assert len({str(seed) for _, seeds in runs["1"].values() for seed in seeds}) == 8
+    assert len({str(seed) for _, seeds in runs["1"].values() for seed in seeds}) == 12
+
+
+def test_a_kept_model_gives_its_runs_predictions_in_a_new_process(compare, models):
+    model = shutil.copytree(models["roberta"], "pretrained")
+    compare("--injectors ok --task toy-score --seeds 2 --keep-models --model", model)
+    shutil.rmtree(model)
+    [kept] = Path("results/models").glob("toy-score-ok-*seed1*")
+    line = f"predict {kept.rename('moved')} --split dev --json --device cpu"
+    again = json.loads(python("-c", WITH_TOY_TASKS, *line.split(), HARNESS_CACHE="empty").stdout)
+    assert [one["prediction"] for one in again] == tiny.cells()["ok + window"]["predictions"][1]
 
 
 @pytest.mark.parametrize(
@@ -52,4 +65,4 @@ def test_light_commands_import_no_torch(line):
     log = python("-X", "importtime", "-m", "harness", *line.split()).stderr
     imported = {entry.rpartition("|")[2].strip() for entry in log.splitlines()}
     assert "typer" in imported
-    assert not imported & {"torch", "transformers", "datasets"}
+    assert not imported & {"torch", "transformers", "datasets", "faiss", "matplotlib"}

@@ -13,7 +13,7 @@ from harness._data.load import load_split
 from harness._data.locate import Locator
 from harness._leaderboard.metrics import METRICS
 from harness._progress import Progress
-from harness_tasks import glue, probe
+from harness_tasks import glue, probe, winograd
 
 MODEL = "google/bert_uncased_L-2_H-128_A-2"
 QUICK = "compare --preset quick --device cpu --precision fp32"
@@ -75,3 +75,24 @@ def test_the_baseline_is_as_good_as_a_plain_loop(harness, real_data, name):
         print(f"{name} {who}: {statistics.mean(scores):.2%} ± {statistics.stdev(scores):.2%}")
     error = ((statistics.variance(ours) + statistics.variance(theirs)) / seeds) ** 0.5
     assert statistics.mean(ours) >= statistics.mean(theirs) - 2 * error
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["wsc273", "pdp"])
+def test_untrained_cloze_agrees_with_plain_transformers(harness, real_data, name):
+    bert = "google-bert/bert-base-uncased"
+    line = f"{QUICK} --injectors none --task {name} --model {bert} --epochs 0 --seeds 1"
+    assert harness(line, "--keep-models", "--data-dir", real_data).status == 0
+    cell = tiny.cells()["none"]
+    ours = harness(f"predict {cell['runs'][0]} --split dev --json --data-dir", real_data).json
+
+    model = transformers.AutoModelForMaskedLM.from_pretrained(bert).eval()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(bert)
+    locator = Locator(real_data, Progress(), download=False)
+    examples = load_split(winograd.TASKS[name], "dev", locator).items
+    with torch.no_grad():
+        expected = [plain.cloze_scores(model, tokenizer, example) for example in examples]
+    assert cell["predictions"] == [[scores.argmax().item() for scores in expected]]
+    for one, scores in zip(ours, expected, strict=True):
+        assert one["outputs"] == pytest.approx(scores.softmax(0).tolist(), abs=1e-4)
+    print(f"{name}: all {len(examples)} agree; accuracy {cell['metrics']['accuracy']['mean']:.2%}")

@@ -48,6 +48,22 @@ def test_the_options_widen_and_narrow_the_match():
     assert matches("a store", entries=ENTRIES[-1:]) == {("store", 1, "store")}
 
 
+def test_a_bare_sentence_is_keyed_by_its_content_words():
+    entries = [
+        Entry("The kettles are boiling water."),
+        Entry("It is what it is."),
+        Entry("Cold water"),
+    ]
+    query = "It is the water that I boiled in a kettle"
+    [hits] = Window().index(entries, Path())([query])
+    assert [(hit.entry, hit.score, query[slice(*hit.span)]) for hit in hits] == [
+        (0, 3, "water"),
+        (2, 1, "water"),
+    ]
+    [hits] = Window(min_words=2).index(entries, Path())([query])
+    assert [hit.entry for hit in hits] == [0]
+
+
 def test_a_cap_keeps_the_best_and_breaks_ties_by_seed_and_query_alone():
     own = [Hit(entry, 1.0) for entry in range(50)] + [Hit(7, 3.0, (1, 2)), Hit(60, 2.0)]
     alone, among_others = Hits.collect([own]), Hits.collect([[Hit(1, 9.0)], [], own[::-1]])

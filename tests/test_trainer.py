@@ -11,7 +11,6 @@ from harness._model.examples import encode_examples
 from harness._progress import Progress
 from harness._training.device import Device, choose_device
 from harness._training.schedule import Schedule
-from harness._training.task_model import TaskModel
 from harness._training.trainer import Trainer, _batches
 
 TRAINER = Trainer(Device("cpu", "fp32"), Progress())
@@ -26,8 +25,9 @@ def without_dropout(tmp_path_factory):
 
 def prepare(folder, task="toy"):
     examples = tiny.examples(30, 0, int if task == "toy" else float)
-    model = TaskModel(tiny.load(folder), Injector(), tiny.harness_tasks()[task], None, 0)
-    return model, examples, encode_examples(examples, model.backbone.tokenizer, 32)
+    shape = tiny.harness_tasks()[task].shape
+    model = tiny.task_model(folder, Injector(), shape)
+    return model, examples, encode_examples(examples, shape, model.backbone.tokenizer, 32)
 
 
 @pytest.mark.parametrize(("task", "outputs"), [("toy", 2), ("toy-score", 1)])

@@ -4,6 +4,7 @@ import json
 import random
 import string
 from pathlib import Path
+from types import SimpleNamespace
 
 from harness import (
     Data,
@@ -62,18 +63,28 @@ def _numbered(pieces):
 
 def load(folder):
     from harness._model.checkpoint import Checkpoint
-    from harness._model.pretrained import Pretrained, load_tokenizer
+    from harness._model.pretrained import load_pretrained, load_tokenizer
 
     checkpoint = Checkpoint(folder)
-    return Pretrained(checkpoint, load_tokenizer(checkpoint)).eval()
+    return load_pretrained(checkpoint, load_tokenizer(checkpoint)).eval()
+
+
+def task_model(folder, injector, shape=Shape.CLASSIFICATION):
+    from harness._training.task_model import TaskModel
+
+    return TaskModel(load(folder), injector, SimpleNamespace(shape=shape), 2, 0).eval()
+
+
+def board(out="results"):
+    return json.loads((Path(out) / "leaderboard.json").read_text())
 
 
 def cells(out="results"):
     """The leaderboard's cells by method, or by method and task if there are several tasks."""
-    board = json.loads((Path(out) / "leaderboard.json").read_text())
-    if len(board["tasks"]) == 1:
-        return {cell["method"]: cell for cell in board["cells"]}
-    return {(cell["method"], cell["task"]): cell for cell in board["cells"]}
+    stored = board(out)
+    if len(stored["tasks"]) == 1:
+        return {cell["method"]: cell for cell in stored["cells"]}
+    return {(cell["method"], cell["task"]): cell for cell in stored["cells"]}
 
 
 def sentences(count, seed=0):
@@ -89,6 +100,33 @@ def sentences(count, seed=0):
 def examples(count, seed, kind):
     return [
         Example(text, ("bad", "good")[number % 2], label=kind(number % 2))
+        for number, text in enumerate(sentences(count, seed))
+    ]
+
+
+def questions(count, seed):
+    """On a passage each, with two or three candidates."""
+    return [
+        Example(
+            text,
+            ("who help?", "how good?", "and whose cat?")[number % 3],
+            label=number % 2,
+            choices=("a cat", "the bad dog", "owl")[: 2 + number % 2],
+            group=("easy", "hard")[number % 4 == 0],
+            cluster=str(number // 2),
+        )
+        for number, text in enumerate(sentences(count, seed))
+    ]
+
+
+def schemas(count, seed):
+    return [
+        Example(
+            f"{text} and it feels good",
+            label=number % 2,
+            choices=("the cat", "owl", "a bad dog")[: 2 + number % 2],
+            blank=(len(text) + 5, len(text) + 7),
+        )
         for number, text in enumerate(sentences(count, seed))
     ]
 
@@ -124,6 +162,8 @@ def harness_tasks():
             ("pearson", "spearman"),
             lambda count, seed: examples(count, seed, float),
         ),
+        "toy-choice": task(Shape.MULTIPLE_CHOICE, ("accuracy",), questions),
+        "toy-cloze": task(Shape.CLOZE, ("accuracy",), schemas),
     }
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from .._errors import HarnessError
-from . import compare, data, plugins, retrieve
+from . import analyze, compare, data, plugins, predict, retrieve
 
 app = typer.Typer(
     add_completion=False,
@@ -17,6 +17,9 @@ app = typer.Typer(
 )
 app.command()(compare.compare)
 app.command()(retrieve.retrieve)
+app.command()(predict.predict)
+app.command()(predict.explain)
+app.add_typer(analyze.app, name="analyze")
 app.add_typer(data.app, name="data")
 app.add_typer(plugins.app, name="plugins")
 

@@ -1,34 +1,43 @@
-"""Arguments that several commands take."""
+"""Arguments that several commands take. None means that a flag was not given."""
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
-from .._errors import HarnessError
 from .._plugins.registry import Registry
 
-DataDir = Annotated[
-    Path | None,
-    Option(metavar="DIR", help="Holds a folder per data set.  [default: $HARNESS_DATA]"),
-]
-Knowledge = Annotated[
-    str | None, Option(metavar="NAME", help="Knowledge source.  [default: the task's own]")
-]
-Assignments = Annotated[
-    list[str] | None,
-    Option("--set", metavar="PLUGIN.OPTION=VALUE", help="Set an option. May be repeated."),
-]
+
+def _option(metavar: str, text: str, *flags: str) -> Any:
+    return Option(*flags, metavar=metavar, help=text, show_default=False)
+
+
+Names = list[str] | None
+
+Injectors = Annotated[Names, _option("NAME,...", "Rows beside the baseline: ok,expbert,continue.")]
+Tasks = Annotated[Names, _option("NAME,...", "A column each.  [default: probe]")]
+Retrievers = Annotated[Names, _option("NAME,...", "A row each.  [default: window]")]
+Models = Annotated[Names, _option("ID_OR_DIR,...", "BERT, RoBERTa or DistilBERT models.")]
+Knowledge = Annotated[str | None, _option("NAME_OR_FILE", "[default: the task's own]")]
+Preset = Annotated[str | None, _option("quick|standard", "[default: standard if there is a GPU]")]
+Config = Annotated[Path | None, _option("FILE", "Flags as TOML. One given here wins.")]
+Assignments = Annotated[Names, _option("PLUGIN.OPTION=VALUE", "May be repeated.", "--set")]
+Seeds = Annotated[int | None, _option("N", "Run seeds 0 to N-1.")]
+Epochs = Annotated[int | None, _option("N", "0 scores without training.")]
+LearningRate = Annotated[float | None, _option("X", "Peak learning rate.")]
+BatchSize = Annotated[int | None, _option("N", "Examples per update.")]
+MaxLength = Annotated[int | None, _option("N", "Tokens per example.")]
+Limit = Annotated[int | None, _option("N", "Train on a sample of N examples.")]
+TrainOn = Annotated[str | None, _option("TASK", "Train on this task's training split.")]
+Formulation = Annotated[str | None, _option("auto|cloze|multiple-choice", "For Winograd tasks.")]
+ScoreOn = Annotated[str | None, _option("dev|test", "[default: dev]")]
+TokenBudget = Annotated[int | None, _option("N", "Tokens per pass; more are accumulated.")]
+Precision = Annotated[str | None, _option("auto|fp32|bf16", "[default: bf16 if in hardware]")]
+DeviceKind = Annotated[str | None, _option("auto|cpu|cuda", "[default: cuda if there is a GPU]")]
+DataDir = Annotated[Path | None, _option("DIR", "A folder per data set.  [default: $HARNESS_DATA]")]
+Out = Annotated[Path | None, _option("DIR", "Runs and leaderboards.  [default: results]")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-
-
-def names(flag: str, values: list[str]) -> list[str]:
-    """A flag's comma-separated names, from each time that it was given."""
-    found = [name.strip() for value in values for name in value.split(",") if name.strip()]
-    if not found:
-        raise HarnessError(f"{flag} is empty. Give it one name or more, separated by commas.")
-    return list(dict.fromkeys(found))
 
 
 def installed_plugins() -> Registry:

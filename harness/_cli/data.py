@@ -5,11 +5,12 @@ from __future__ import annotations
 import json
 from collections import Counter
 from pathlib import Path
+from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Typer
 
-from .._contracts.tasks import Example, Shape, Task
+from .._contracts.tasks import Example, Task
 from .._errors import unknown
 from .arguments import AsJson, DataDir, installed_plugins
 from .progress import ConsoleProgress
@@ -39,7 +40,6 @@ def _report(name: str, data_dir: Path | None, as_json: bool, *, download: bool) 
 
     registry = installed_plugins()
     inputs = Inputs(registry, data_dir, ConsoleProgress(), download=download)
-    report: dict[str, Any]
     if name in registry.tasks:
         task = registry.tasks[name]
         splits = (
@@ -47,30 +47,40 @@ def _report(name: str, data_dir: Path | None, as_json: bool, *, download: bool) 
             if download
             else inputs.available_splits(name)
         )
-        summaries = {split: _summary(task, loaded) for split, loaded in splits.items()}
-        report = {"task": name, "shape": task.shape, "metrics": task.metrics, "splits": summaries}
-        report["missing"] = [split for split in task.splits if split not in splits]
-        lines = [f"{task.title}: {task.shape}, scored by {'/'.join(task.metrics)}"]
-        for split, loaded in splits.items():
-            lines += ["", f"{split}: {describe_size(loaded, 'examples')}"]
-            lines += [f"  {label}: {n:,}" for label, n in summaries[split]["labels"].items()]
-            lines += [f"  {loaded.items[0].query!r}"]
-    elif name in registry.knowledge:
+        report, lines = _task_report(name, task, splits)
+    elif name in registry.knowledge or Path(name).is_file():
         source = inputs.knowledge(name)
         report = {"knowledge": name, "entries": len(source.items), **_size(source)}
-        lines = [f"{source.title}: {describe_size(source, 'entries')}"]
-        lines += [f"  {source.items[0].text[:200]!r}"]
+        lines = [
+            f"{source.title}: {describe_size(source, 'entries')}",
+            _first(source.items[0].text),
+        ]
     else:
         raise unknown("task or knowledge source", name, {*registry.tasks, *registry.knowledge})
     print(json.dumps(report, indent=1) if as_json else "\n".join(lines))
 
 
-def _summary(task: Task, split: Loaded[Example]) -> dict[str, Any]:
-    labels = {}
-    if task.shape is Shape.CLASSIFICATION:
-        counts = Counter(example.label for example in split.items)
+def _task_report(
+    name: str, task: Task, splits: dict[str, Loaded[Example]]
+) -> tuple[dict[str, Any], list[str]]:
+    summaries, lines = {}, [f"{task.title}: {task.shape}, scored by {'/'.join(task.metrics)}"]
+    for split, loaded in splits.items():
+        counts = Counter(example.label for example in loaded.items)
         labels = {label: counts[index] for index, label in enumerate(task.labels)}
-    return {"examples": len(split.items), "labels": labels, **_size(split)}
+        groups = Counter(example.group for example in loaded.items if example.group)
+        clusters = len({example.cluster for example in loaded.items} - {None})
+        summaries[split] = {"examples": len(loaded.items), "labels": labels, "groups": groups}
+        summaries[split] |= {"clusters": clusters or None, **_size(loaded)}
+        lines += ["", f"{split}: {describe_size(loaded, 'examples')}"]
+        lines += [f"  {kind}: {number:,}" for kind, number in [*labels.items(), *groups.items()]]
+        lines += [f"  clusters (passages, twins): {clusters:,}"] if clusters else []
+        lines.append(_first(loaded.items[0].query))
+    report = {"task": name, "shape": task.shape, "metrics": task.metrics, "splits": summaries}
+    return report | {"missing": [split for split in task.splits if split not in splits]}, lines
+
+
+def _first(text: str) -> str:
+    return "  first: " + shorten(text.replace("\n", " | "), 200)
 
 
 def _size(data: Loaded[Any]) -> dict[str, Any]:
@@ -80,4 +90,4 @@ def _size(data: Loaded[Any]) -> dict[str, Any]:
 def describe_size(data: Loaded[Any], noun: str) -> str:
     reasons = ", ".join(f"{reason}: {number:,}" for reason, number in data.dropped.items())
     dropped = f" (dropped {reasons})" if reasons else ""
-    return f"{len(data.items):,} {noun}{dropped}. {data.size_note or ''}".rstrip()
+    return " ".join([f"{len(data.items):,} {noun}{dropped}.", *data.notes])

@@ -9,6 +9,7 @@ from typer import Typer
 from .._contracts.injectors import Injector
 from .._contracts.tasks import Shape, Task
 from .._errors import HarnessError
+from .._plugins.options import spell
 from .._plugins.registry import Catalog
 from .arguments import AsJson, installed_plugins
 
@@ -52,7 +53,7 @@ def _describe(catalog: Catalog[Any], name: str) -> dict[str, Any]:
 
 def _details(plugin: dict[str, Any]) -> str:
     shapes = ", ".join(plugin.get("shapes", ()))
-    options = [f"  {name}={value}" for name, value in plugin.get("options", {}).items()]
+    options = [f"  {name}={spell(value)}" for name, value in plugin.get("options", {}).items()]
     if "options" not in plugin:
         return f"{plugin['summary']} ({shapes})" if shapes else plugin["summary"]
     return "\n".join([plugin["summary"], *([f"  for {shapes}"] if shapes else []), *options])

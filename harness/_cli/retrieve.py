@@ -13,6 +13,7 @@ from .._plugins.options import configure, parse_assignments, reject_unused
 from .arguments import AsJson, Assignments, DataDir, Knowledge, installed_plugins
 from .data import describe_size
 from .progress import ConsoleProgress
+from .tables import numbers_table
 
 if TYPE_CHECKING:
     from .._runs.retrieval import Hits, Retrieval
@@ -47,6 +48,8 @@ def retrieve(
     name = knowledge or (definition or Task).knowledge
     inputs = Inputs(registry, data_dir, progress, download=True)
     source = inputs.knowledge(name)
+    for model in configured.models:
+        inputs.fetch(model)
     retrieval = Retrieval(configured, source, progress)
 
     report: dict[str, Any] = {"retriever": configured.label, "knowledge": name}
@@ -95,8 +98,6 @@ def _statistics(hits: Hits, retrieval: Retrieval) -> dict[str, Any]:
 
 
 def _table(splits: dict[str, dict[str, Any]]) -> str:
-    from tabulate import tabulate
-
     lines = {
         "Examples": "{examples:,}",
         "Matched ratio": "{matched_ratio:.1%}",
@@ -108,8 +109,7 @@ def _table(splits: dict[str, dict[str, Any]]) -> str:
         [title, *(template.format(**split) for split in splits.values())]
         for title, template in lines.items()
     ]
-    alignment = ["left", *["right"] * len(splits)]
-    return tabulate(rows, ["", *splits], disable_numparse=True, colalign=alignment)
+    return numbers_table(["", *splits], rows)
 
 
 def _hits_table(hits: list[dict[str, Any]], top: int) -> str:

@@ -22,7 +22,7 @@ class Download:
 
     filename: str
     urls: tuple[str, ...]
-    sha256: str | None
+    sha256: str
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Files(Generic[Item]):
     read: Callable[..., Iterable[Item | Dropped]]
     _: KW_ONLY
     download: Download | None = None
+    size: int | None = None
+    """The official rows of this edition, where they differ from the data set's."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
-"""A way to write a leaderboard."""
+"""Ways to show results."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from .._leaderboard.board import Leaderboard
@@ -10,3 +10,22 @@ from .._leaderboard.board import Leaderboard
 class Format:
     title: str
     render: Callable[[Leaderboard], str]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Line:
+    x: Sequence[float]
+    y: Sequence[float]
+    sd: Sequence[float] | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chart:
+    """What an analysis asks to have drawn."""
+
+    title: str
+    x_label: str
+    y_label: str
+    lines: Mapping[str, Line]
+    categorical: bool = False
+    """Whether x takes a few values, to be spaced evenly and marked."""

@@ -10,7 +10,7 @@ from annotated_types import Gt
 
 from .configurable import Configurable
 from .knowledge import Entry
-from .tasks import Shape
+from .tasks import Example, Shape
 
 if TYPE_CHECKING:
     from .._model.backbone import Backbone
@@ -28,6 +28,19 @@ class MaskedLM:
     max_length: int
     max_texts: int | None = None
     """Train on a sample of this many."""
+    next_sentence: bool = False
+    """Also predict whether two segments follow each other, if the model has that head."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auxiliary:
+    """Examples of the task's shape, mixed into its training data."""
+
+    title: str
+    examples: Sequence[Example]
+
+
+Stage = MaskedLM | Auxiliary
 
 
 class Context(Protocol):
@@ -36,8 +49,19 @@ class Context(Protocol):
     @property
     def shape(self) -> Shape: ...
 
+    @property
+    def task(self) -> str:
+        """The name of the task that is scored."""
+
+    @property
+    def trained_on(self) -> str:
+        """The name of the task that is trained on, which is usually the same."""
+
+    def examples(self, task: str) -> Sequence[Example]:
+        """The training examples of a task, by name."""
+
     def knowledge(self, name: str | None = None) -> Sequence[Entry]:
-        """The entries of a source; by default, of the comparison's own."""
+        """The entries of a named source or a file; by default, of the comparison's own."""
 
 
 @dataclass(frozen=True)
@@ -46,8 +70,12 @@ class Injector(Configurable):
 
     shapes: ClassVar[frozenset[Shape]] = frozenset(Shape)
 
-    def stages(self, context: Context) -> Sequence[MaskedLM]:
-        """The training that comes before the task."""
+    def stages(self, context: Context) -> Sequence[Stage]:
+        """The training that comes before the task, and the data mixed into it."""
+        return ()
+
+    def describe(self, example: Example) -> Sequence[str]:
+        """Descriptions that need no retriever. The example comes without its label."""
         return ()
 
     def wrap(self, backbone: Backbone, context: Context) -> Encoder:
@@ -65,3 +93,13 @@ class RetrievingInjector(Injector):
     """Descriptions per example."""
     description_length: Annotated[int, Gt(0)] = 24
     """Tokens per description, not counting special ones."""
+
+    @property
+    def retrieves(self) -> bool:
+        """False if the options replace retrieval, as a fixed list does."""
+        return True
+
+    @property
+    def needs_spans(self) -> bool:
+        """Whether the encoder needs each description's `phrase`."""
+        return False

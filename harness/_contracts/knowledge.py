@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from .configurable import Configurable
 from .data import Data
+from .tasks import Example
 
 
 class Entry(NamedTuple):
@@ -18,10 +19,18 @@ class Entry(NamedTuple):
     """Whether the key is one of ATOMIC's events, as opposed to an entity."""
 
 
+@dataclass(frozen=True)
+class FromTask:
+    """Entries made from a task's training examples, wherever those are found."""
+
+    task: str
+    convert: Callable[[Sequence[Example]], Iterable[Entry]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class KnowledgeSource:
     title: str
-    data: Data[Entry]
+    data: Data[Entry] | FromTask
 
 
 class Hit(NamedTuple):
@@ -39,6 +48,9 @@ Search = Callable[[Sequence[str]], Iterable[Iterable[Hit]]]
 
 @dataclass(frozen=True)
 class Retriever(Configurable):
+    gives_spans: ClassVar[bool] = False
+    """Whether every hit says which characters matched."""
+
     def index(self, entries: Sequence[Entry], cache: Path) -> Search:
         """Prepare to search `entries`.
 

@@ -32,16 +32,25 @@ class Record:
             raise self.error(f"there is no column {column!r}, only: {found}") from None
 
     def error(self, cause: str) -> HarnessError:
-        return HarnessError(
-            f"{self._path}, {self._unit} {self._number}: {cause}. "
-            "Mend the file or replace it with the official one."
-        )
+        return HarnessError(f"{self._path}, {self._unit} {self._number}: {cause}. Mend it there.")
 
     def text(self, column: str) -> str:
         value = self[column]
         if not isinstance(value, str):
             raise self.error(f"{column!r} should be text, but is {value!r}")
         return value.strip()
+
+    def texts(self, column: str) -> tuple[str, ...]:
+        values = self[column]
+        if not (isinstance(values, list) and all(isinstance(value, str) for value in values)):
+            raise self.error(f"{column!r} should be a list of texts, but is {values!r}")
+        return tuple(value.strip() for value in values)
+
+    def with_values(self, values: Mapping[str, Any]) -> "Record":
+        """Other values, such as a nested object's, whose errors name the same place."""
+        if not isinstance(values, Mapping):
+            raise self.error(f"expected an object, found {values!r}")
+        return Record(values, self._path, self._number, self._unit)
 
     def number(self, column: str, low: float = -math.inf, high: float = math.inf) -> float:
         try:
@@ -51,6 +60,10 @@ class Record:
         if not (math.isfinite(value) and low <= value <= high):
             raise self.error(f"{column!r} should be from {low:g} to {high:g}, but is {value:g}")
         return value
+
+    def choice(self, column: str, count: int) -> int:
+        """A label that counts from 0."""
+        return self.index(column, [str(number) for number in range(count)])
 
     def index(self, column: str, names: Sequence[str]) -> int:
         """Which of `names` the column holds, in any letter case."""

@@ -14,6 +14,7 @@ class Shape(StrEnum):
     REGRESSION = "regression"
     MULTIPLE_CHOICE = "multiple-choice"
     CLOZE = "cloze"
+    """A cloze task can also run as multiple choice, with each candidate in the blank."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,12 @@ class Example:
     choices: tuple[str, ...] = ()
     blank: tuple[int, int] | None = None
     """The characters of `text` that a candidate replaces. Without it, a candidate follows."""
+    entities: tuple[str, ...] = ()
+    """What the example is about, for explanations that name `{e1}` and `{e2}`."""
+    group: str | None = None
+    """Scores are also given per group, such as a question's type."""
+    cluster: str | None = None
+    """Shared by examples that are not independent: twins, or questions on one passage."""
 
     @property
     def query(self) -> str:
@@ -51,11 +58,17 @@ class Task:
     shape: Shape
     metrics: tuple[str, ...]
     splits: Mapping[str, Data[Example]]
-    """`train`, and `dev`, which is the one scored."""
+    """`dev`, which is scored by default; and `train` and a labelled `test` if there are any."""
     labels: tuple[str, ...] = ()
     """Class names. F1 is that of the second."""
+    max_length: int | None = None
+    """Tokens per example under every preset, for a task with long texts."""
     settings: Mapping[str, Settings] = field(default_factory=dict)
     """By preset name."""
+    train_on: Mapping[Shape, str] = field(default_factory=dict)
+    """The task to train on in each formulation, if this one has no training split."""
+    resembles: Mapping[str, frozenset[int]] = field(default_factory=dict)
+    """By task, the training rows (from 0) to leave out because they give this task away."""
     knowledge: str = "atomic2020"
     """The source used unless the user names another."""
     note: str = ""

@@ -20,6 +20,7 @@ from .parquet import read_parquet
 class Located(Generic[Item]):
     paths: Sequence[Path]
     read: Callable[[], Iterable[Item | Dropped]]
+    size: int | None = None
 
 
 class Locator:
@@ -90,7 +91,7 @@ def _search(root: Path, data: Data[Item]) -> Located[Item] | None:
                 matches = [_matching(folder, pattern) for pattern in origin.patterns]
                 if all(matches):
                     paths = [path for match in matches for path in match]
-                    return Located(paths, partial(origin.read, *paths))
+                    return Located(paths, partial(origin.read, *paths), origin.size)
             elif isinstance(origin, Hub) and (paths := _shards(folder, origin)):
                 return Located(paths, partial(_read_hub, origin, paths))
     return None

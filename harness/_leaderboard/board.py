@@ -21,6 +21,13 @@ class Score:
     """The sample standard deviation, which takes two seeds."""
     scores: Sequence[float | None]
 
+    def __str__(self) -> str:
+        """In percent, as tables show it."""
+        if self.mean is None:
+            return "undefined"
+        spread = "" if self.sd is None else f" ± {100 * self.sd:.2f}"
+        return f"{100 * self.mean:.2f}{spread}"
+
     @classmethod
     def over(cls, scores: Sequence[float | None]) -> Self:
         defined = [score for score in scores if score is not None]
@@ -40,6 +47,10 @@ class TaskColumn:
     digest: str
     """Of the scored examples."""
     gold: Sequence[float]
+    groups: Sequence[str | None] | None
+    """Each example's, if any has one."""
+    clusters: Sequence[int] | None
+    """Examples with one number are not independent. None if all are."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,6 +67,10 @@ class Cell:
     knowledge: str | None
     control: str | None
     task: str
+    shape: str
+    trained_on: str
+    training: str
+    """Cells with the same value were scored with the same trained models."""
     settings: Mapping[str, Any]
     status: Status
     reason: str | None
@@ -63,13 +78,17 @@ class Cell:
     examples: int
     seeds: Sequence[int]
     metrics: Mapping[str, Score]
+    groups: Mapping[str, Mapping[str, Score]]
+    """The metrics again, for each group of examples."""
     cost: Mapping[str, Sequence[float]]
     stages: Sequence[Mapping[str, Any]]
     runs: Sequence[str]
     """Fingerprints in the result store."""
     predictions: Sequence[Sequence[float]]
     notes: Sequence[str]
-    """What a reader must know before quoting this cell."""
+    """What a reader must know about the task and the data before quoting this cell."""
+    method_notes: Sequence[str]
+    """The same about the method."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +104,6 @@ class Leaderboard:
 
     def to_json(self) -> str:
         text = json.dumps({"format": FORMAT, **asdict(self)}, indent=1, allow_nan=False)
-        # A list of numbers takes one line. JSON strings hold no line break, so none is touched.
-        numbers = re.compile(r"\[\n[-+.\de,\s]+\]")
-        return numbers.sub(lambda match: "".join(match[0].split()), text) + "\n"
+        # A list of numbers or single words takes one line. No JSON string holds a line break.
+        short = re.compile(r'\[(?:\n *[-+.\w"]+,?)+\n *\]')
+        return short.sub(lambda match: "".join(match[0].split()), text) + "\n"

@@ -15,6 +15,8 @@ class Description:
     text: str
     ids: tuple[int, ...]
     """Its tokens, cut to the injector's `description_length`, without special ones."""
+    phrase: str | None = None
+    """The words of the example that it matched, if the retriever says."""
 
 
 @dataclass(frozen=True)
@@ -47,3 +49,7 @@ class Encoder(nn.Module):
     def tokens(self, row: Row, knowledge: Sequence[Description]) -> int:
         """About how many tokens this row sends through the layers. It bounds memory."""
         return len(row) + sum(len(description.ids) for description in knowledge)
+
+    def without(self, knowledge: Sequence[Description], index: int) -> Sequence[Description]:
+        """What an example's knowledge becomes when one description is taken away."""
+        return [*knowledge[:index], *knowledge[index + 1 :]]

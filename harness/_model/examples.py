@@ -1,9 +1,9 @@
 """Lays examples out as rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from .._contracts.tasks import Example
+from .._contracts.tasks import Example, Shape
 from .._errors import HarnessError
 from .encoder import Description
 from .rows import Row
@@ -16,26 +16,55 @@ class Encoded:
     """One, or one per candidate."""
     cut: bool
     label: float | None = None
+    targets: tuple[Tokens, ...] = ()
+    """For cloze, the tokens under each row's masks."""
     knowledge: Sequence[Description] = ()
 
 
 def encode_examples(
-    examples: Sequence[Example], tokenizer: Tokenizer, max_length: int
+    examples: Sequence[Example], shape: Shape, tokenizer: Tokenizer, max_length: int
 ) -> list[Encoded]:
     if max_length < tokenizer.overhead(2) + 2:
-        raise HarnessError(f"{max_length} tokens leave no room for text. Raise --max-length.")
+        raise HarnessError(
+            "No room is left for the text. Raise --max-length, or lower the injector's length for "
+            "descriptions."
+        )
+    if shape is Shape.CLOZE:
+        return [_cloze(example, tokenizer, max_length) for example in examples]
+    layouts = [_segments(example, shape) for example in examples]
     # One call for all, which the tokenizer runs in parallel and remembers.
-    tokenizer.encode([text for example in examples for text in _texts(example)])
+    tokenizer.encode([text for rows in layouts for texts in rows for text in texts])
     encoded = []
-    for example in examples:
-        segments = tokenizer.encode(_texts(example))
-        kept = _longest_first(segments, max_length - tokenizer.overhead(len(segments)))
-        encoded.append(Encoded((tokenizer.row(*kept),), kept != segments, example.label))
+    for example, layout in zip(examples, layouts, strict=True):
+        whole = [tokenizer.encode(texts) for texts in layout]
+        room = max_length - tokenizer.overhead(len(whole[0]))
+        has_passage = shape is Shape.MULTIPLE_CHOICE and example.pair and not example.blank
+        kept = _cut_passage(whole, room) if has_passage else whole
+        kept = [_longest_first(segments, room) for segments in kept]
+        rows = tuple(tokenizer.row(*segments) for segments in kept)
+        encoded.append(Encoded(rows, kept != whole, example.label))
     return encoded
 
 
-def _texts(example: Example) -> list[str]:
-    return [example.text] if example.pair is None else [example.text, example.pair]
+def _segments(example: Example, shape: Shape) -> list[list[str]]:
+    """The texts of each of the example's rows."""
+    pair = [] if example.pair is None else [example.pair]
+    if shape is not Shape.MULTIPLE_CHOICE:
+        return [[example.text, *pair]]
+    if example.blank:
+        return [[_filled(example, choice), *pair] for choice in example.choices]
+    return [[example.text, " ".join([*pair, choice])] for choice in example.choices]
+
+
+def _filled(example: Example, choice: str) -> str:
+    start, end = example.blank or (0, 0)
+    return f"{example.text[:start]}{choice}{example.text[end:]}"
+
+
+def _cut_passage(rows: list[list[Tokens]], room: int) -> list[list[Tokens]]:
+    """Every candidate sees the same part of the passage, if the longest leaves room for any."""
+    left = room - max(len(question) for _, question in rows)
+    return [[passage[:left], question] for passage, question in rows] if left > 0 else rows
 
 
 def _longest_first(segments: list[Tokens], room: int) -> list[Tokens]:
@@ -47,3 +76,26 @@ def _longest_first(segments: list[Tokens], room: int) -> list[Tokens]:
     if len(first) > len(second):
         return [first[: room - shorter], second[:shorter]]
     return [first[:shorter], second[: room - shorter]]
+
+
+def _cloze(example: Example, tokenizer: Tokenizer, max_length: int) -> Encoded:
+    """Each candidate is tokenised in its place, and then masked."""
+    start, _ = example.blank or (0, 0)
+    room = max_length - tokenizer.overhead(1)
+    rows, targets, cut = [], [], False
+    for choice in example.choices:
+        ids, places = tokenizer.encode_span(_filled(example, choice), start, start + len(choice))
+        if not 0 < len(places) <= room:
+            raise HarnessError(
+                f"The candidate {choice!r} has {len(places)} tokens, of {room} allowed."
+            )
+        masked = [
+            tokenizer.mask_id if place in places else token for place, token in enumerate(ids)
+        ]
+        # A text that is too long keeps the part around the masks.
+        first = max(0, min(places[0] - (room - len(places)) // 2, len(ids) - room))
+        row = tokenizer.row(tuple(masked[first : first + room]))
+        rows.append(replace(row, reads=tuple(1 + place - first for place in places)))
+        targets.append(tuple(ids[place] for place in places))
+        cut |= len(ids) > room
+    return Encoded(tuple(rows), cut, example.label, tuple(targets))

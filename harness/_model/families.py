@@ -1,6 +1,6 @@
 """Where transformers keeps each part of each supported architecture."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,38 +19,40 @@ class Family:
     output_norm: str
     vocabulary_head: tuple[str, ...]
     pooler: str | None = None
+    next_sentence_head: str | None = None
     hidden_dropout: str = "hidden_dropout_prob"
     attention_dropout: str = "attention_probs_dropout_prob"
     drops_attention_output: bool = True
     positions_follow_padding: bool = False
 
 
-def _like_bert(
-    model_class: str, head: str, pooler: str | None, *, positions_follow_padding: bool
-) -> Family:
-    return Family(
-        model_class=model_class,
-        layers="encoder.layer",
-        query="attention.self.query",
-        key="attention.self.key",
-        value="attention.self.value",
-        attention_output="attention.output.dense",
-        attention_norm="attention.output.LayerNorm",
-        expand="intermediate.dense",
-        activation="intermediate.intermediate_act_fn",
-        contract="output.dense",
-        output_norm="output.LayerNorm",
-        vocabulary_head=(head,),
-        pooler=pooler,
-        positions_follow_padding=positions_follow_padding,
-    )
-
+_BERT = Family(
+    model_class="BertForPreTraining",
+    layers="encoder.layer",
+    query="attention.self.query",
+    key="attention.self.key",
+    value="attention.self.value",
+    attention_output="attention.output.dense",
+    attention_norm="attention.output.LayerNorm",
+    expand="intermediate.dense",
+    activation="intermediate.intermediate_act_fn",
+    contract="output.dense",
+    output_norm="output.LayerNorm",
+    vocabulary_head=("cls.predictions",),
+    pooler="pooler.dense",
+    next_sentence_head="cls.seq_relationship",
+)
 
 FAMILIES = {
-    "bert": _like_bert(
-        "BertForPreTraining", "cls.predictions", "pooler.dense", positions_follow_padding=False
+    "bert": _BERT,
+    "roberta": replace(
+        _BERT,
+        model_class="RobertaForMaskedLM",
+        vocabulary_head=("lm_head",),
+        pooler=None,
+        next_sentence_head=None,
+        positions_follow_padding=True,
     ),
-    "roberta": _like_bert("RobertaForMaskedLM", "lm_head", None, positions_follow_padding=True),
     "distilbert": Family(
         model_class="DistilBertForMaskedLM",
         layers="transformer.layer",

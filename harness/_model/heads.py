@@ -1,15 +1,20 @@
 """One head per task shape, the same for every injector."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._contracts.tasks import Shape, Task
+from .._contracts.tasks import Shape
 from .._errors import HarnessError
 from .examples import Encoded
+from .packing import indices
 from .pretrained import Pretrained
+
+TIE = -1
+"""The prediction when the best candidates are level, which is never right."""
 
 
 class Head(nn.Module):
@@ -19,8 +24,12 @@ class Head(nn.Module):
         """Summed over the examples."""
         return functional.cross_entropy(scores, labels.long(), reduction="sum")
 
-    def predict(self, scores: Tensor) -> list[float]:
+    def predict(self, scores: Tensor, examples: Sequence[Encoded]) -> list[float]:
         return scores.argmax(-1).tolist()
+
+    def outputs(self, scores: Tensor) -> Tensor:
+        """What a person reads: probabilities, or the number regressed."""
+        return scores.softmax(-1)
 
 
 class Classification(Head):
@@ -44,17 +53,78 @@ class Regression(Classification):
     def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
         return functional.mse_loss(scores[:, 0], labels, reduction="sum")
 
-    def predict(self, scores: Tensor) -> list[float]:
+    def predict(self, scores: Tensor, examples: Sequence[Encoded]) -> list[float]:
         return [round(value, 6) for value in scores[:, 0].tolist()]
 
+    def outputs(self, scores: Tensor) -> Tensor:
+        return scores
 
-def head_for(task: Task, pretrained: Pretrained, features: int | None) -> Head:
-    match task.shape:
+
+class Candidates(Head):
+    """Scores each candidate's row. An example with fewer candidates has -inf for the rest."""
+
+    def score_rows(self, states: Tensor, examples: Sequence[Encoded]) -> Tensor:
+        raise NotImplementedError
+
+    def forward(self, states: Tensor, examples: Sequence[Encoded]) -> Tensor:
+        per_example = self.score_rows(states, examples).split([len(e.rows) for e in examples])
+        return nn.utils.rnn.pad_sequence(list(per_example), True, padding_value=-torch.inf)
+
+    def predict(self, scores: Tensor, examples: Sequence[Encoded]) -> list[float]:
+        predictions: list[float] = []
+        for own, example in zip(scores.tolist(), examples, strict=True):
+            best = own.index(max(own))
+            # Identical inputs tie, even where rounding gives them different last bits.
+            inputs = list(zip_longest(example.rows, example.targets))
+            tied = own.count(own[best]) > 1 or inputs.count(inputs[best]) > 1
+            predictions.append(TIE if tied else best)
+        return predictions
+
+
+class MultipleChoice(Candidates):
+    def __init__(self, pretrained: Pretrained, features: int | None) -> None:
+        super().__init__()
+        self.scorer = Classification(pretrained, features, 1)
+
+    def score_rows(self, states: Tensor, examples: Sequence[Encoded]) -> Tensor:
+        scores: Tensor = self.scorer(states, examples)
+        return scores[:, 0]
+
+
+class Cloze(Candidates):
+    """A candidate scores the mean log-probability of its masked tokens (Kocijan et al., 2019)."""
+
+    ALPHA, BETA = 20.0, 0.2
+
+    def __init__(self, pretrained: Pretrained, features: int | None) -> None:
+        super().__init__()
+        if features is not None or pretrained.vocabulary is None:
+            raise HarnessError("Cloze needs token states, and the model's masked-LM head.")
+        self.vocabulary = pretrained.vocabulary
+
+    def score_rows(self, states: Tensor, examples: Sequence[Encoded]) -> Tensor:
+        targets = [ids for example in examples for ids in example.targets]
+        tokens = indices([token for ids in targets for token in ids], states.device)
+        logits = self.vocabulary(states).float()  # [masks, vocabulary]
+        scores = -functional.cross_entropy(logits, tokens, reduction="none")
+        return torch.stack([own.mean() for own in scores.split([len(ids) for ids in targets])])
+
+    def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
+        right = scores.gather(1, labels.long()[:, None])
+        wrong = scores.scatter(1, labels.long()[:, None], -torch.inf)
+        return (self.ALPHA * (self.BETA + wrong - right).relu()).sum() - right.sum()
+
+
+def head_for(shape: Shape, classes: int, pretrained: Pretrained, features: int | None) -> Head:
+    match shape:
         case Shape.CLASSIFICATION:
-            return Classification(pretrained, features, len(task.labels))
+            return Classification(pretrained, features, classes)
         case Shape.REGRESSION:
             return Regression(pretrained, features, 1)
-    raise HarnessError(f"There is no head for {task.shape} tasks.")
+        case Shape.MULTIPLE_CHOICE:
+            return MultipleChoice(pretrained, features)
+        case Shape.CLOZE:
+            return Cloze(pretrained, features)
 
 
 def _fresh(inputs: int, outputs: int) -> nn.Linear:

@@ -65,7 +65,7 @@ class Layout:
 
 
 class Packed:
-    """Rows as flat `[tokens]` tensors. They lie in order of length, so find them with `at`."""
+    """Rows as flat `[tokens]` tensors. They lie in order of length, so find them by `starts`."""
 
     def __init__(self, rows: Sequence[Row], device: torch.device) -> None:
         self._rows, self._device = rows, device
@@ -81,10 +81,6 @@ class Packed:
         positions = np.arange(len(ids)) - np.repeat(self._sorted_starts, self._lengths)
         types = positions >= np.repeat([row.first_segment for row in ordered], self._lengths)
         self.ids, self.positions, self.types = indices([ids, positions, types], device)
-
-    def at(self, position: int) -> Tensor:
-        """Where each row's token at `position` lies."""
-        return indices(self.starts + position, self._device)
 
     @cached_property
     def reads(self) -> Tensor:

@@ -1,8 +1,8 @@
 """Loads a checkpoint as a backbone with whichever pretrained heads it has."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from operator import attrgetter
+from typing import Any
 
 import torch
 import transformers
@@ -11,42 +11,57 @@ from torch import nn
 from .._errors import HarnessError
 from .backbone import Backbone
 from .checkpoint import Checkpoint
+from .families import FAMILIES
 from .tokenizer import Tokenizer
 
 
 class Pretrained(nn.Module):
     """A head that the checkpoint lacks is None, and never silently random."""
 
-    def __init__(self, checkpoint: Checkpoint, tokenizer: Tokenizer) -> None:
+    def __init__(self, stock: Any, heads: Collection[str], tokenizer: Tokenizer) -> None:
         super().__init__()
-        family = checkpoint.family
-        with _quietly():
-            stock, report = getattr(transformers, family.model_class).from_pretrained(
-                checkpoint.folder,
-                dtype=torch.float32,
-                use_safetensors=True,
-                output_loading_info=True,
-            )
+        family = FAMILIES[stock.config.model_type]
         self.backbone = Backbone(stock.base_model, family, tokenizer)
         self.pooler: nn.Linear | None = None
-        if family.pooler and checkpoint.has(family.pooler):
-            self.pooler = attrgetter(family.pooler)(stock.base_model)
         self.vocabulary: nn.Module | None = None
-        if checkpoint.has_vocabulary_head:
+        self.next_sentence: nn.Linear | None = None
+        if "pooler" in heads:
+            self.pooler = stock.base_model.get_submodule(family.pooler)
+        if "vocabulary" in heads:
             self.vocabulary = nn.Sequential(*map(stock.get_submodule, family.vocabulary_head))
+        if "next_sentence" in heads and self.pooler:
+            self.next_sentence = stock.get_submodule(family.next_sentence_head)
 
-        used = {id(parameter) for parameter in self.parameters()}
-        stock_parameters = dict(stock.named_parameters())
-        if lost := sorted(k for k in report["missing_keys"] if id(stock_parameters.get(k)) in used):
-            raise HarnessError(
-                f"The model's files lack {len(lost)} weights, such as {lost[0]}. "
-                "Save it again with model.save_pretrained()."
-            )
-        if not 0.5 < tokenizer.size / self.backbone.words.num_embeddings <= 1:
-            raise HarnessError(
-                f"The tokenizer has {tokenizer.size:,} tokens and the model "
-                f"{self.backbone.words.num_embeddings:,}. Save the model's own tokenizer with it."
-            )
+
+def load_pretrained(checkpoint: Checkpoint, tokenizer: Tokenizer) -> Pretrained:
+    with _quietly():
+        stock, report = getattr(transformers, checkpoint.family.model_class).from_pretrained(
+            checkpoint.folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+        )
+    pretrained = Pretrained(stock, checkpoint.heads, tokenizer)
+
+    used = set(pretrained.parameters())
+    needed = {name for name, parameter in stock.named_parameters() if parameter in used}
+    if lost := sorted(needed & set(report["missing_keys"])):
+        raise HarnessError(
+            f"The model's files lack {len(lost)} of its weights, such as {lost[0]}. "
+            "Save it again with model.save_pretrained()."
+        )
+    words = pretrained.backbone.words.num_embeddings
+    if not words / 2 < tokenizer.size <= words:
+        raise HarnessError(
+            f"The tokenizer has {tokenizer.size:,} tokens and the model {words:,}. "
+            "Save the model's own tokenizer with it."
+        )
+    return pretrained
+
+
+def load_architecture(checkpoint: Checkpoint, heads: Collection[str]) -> Pretrained:
+    """With random weights, for the caller to replace."""
+    with _quietly():
+        config = transformers.AutoConfig.from_pretrained(checkpoint.folder)
+        stock = getattr(transformers, checkpoint.family.model_class)(config)
+    return Pretrained(stock.float(), heads, load_tokenizer(checkpoint))
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:

@@ -31,6 +31,32 @@ class Tokenizer:
             self._known.update(zip(new, map(tuple, encoded), strict=True))
         return [self._known[text] for text in texts]
 
+    def encode_span(self, text: str, start: int, end: int) -> tuple[Tokens, list[int]]:
+        """The text's token ids, and the places among them of `text[start:end]`."""
+        encoded = self._stock(
+            text, add_special_tokens=False, return_offsets_mapping=True, verbose=False
+        )
+        offsets = enumerate(encoded["offset_mapping"])
+        inside = [place for place, (left, right) in offsets if left < end and right > start]
+        return tuple(encoded["input_ids"]), inside
+
+    def find(self, row: Row, phrase: str) -> list[int]:
+        """The positions of the phrase's tokens, wherever the row has it as whole words."""
+        ids, found = row.ids, set[int]()
+        # RoBERTa spells a word differently after a space.
+        for wanted in set(self.encode([phrase, f" {phrase}"])):
+            for start in range(1, len(ids) - len(wanted)):
+                end = start + len(wanted)
+                if ids[start:end] == wanted and not any(
+                    self._one_word(*ids[edge - 1 : edge + 1]) for edge in (start, end)
+                ):
+                    found.update(range(start, end))
+        return sorted(found)
+
+    def _one_word(self, left: int, right: int) -> bool:
+        before, both = str(self._stock.decode([left])), str(self._stock.decode([left, right]))
+        return before[-1:].isalnum() and both[len(before) :][:1].isalnum()
+
     def row(self, *segments: Tokens) -> Row:
         """`[CLS] a [SEP] b [SEP] ...`, in this model's special tokens."""
         row = Row((self._first, *segments[0], self._last), len(segments[0]) + 2)

@@ -1,11 +1,12 @@
-"""The hooks. Each returns plugins by name; a "module:attribute" string is imported on first use."""
+"""The hooks. Most return plugins by name; a "module:attribute" is imported on first use."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Protocol
 
 import pluggy
 
-from .._contracts.formats import Format
+from .._contracts.formats import Chart, Format
 from .._contracts.injectors import Injector
 from .._contracts.knowledge import KnowledgeSource, Retriever
 from .._contracts.tasks import Task
@@ -36,3 +37,11 @@ class Hooks(Protocol):
     @hookspec
     def harness_formats(self) -> Mapping[str, Format | str]:
         """Names for `--format`."""
+
+    @hookspec(firstresult=True)
+    def harness_knowledge_file(self, path: Path) -> KnowledgeSource | None:
+        """A source that reads the user's file, or None to leave it to another plugin."""
+
+    @hookspec(firstresult=True)
+    def harness_draw(self, chart: Chart, path: Path) -> Path | None:
+        """Draw the chart at `path` plus a suffix, and return the file."""

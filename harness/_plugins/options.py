@@ -1,13 +1,17 @@
 """Turns `ok:max_knowledge=16` and `--set` into a checked instance of the plugin's class."""
 
 import inspect
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, TypeVar, get_type_hints
+from types import NoneType, UnionType
+from typing import Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from .._contracts.configurable import Configurable
+from .._contracts.models import Model
 from .._errors import HarnessError, unknown
 from .._hashing import digest_files
 from .registry import Catalog
@@ -31,29 +35,63 @@ class Configured(Generic[Plugin]):
     def label(self) -> str:
         """The name, with each option that the user changed."""
         usual = options_of(self.defaults)
-        changed = [f"{key}={value}" for key, value in self.options.items() if value != usual[key]]
+        changed = [
+            f"{key}={spell(value)}" for key, value in self.options.items() if value != usual[key]
+        ]
         return ":".join([self.name, *changed])
+
+    @property
+    def models(self) -> list[Model]:
+        return [value for value in _values(self.plugin).values() if isinstance(value, Model)]
 
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All about this plugin that can change a result."""
-        files = {
-            key: digest_files([value])
-            for key, value in vars(self.plugin).items()
-            if isinstance(value, Path)
-        }
         return {
             "class": type(self.plugin).__qualname__,
             "source": digest_source(type(self.plugin)),
-            "options": self.options | files,
+            "options": {key: _content(value) for key, value in _values(self.plugin).items()},
             "depends_on": dict(self.plugin.depends_on()),
         }
 
 
 def options_of(plugin: Configurable) -> dict[str, Any]:
-    """The options as JSON holds them: a file by its name alone."""
-    values = {field.name: getattr(plugin, field.name) for field in fields(plugin)}
-    return {key: value.name if isinstance(value, Path) else value for key, value in values.items()}
+    """The options as a leaderboard holds them: a file or folder by its name alone."""
+    return {key: _portable(value) for key, value in _values(plugin).items()}
+
+
+def spell(value: object) -> str:
+    """An option's value as it is typed on the command line."""
+    if isinstance(value, list | tuple):
+        return "+".join(map(spell, value)) or "none"
+    return str(value).lower() if value is None or isinstance(value, bool) else str(value)
+
+
+def _values(plugin: Configurable) -> dict[str, Any]:
+    return {field.name: getattr(plugin, field.name) for field in fields(plugin)}
+
+
+def _portable(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_portable(item) for item in value]
+    if isinstance(value, Model):
+        return value.name
+    return file.name if (file := _file(value)) else value
+
+
+def _content(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_content(item) for item in value]
+    if isinstance(value, Model):
+        return value.digest
+    return digest_files([file]) if (file := _file(value)) else value
+
+
+def _file(value: object) -> Path | None:
+    """A string counts as a file only with a separator in it, so that a mere name never does."""
+    if isinstance(value, str) and os.sep in value and Path(value).expanduser().is_file():
+        return Path(value).expanduser()
+    return value if isinstance(value, Path) else None
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -87,9 +125,6 @@ def configure(
 ) -> Configured[Plugin]:
     """Options in `spec` win over `assignments`, and those over the preset's `caps`."""
     name, *inline = spec.split(":")
-    cls = catalog[name]
-    if inspect.get_annotations(cls) and "__dataclass_fields__" not in vars(cls):
-        raise HarnessError(f"{cls.__name__} has options, so it needs @dataclass(frozen=True).")
     given = dict(assignments.get(name, {}))
     for pair in inline:
         option, equals, value = pair.partition("=")
@@ -97,6 +132,9 @@ def configure(
             raise HarnessError(f"{spec} should read NAME:OPTION=VALUE, as in ok:max_knowledge=16.")
         given[option.strip()] = value.strip()
 
+    cls = catalog[name]
+    if inspect.get_annotations(cls) and "__dataclass_fields__" not in vars(cls):
+        raise HarnessError(f"{cls.__name__} has options, so it needs @dataclass(frozen=True).")
     options = [field.name for field in fields(cls)]
     hints = get_type_hints(cls, include_extras=True)
     preset = {option: value for option, value in caps.items() if option in options}
@@ -111,10 +149,17 @@ def configure(
 def _convert(option: str, text: str, hint: Any) -> object:
     from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-    adapter = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False))
-    optional = type(None) in getattr(hint, "__args__", ())
+    kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    if NoneType in kinds and text.lower() == "none":
+        return None
+    if Model in kinds:
+        return Model(text)
+    given: object = text
+    if any(get_origin(kind) is tuple for kind in kinds):
+        items = [] if text.lower() == "none" else re.split("[+,]", text)
+        given = [item.strip() for item in items if item.strip()]
     try:
-        value = adapter.validate_python(None if optional and text.lower() == "none" else text)
+        value = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False)).validate_python(given)
     except ValidationError as error:
         raise HarnessError(f"{option}={text} is not valid. {error.errors()[0]['msg']}.") from error
     if isinstance(value, Path):

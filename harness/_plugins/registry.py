@@ -3,6 +3,7 @@
 import pkgutil
 from collections.abc import Iterator, Mapping
 from importlib.metadata import entry_points
+from pathlib import Path
 from typing import Generic, Self, TypeVar, cast
 
 import pluggy
@@ -11,7 +12,7 @@ from .._contracts.formats import Format
 from .._contracts.injectors import Injector
 from .._contracts.knowledge import KnowledgeSource, Retriever
 from .._contracts.tasks import Task
-from .._errors import HarnessError, summarise, unknown
+from .._errors import HarnessError, MissingInputError, summarise, unknown
 from .hooks import PROJECT, Hooks
 
 Plugin = TypeVar("Plugin")
@@ -71,9 +72,9 @@ class Registry:
             manager.check_pending()
         except pluggy.PluginValidationError as error:
             hooks = ", ".join(name for name in vars(Hooks) if name.startswith(PROJECT))
-            raise HarnessError(f"{error}. The hooks, which take no arguments: {hooks}.") from error
+            raise HarnessError(f"{error}. The hooks are: {hooks}.") from error
 
-        hook = manager.hook
+        self.hook = hook = manager.hook
         self.injectors = Catalog[type[Injector]]("injector", Injector, hook.harness_injectors)
         self.retrievers = Catalog[type[Retriever]]("retriever", Retriever, hook.harness_retrievers)
         self.knowledge = Catalog[KnowledgeSource](
@@ -81,6 +82,18 @@ class Registry:
         )
         self.tasks = Catalog[Task]("task", Task, hook.harness_tasks)
         self.formats = Catalog[Format]("format", Format, hook.harness_formats)
+
+    def source(self, name: str) -> KnowledgeSource:
+        """The knowledge source of that name, or else of that file."""
+        path = Path(name).expanduser()
+        if name in self.knowledge or not (path.is_file() or path.suffix or len(path.parts) > 1):
+            return self.knowledge[name]
+        if not path.is_file():
+            raise MissingInputError(f"There is no file {path}. Correct the path, or put it there.")
+        source: KnowledgeSource | None = self.hook.harness_knowledge_file(path=path)
+        if source is None:
+            raise HarnessError(f"No plugin reads {path}. Save it as .txt, .tsv, .csv or .jsonl.")
+        return source
 
     @classmethod
     def discover(cls, extra: Mapping[str, object] = {}) -> Self:

@@ -1,66 +1,106 @@
-"""Does the runs that the store lacks, one after another."""
+"""Does the runs that the store lacks, one training after another."""
+
+from __future__ import annotations
 
 import re
 import traceback
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
 from .._disk import cache_dir, require_writable, write_text
 from .._errors import HarnessError, summarise
+from .._hashing import digest
 from .._leaderboard.board import Leaderboard
 from .._progress import Progress
 from .job import Job
+from .kept import keep_model, kept_folder
 from .plan import Plan
 from .scoring import build_leaderboard
 from .store import Store
 
+if TYPE_CHECKING:
+    from .runner import Runner
+
 
 class Comparison:
-    def __init__(self, plan: Plan, jobs: Sequence[Job], out: Path, progress: Progress) -> None:
-        self._plan, self._jobs, self._out, self._progress = plan, jobs, out, progress
-        self._store = Store(out, progress)
+    def __init__(self, plan: Plan, jobs: Sequence[Job], progress: Progress) -> None:
+        self._plan, self.jobs, self._progress = plan, jobs, progress
+        self._out = plan.request.out
+        self._store = Store(self._out, progress)
         self._failures: dict[str, str] = {}
-        runs = [(job, seed) for job in jobs if not job.unsupported for seed in plan.seeds]
-        self.pending = [run for run in runs if not self._store.load(run[0].fingerprint(run[1]))]
-        self.stored = len(runs) - len(self.pending)
+        self.runs = [(job, seed) for job in jobs if not job.unsupported for seed in plan.seeds]
+        self.pending = [run for run in self.runs if not self._is_done(*run)]
+        # Tasks that train on the same data, as WSC273 and PDP do, share one training.
+        self.trainings: dict[tuple[str, int], list[Job]] = {}
+        for job, seed in self.pending:
+            self.trainings.setdefault((digest(job.training), seed), []).append(job)
 
-    def check(self) -> None:
-        """Raise for whatever would fail every run, before any of them starts."""
+    def run(self) -> None:
+        """A run that fails is recorded, and the others go on."""
         require_writable(self._out, "Choose another --out.")
-        if not self.pending:
+        if not self.trainings:
             return
+        runner = self._start()
+        for number, ((training, seed), jobs) in enumerate(self.trainings.items(), start=1):
+            title = f"[{number}/{len(self.trainings)}] {self._title(jobs)}, seed {seed}"
+            with (
+                self._recording_failure(jobs, seed, title),
+                self._store.claim(f"{training}-{seed}"),
+            ):
+                self._train_and_score(runner, jobs, seed, title)
+
+    def leaderboard(self) -> Leaderboard:
+        return build_leaderboard(self._plan, self.jobs, self._store, self._failures)
+
+    def _start(self) -> Runner:
+        """Raise for whatever would fail every run, before any of them starts."""
         require_writable(cache_dir(), "Set HARNESS_CACHE to another folder.")
         from .runner import Runner
 
-        self._runner = Runner(self._plan, self._progress)
+        runner = Runner(self._plan, self._progress)
         for model, checkpoint in {
             job.cell.model: job.checkpoint for job, _ in self.pending
         }.items():
             try:
-                self._runner.load(checkpoint)
+                runner.load(checkpoint)
             except Exception as error:
                 raise HarnessError(f"Cannot use the model {model}. {summarise(error)}") from error
+        return runner
 
-    def run(self) -> None:
-        """Call `check` first. A run that fails is recorded, and the others go on."""
-        for number, (job, seed) in enumerate(self.pending, start=1):
-            fingerprint, cell = job.fingerprint(seed), job.cell
-            place = f"[{number}/{len(self.pending)}]"
-            title = f"{place} {cell.method.label}, {cell.task.title}, seed {seed}"
-            log = self._out / "runs" / f"{fingerprint}.log"
-            try:
-                with self._store.claim(fingerprint):
-                    # Another command may have done it while this one waited.
-                    if not self._store.load(fingerprint):
-                        self._store.save(self._runner.run(job, seed, title))
-                log.unlink(missing_ok=True)
-            except Exception as error:
-                self._failures[fingerprint] = _without_paths(summarise(error))
-                self._progress.say(f"{title} failed. {summarise(error)} (traceback: {log})")
+    def _is_done(self, job: Job, seed: int) -> bool:
+        fingerprint = job.fingerprint(seed)
+        if self._plan.request.keep_models and not kept_folder(self._out, fingerprint):
+            return False
+        return self._store.load(fingerprint) is not None
+
+    def _train_and_score(self, runner: Runner, jobs: Sequence[Job], seed: int, title: str) -> None:
+        # Another command may have done some of them while this one waited.
+        if jobs := [job for job in jobs if not self._is_done(job, seed)]:
+            trained = runner.train(jobs[0], seed, title)
+            for job in jobs:
+                with self._recording_failure([job], seed, title):
+                    self._store.save(runner.score(job, trained))
+                    if self._plan.request.keep_models:
+                        self._progress.say(f"Kept {keep_model(job, seed, trained.model)}")
+
+    def _title(self, jobs: Sequence[Job]) -> str:
+        cell = jobs[0].cell
+        several_models = len({job.cell.model for job in self.jobs}) > 1
+        tasks = " and ".join(dict.fromkeys(job.cell.protocol.task.title for job in jobs))
+        return f"{cell.row if several_models else cell.method.label}, {tasks}"
+
+    @contextmanager
+    def _recording_failure(self, jobs: Sequence[Job], seed: int, title: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            for job in jobs:
+                self._failures[job.fingerprint(seed)] = _without_paths(summarise(error))
+            log = self._out / "runs" / f"{jobs[0].fingerprint(seed)}.log"
+            self._progress.say(f"{title} failed. {summarise(error)} (traceback: {log})")
+            with suppress(OSError):  # A full disk may be why it failed.
                 write_text(log, traceback.format_exc())
-
-    def leaderboard(self) -> Leaderboard:
-        return build_leaderboard(self._plan, self._jobs, self._store, self._failures)
 
 
 def _without_paths(message: str) -> str:

@@ -1,44 +1,25 @@
 """A planned cell with its inputs in hand, and so with a fingerprint."""
 
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from typing import Any
 
-from .._contracts.injectors import MaskedLM
+from .._contracts.injectors import Auxiliary, MaskedLM, Stage
 from .._contracts.knowledge import Entry
 from .._contracts.tasks import Example, Shape
-from .._data.load import Loaded
-from .._errors import HarnessError, MissingInputError
+from .._data.load import Loaded, check_examples
+from .._errors import MissingInputError
 from .._hashing import digest
 from .._model.checkpoint import Checkpoint
-from .inputs import Inputs
+from .._training.corpus import divide
+from .context import RunContext
+from .inputs import Inputs, sample
+from .leaks import count_seen
 from .plan import Plan, PlannedCell
 
 NUMERICS = 1
 """Raise this with any change to the core that changes a result, and stored runs are redone."""
-
-
-@dataclass
-class JobContext:
-    """Notes all that an injector reads, since that belongs in the fingerprint."""
-
-    shape: Shape
-    inputs: Inputs
-    default: str
-    sources: dict[str, Loaded[Entry]] = field(default_factory=dict)
-    fingerprinted: bool = False
-
-    def knowledge(self, name: str | None = None) -> Sequence[Entry]:
-        name = name or self.default
-        if name not in self.sources:
-            if self.fingerprinted:
-                raise HarnessError(
-                    f"The injector first asked for {name!r} in wrap(), too late for the run's "
-                    "fingerprint. Call context.knowledge() for it in stages() too."
-                )
-            self.sources[name] = self.inputs.knowledge(name)
-        return self.sources[name].items
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,44 +29,59 @@ class Job:
     checkpoint: Checkpoint
     train: Loaded[Example]
     scored: Loaded[Example]
-    context: JobContext
-    stages: Sequence[MaskedLM]
+    context: RunContext
+    pretraining: Sequence[MaskedLM]
+    auxiliary: Sequence[Loaded[Example]]
 
     @property
     def unsupported(self) -> str | None:
-        if self.stages and not self.checkpoint.has_vocabulary_head:
+        needs_head = self.pretraining or self.cell.protocol.shape is Shape.CLOZE
+        if needs_head and "vocabulary" not in self.checkpoint.heads:
             return "The model was saved without its masked-LM head, which this needs."
         return self.cell.unsupported
 
     @property
     def knowledge(self) -> Loaded[Entry]:
         """What the retriever searches."""
-        return self.context.sources[self.cell.knowledge]
+        return self.context.sources[self.cell.protocol.knowledge]
+
+    @cached_property
+    def leak(self) -> str | None:
+        """A warning, if the injector's stages train on passages that are scored."""
+        texts = [text for stage in self.pretraining for text in divide(stage)[1]]
+        texts += [example.text for extra in self.auxiliary for example in extra.items]
+        passages = {example.text for example in self.scored.items}
+        if seen := count_seen(passages, texts):
+            return (
+                f"its stages train on {seen:,} of the {len(passages):,} passages of "
+                f"{self.scored.title}, which may raise its score."
+            )
+        return None
 
     @cached_property
     def weights(self) -> list[str]:
         """Fingerprints of the pretrained weights, and then of the weights after each stage."""
-        chain = [self.checkpoint.digest]
-        for stage in self.stages:
+        chain = [self.cell.model.digest]
+        for stage in self.pretraining:
             settings = vars(stage) | {"texts": list(stage.texts)}
             chain.append(digest([chain[-1], settings, self._numerics]))
         return chain
 
     @cached_property
-    def identity(self) -> dict[str, Any]:
-        """All that changes the result, but for the seed. It holds no path."""
-        cell, method = self.cell, self.cell.method
+    def training(self) -> dict[str, Any]:
+        """All that changes the trained model, but for the seed. It holds no path."""
+        protocol, method, context = self.cell.protocol, self.cell.method, self.context
         return {
             **self._numerics,
             "weights": self.weights[-1],
             "injector": method.injector.identity,
             "retriever": method.retriever and method.retriever.identity,
-            "knowledge": [source.digest for source in self.context.sources.values()],
-            "shape": cell.task.shape,
-            "classes": len(cell.task.labels),
-            "train": self.train.digest,
-            "scored": self.scored.digest,
-            "schedule": asdict(cell.schedule),
+            "knowledge": [source.digest for source in context.sources.values()],
+            "other_tasks": [split.digest for split in context.splits.values()],
+            "shape": protocol.shape,
+            "classes": len(protocol.task.labels),
+            "train": [split.digest for split in (self.train, *self.auxiliary)],
+            "schedule": asdict(protocol.schedule),
         }
 
     @property
@@ -94,7 +90,7 @@ class Job:
         return {"numerics": NUMERICS, "device": asdict(self.plan.device), "token_budget": budget}
 
     def fingerprint(self, seed: int) -> str:
-        return digest([self.identity, seed])
+        return digest([self.training, self.scored.digest, seed])
 
 
 def make_jobs(plan: Plan, inputs: Inputs) -> list[Job]:
@@ -103,47 +99,70 @@ def make_jobs(plan: Plan, inputs: Inputs) -> list[Job]:
 
 def missing_inputs(plan: Plan, inputs: Inputs) -> list[str]:
     """Every input that is not on this machine, where `make_jobs` stops at the first."""
-    missing = []
+    missing: list[str] = []
     for cell in plan.cells:
-        for step in (_train, _scored, _stages, _checkpoint):
+        protocol = cell.protocol
+        steps: list[Callable[[], object]] = [
+            partial(inputs.split, protocol.trained_on, "train"),
+            partial(inputs.split, protocol.name, protocol.split),
+            partial(_ask_injector, cell, inputs, missing),
+            partial(inputs.checkpoint, cell.model),
+            *(partial(inputs.fetch, model) for part in cell.method.parts for model in part.models),
+        ]
+        for step in steps:
             try:
-                step(plan, cell, inputs)
+                step()
             except MissingInputError as error:
                 missing.append(str(error))
     return list(dict.fromkeys(missing))
 
 
 def _make_job(plan: Plan, cell: PlannedCell, inputs: Inputs) -> Job:
-    train, scored = _train(plan, cell, inputs), _scored(plan, cell, inputs)
-    context, stages = _stages(plan, cell, inputs)
+    protocol, limit = cell.protocol, plan.request.limit
+    train = inputs.training(protocol.trained_on, protocol.name, limit)
+    scored = inputs.split(protocol.name, protocol.split)
+    context, stages = _ask_injector(cell, inputs)
+    auxiliary = []
+    for stage in stages:
+        if isinstance(stage, Auxiliary):
+            check_examples(stage.title, stage.examples, protocol.shape, len(protocol.task.labels))
+            whole = Loaded(stage.title, stage.examples, {}, len(stage.examples), None)
+            auxiliary.append(sample(whole, limit))
+    if not cell.unsupported:
+        # Tried now, so that descriptions which do not fit the task are refused before training.
+        for split in (train, scored):
+            cell.method.injector.plugin.describe(replace(split.items[0], label=None))
+    for part in cell.method.parts:
+        for model in part.models:
+            inputs.fetch(model)
     return Job(
         plan=plan,
         cell=cell,
-        checkpoint=_checkpoint(plan, cell, inputs),
+        checkpoint=inputs.checkpoint(cell.model),
         train=train,
         scored=scored,
         context=context,
-        stages=stages,
+        pretraining=[stage for stage in stages if isinstance(stage, MaskedLM)],
+        auxiliary=auxiliary,
     )
 
 
-def _train(plan: Plan, cell: PlannedCell, inputs: Inputs) -> Loaded[Example]:
-    return inputs.split(cell.task_name, "train", plan.request.limit)
-
-
-def _scored(plan: Plan, cell: PlannedCell, inputs: Inputs) -> Loaded[Example]:
-    return inputs.split(cell.task_name, "dev")
-
-
-def _checkpoint(plan: Plan, cell: PlannedCell, inputs: Inputs) -> Checkpoint:
-    return inputs.checkpoint(cell.model)
-
-
-def _stages(plan: Plan, cell: PlannedCell, inputs: Inputs) -> tuple[JobContext, list[MaskedLM]]:
-    context, stages = JobContext(cell.task.shape, inputs, cell.knowledge), []
+def _ask_injector(
+    cell: PlannedCell, inputs: Inputs, missing: list[str] | None = None
+) -> tuple[RunContext, Sequence[Stage]]:
+    protocol = cell.protocol
+    context = RunContext(
+        shape=protocol.shape,
+        task=protocol.name,
+        trained_on=protocol.trained_on,
+        inputs=inputs,
+        default_knowledge=protocol.knowledge,
+        missing=missing,
+    )
+    stages: Sequence[Stage] = ()
     if not cell.unsupported:
         if cell.method.retriever:
             context.knowledge()
-        stages = list(cell.method.injector.plugin.stages(context))
+        stages = cell.method.injector.plugin.stages(context)
     context.fingerprinted = True
     return context, stages

@@ -3,42 +3,51 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from .._contracts.injectors import RetrievingInjector
+from .._contracts.injectors import MaskedLM
+from .._contracts.tasks import Shape
 from .._training.schedule import Schedule
 from .job import Job
 from .store import Result
 
 
-def notes_on(job: Job, results: Sequence[Result]) -> Iterator[str]:
-    if job.unsupported:
-        return
-    cell, train, scored = job.cell, job.train, job.scored
-    title, label = cell.task.title, cell.method.label
+def data_notes(job: Job) -> Iterator[str]:
+    protocol, train, scored = job.cell.protocol, job.train, job.scored
+    task = protocol.task
+    # The formulation follows the model, so one column can hold both.
+    put = f" as {protocol.shape} for {job.cell.model.name}" if task.shape is Shape.CLOZE else ""
+    source = "" if protocol.trained_on == protocol.name else f" of {train.title}"
     yield (
-        f"{title}: {'/'.join(cell.task.metrics)} on {len(scored.items):,} dev examples, after the "
-        f"last epoch. Trained on {len(train.items):,}: {describe_schedule(cell.schedule)}."
+        f"{task.title}{put}: {'/'.join(task.metrics)} on {len(scored.items):,} {protocol.split} "
+        f"examples, after the last epoch. Trained on {len(train.items):,}{source}: "
+        f"{describe_schedule(protocol.schedule)}."
     )
-    if cell.task.note:
-        yield cell.task.note
-    if len(train.items) == job.plan.request.limit and len(train.items) < train.rows:
-        yield f"{title}: --limit kept {len(train.items):,} of {train.rows:,} training examples."
-    sizes = [source.size_note for source in job.context.sources.values()]
-    yield from filter(None, [train.size_note, scored.size_note, *sizes])
+    if task.note:
+        yield task.note
+    yield from (
+        note for split in (train, scored, *job.context.splits.values()) for note in split.notes
+    )
+    yield from (note for source in job.context.sources.values() for note in source.notes)
 
-    injector = cell.method.injector.plugin
-    if cell.method.retriever and isinstance(injector, RetrievingInjector):
+
+def method_notes(job: Job, results: Sequence[Result]) -> Iterator[str]:
+    title = job.cell.protocol.task.title
+    if job.leak:
+        yield f"WARNING: {job.leak}"
+    if injector := job.cell.method.retrieving:
         yield (
-            f"{label}: at most {injector.max_knowledge} descriptions per example from "
+            f"at most {injector.max_knowledge} descriptions per example from "
             f"{job.knowledge.title}, each cut at {injector.description_length} tokens."
         )
+    for extra in job.auxiliary:
+        yield f"for {title}, also trained on {len(extra.items):,} examples of {extra.title}."
     for result in results[:1]:
+        for stage, report in zip(job.pretraining, result.stages, strict=True):
+            yield _describe_stage(stage, report, job)
         if any(result.cut.values()):
             yield (
-                f"{label}: {result.cut['train']:,} training and {result.cut['scored']:,} scored "
+                f"{result.cut['train']:,} training and {result.cut['scored']:,} scored "
                 f"examples of {title} were cut to fit {result.max_length} tokens."
             )
-        for stage in result.stages:
-            yield f"{label}: {_describe_stage(stage, job)}"
 
 
 def describe_schedule(schedule: Schedule) -> str:
@@ -52,15 +61,21 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def _describe_stage(stage: Mapping[str, Any], job: Job) -> str:
-    sources = " and ".join(source.title for source in job.context.sources.values())
-    texts = f"{stage['texts']:,} texts"
-    if stage["capped"]:
-        texts = f"a cap of {stage['texts']:,} of the {stage['texts_available']:,} texts"
-    loss = stage["held_out_loss"]
+def _describe_stage(stage: MaskedLM, report: Mapping[str, Any], job: Job) -> str:
+    objective = "masked LM"
+    if report["next_sentence"]:
+        objective += " and next sentence"
+    elif stage.next_sentence:
+        objective += " alone (the model has no next-sentence head)"
+    texts = f"{report['texts']:,} texts"
+    if report["texts"] == stage.max_texts:
+        texts = f"a cap of {report['texts']:,} of the {report['texts_available']:,} texts"
+    if sources := " and ".join(source.title for source in job.context.sources.values()):
+        texts += f" of {sources}"
+    loss = report["held_out_loss"]
     sharing = " All seeds share this stage, so the SD leaves out its variance."
     return (
-        f"{stage['objective']} for {count(stage['epochs'], 'epoch')} on {texts}"
-        f"{f' of {sources}' if sources else ''}; held-out loss {loss['before']:.2f} before, "
-        f"{loss['after']:.2f} after.{sharing if len(job.plan.seeds) > 1 else ''}"
+        f"{objective} for {count(stage.epochs, 'epoch')} on {texts}; held-out masked-LM loss "
+        f"{loss['before']:.2f} before, {loss['after']:.2f} after."
+        f"{sharing if len(job.plan.seeds) > 1 else ''}"
     )

@@ -1,57 +1,54 @@
-"""Turns a request into the cells of a table. It checks every name and reads no data."""
+"""Turns a request into the cells of a table. It checks every name and reads no data set."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
-from .._contracts.injectors import Injector, RetrievingInjector
-from .._contracts.knowledge import Retriever
-from .._contracts.tasks import Settings, Task
-from .._errors import HarnessError, unknown
-from .._model.checkpoint import model_name
-from .._plugins.options import Configured, configure, parse_assignments, reject_unused
+from .._contracts.models import Model
+from .._contracts.tasks import Settings, Shape, Task
+from .._errors import HarnessError, MissingInputError, unknown
 from .._plugins.registry import Registry
 from .._training.schedule import Schedule
-from .presets import PRESETS, Preset
+from .inputs import Inputs
+from .methods import Method, choose_methods
+from .presets import PRESETS
 from .request import Request
 
 if TYPE_CHECKING:
     from .._training.device import Device
 
-BASELINE = "none"
-
-
-@dataclass(frozen=True)
-class Method:
-    injector: Configured[Injector]
-    retriever: Configured[Retriever] | None
-
-    @property
-    def label(self) -> str:
-        return " + ".join(part.label for part in (self.injector, self.retriever) if part)
+_WITH_CANDIDATES = {Shape.MULTIPLE_CHOICE, Shape.CLOZE}
 
 
 @dataclass(frozen=True, kw_only=True)
-class PlannedCell:
-    model: str
-    method: Method
-    task_name: str
+class Protocol:
+    """How one model is trained and scored for one task. It is the same for every method."""
+
+    name: str
     task: Task
+    shape: Shape
+    split: str
+    trained_on: str
     knowledge: str
     schedule: Schedule
 
+
+@dataclass(frozen=True)
+class PlannedCell:
+    model: Model
+    method: Method
+    protocol: Protocol
+
     @property
     def row(self) -> str:
-        return f"{self.method.label} @ {model_name(self.model)}"
+        return f"{self.method.label} @ {self.model.name}"
 
     @property
     def unsupported(self) -> str | None:
-        injector = self.method.injector
-        if self.task.shape in injector.plugin.shapes:
-            return None
-        return f"{injector.name} does not support {self.task.shape} tasks."
+        return self.method.unsupported(self.protocol.shape)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,70 +60,105 @@ class Plan:
     cells: Sequence[PlannedCell]
 
 
-def make_plan(request: Request, registry: Registry) -> Plan:
-    tasks = {name: registry.tasks[name] for name in request.tasks}
-    for task in tasks.values():
-        registry.knowledge[request.knowledge or task.knowledge]
-    if request.preset is not None and request.preset not in PRESETS:
-        raise unknown("preset", request.preset, PRESETS)
-    # Before torch is imported, so that a typing mistake is answered at once.
-    _methods(request, registry, PRESETS[request.preset or "quick"])
-
+def make_plan(request: Request, inputs: Inputs) -> Plan:
+    registry = inputs.registry
+    _check_names(request, registry)
+    # Only now, so that a typing mistake is answered without waiting for torch.
     from .._training.device import choose_device
 
     device = choose_device(request.device, request.precision)
-    name = request.preset or ("standard" if device.kind == "cuda" else "quick")
-    preset = PRESETS[name]
-    methods = _methods(request, registry, preset)
-    cells = [
-        PlannedCell(
-            model=model,
-            method=method,
-            task_name=task_name,
-            task=task,
-            knowledge=request.knowledge or task.knowledge,
-            schedule=_schedule(preset, task.settings.get(name, Settings()), request),
-        )
-        for model in _models(request.models or preset.models)
-        for method in methods
-        for task_name, task in tasks.items()
-    ]
-    seeds = range(request.seeds or preset.seeds)
-    return Plan(request=request, preset=name, device=device, seeds=seeds, cells=cells)
+    preset = request.preset or ("standard" if device.kind == "cuda" else "quick")
+    methods = choose_methods(request, registry, PRESETS[preset].caps)
+    cells = []
+    for model in _models(request.model or PRESETS[preset].models):
+        protocols = [_protocol(name, model, preset, request, inputs) for name in request.task]
+        cells += [PlannedCell(model, method, each) for method in methods for each in protocols]
+    seeds = range(request.seeds or PRESETS[preset].seeds)
+    return Plan(request=request, preset=preset, device=device, seeds=seeds, cells=cells)
 
 
-def _models(models: Sequence[str]) -> list[str]:
-    named: dict[str, str] = {}
-    for model in models:
-        if named.setdefault(model_name(model), model) != model:
+def _check_names(request: Request, registry: Registry) -> None:
+    for name in request.settings:
+        registry.tasks[name]
+    for name in request.task:
+        task = registry.tasks[name]
+        if request.score_on not in task.splits:
             raise HarnessError(
-                f"The models {named[model_name(model)]} and {model} would share a name on the "
-                "table. Rename one folder."
+                f"{task.title} has no labelled {request.score_on} split. Leave out --score-on."
+            )
+    if request.knowledge:
+        with suppress(MissingInputError):  # An absent file is reported with the other inputs.
+            registry.source(request.knowledge)
+    if request.preset is not None and request.preset not in PRESETS:
+        raise unknown("preset", request.preset, PRESETS)
+    choose_methods(request, registry, {})
+
+
+def _models(given: Sequence[str]) -> list[Model]:
+    named: dict[str, Model] = {}
+    for model in map(Model, given):
+        if named.setdefault(model.name, model) != model:
+            raise HarnessError(
+                f"The models {named[model.name]} and {model} would share a name on the table. "
+                "Rename one folder."
             )
     return list(named.values())
 
 
-def _methods(request: Request, registry: Registry, preset: Preset) -> list[Method]:
-    assignments = parse_assignments(request.options)
-    retrievers = [configure(registry.retrievers, spec, assignments) for spec in request.retrievers]
-    methods: dict[str, Method] = {}
-    for spec in (BASELINE, *request.injectors):
-        injector = configure(registry.injectors, spec, assignments, preset.caps)
-        retrieves = isinstance(injector.plugin, RetrievingInjector)
-        for retriever in retrievers if retrieves else [None]:
-            method = Method(injector, retriever)
-            methods.setdefault(method.label, method)
-    parts = [part for method in methods.values() for part in (method.injector, method.retriever)]
-    reject_unused(assignments, [part.name for part in parts if part])
-    return list(methods.values())
+def _protocol(name: str, model: Model, preset: str, request: Request, inputs: Inputs) -> Protocol:
+    task = inputs.registry.tasks[name]
+    shape = task.shape
+    if shape is Shape.CLOZE:
+        auto = request.formulation == "auto"
+        shape = _papers_formulation(model, inputs) if auto else Shape(request.formulation)
+    chosen = request.train_on.get(shape) if isinstance(request.train_on, dict) else request.train_on
+    trained_on = chosen or task.train_on.get(shape, name)
+    source = inputs.registry.tasks[trained_on]
+    _check_training(task, shape, source)
 
-
-def _schedule(preset: Preset, task: Settings, request: Request) -> Schedule:
-    flags = Settings(
-        epochs=request.epochs,
-        learning_rate=request.lr,
-        batch_size=request.batch_size,
-        max_length=request.max_length,
+    layers = [*_settings(source, preset), *_settings(task, preset), request.for_task(name)]
+    changes = {
+        key: value for layer in layers for key, value in asdict(layer).items() if value is not None
+    }
+    return Protocol(
+        name=name,
+        task=task,
+        shape=shape,
+        split=request.score_on,
+        trained_on=trained_on,
+        knowledge=request.knowledge or task.knowledge,
+        schedule=replace(PRESETS[preset].schedule, **changes),
     )
-    layers = [*asdict(task).items(), *asdict(flags).items()]
-    return replace(preset.schedule, **{key: value for key, value in layers if value is not None})
+
+
+def _settings(task: Task, preset: str) -> list[Settings]:
+    return [Settings(max_length=task.max_length), task.settings.get(preset, Settings())]
+
+
+def _papers_formulation(model: Model, inputs: Inputs) -> Shape:
+    """Cloze for BERT and multiple choice for RoBERTa, as in the OK-Transformer paper."""
+    try:
+        kind = inputs.checkpoint(model).config["model_type"]
+    except MissingInputError:
+        # For a dry run's plan alone: a real run stops at the same error when it needs the model.
+        kind = model.name.lower()
+    return Shape.MULTIPLE_CHOICE if "roberta" in kind else Shape.CLOZE
+
+
+def _check_training(task: Task, shape: Shape, source: Task) -> None:
+    if "train" not in source.splits:
+        raise HarnessError(f"{source.title} has no training split. Name one with --train-on.")
+    fits = (
+        source.shape in _WITH_CANDIDATES
+        if shape is Shape.MULTIPLE_CHOICE
+        else source.shape is shape
+    )
+    if not fits or set(source.labels) != set(task.labels):
+
+        def kind(of: Task, shape: Shape) -> str:
+            return f"{shape} into {', '.join(of.labels)}" if of.labels else shape
+
+        raise HarnessError(
+            f"{task.title} ({kind(task, shape)}) cannot be trained on {source.title} "
+            f"({kind(source, source.shape)}). Give --train-on a task of the same kind."
+        )

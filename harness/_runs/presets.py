@@ -20,7 +20,7 @@ PRESETS = {
         models=("google/bert_uncased_L-2_H-128_A-2",),
         seeds=3,
         schedule=Schedule(epochs=3, learning_rate=1e-4, batch_size=32, max_length=128),
-        caps={"max_knowledge": 8, "max_texts": 50_000},
+        caps={"max_knowledge": 8, "max_texts": 50_000, "max_passages": 2_000},
     ),
     "standard": Preset(
         models=("google-bert/bert-base-uncased",),

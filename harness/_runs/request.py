@@ -1,44 +1,139 @@
-"""A comparison as the user asked for it."""
+"""A comparison as the user asked for it, in flags or in a TOML file."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, get_type_hints
 
-from .._errors import HarnessError, unknown
+from .._contracts.tasks import Settings, Shape
+from .._errors import HarnessError, summarise, unknown
+from .._plugins.options import spell
+
+_LEAST = {"epochs": 0, "max_length": 8, "seeds": 1, "batch_size": 1, "limit": 1, "token_budget": 1}
+_PER_TASK = ("epochs", "lr", "batch_size", "max_length")
+_CHOICES = {
+    "formulation": ("auto", Shape.CLOZE, Shape.MULTIPLE_CHOICE),
+    "score_on": ("dev", "test"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
-    """None, or nothing, leaves a choice to the preset or the task."""
+    """Fields are named as the flags are. None, or nothing, leaves a choice to the preset."""
 
-    injectors: Sequence[str] = ()
-    tasks: Sequence[str] = ("probe",)
-    retrievers: Sequence[str] = ("window",)
+    injectors: list[str] = field(default_factory=list)
+    task: list[str] = field(default_factory=lambda: ["probe"])
+    retrievers: list[str] = field(default_factory=lambda: ["window"])
+    model: list[str] = field(default_factory=list)
+    set: list[str] = field(default_factory=list)
     knowledge: str | None = None
-    models: Sequence[str] = ()
     preset: str | None = None
-    options: Sequence[str] = ()
     seeds: int | None = None
     epochs: int | None = None
     lr: float | None = None
     batch_size: int | None = None
     max_length: int | None = None
     limit: int | None = None
+    train_on: str | dict[Shape, str] | None = None
+    formulation: str = "auto"
+    score_on: str = "dev"
     token_budget: int | None = None
     precision: str = "auto"
     device: str = "auto"
+    data_dir: Path | None = None
+    out: Path = Path("results")
+    keep_models: bool = False
+    settings: dict[str, dict[str, int | float]] = field(default_factory=dict)
+    """By task, values of `epochs`, `lr`, `batch_size` and `max_length` for that task alone."""
 
     def __post_init__(self) -> None:
-        least = {"epochs": 0, "max_length": 8} | dict.fromkeys(
-            ("seeds", "batch_size", "limit", "token_budget"), 1
-        )
-        for name, bound in least.items():
+        for name in ("injectors", "task", "retrievers"):
+            if not getattr(self, name):
+                raise HarnessError(f"Give --{name} one name or more, as a flag or in --config.")
+        for name, bound in _LEAST.items():
             if (value := getattr(self, name)) is not None and value < bound:
                 flag = name.replace("_", "-")
                 raise HarnessError(f"--{flag} must be {bound} or more, not {value}.")
         if self.lr is not None and not 0 < self.lr < math.inf:
             raise HarnessError(f"--lr must be a number above 0, such as 2e-5, not {self.lr}.")
-        choices = {"precision": ("auto", "fp32", "bf16"), "device": ("auto", "cpu", "cuda")}
-        for name, allowed in choices.items():
+        for name, allowed in _CHOICES.items():
             if getattr(self, name) not in allowed:
-                raise unknown(name, getattr(self, name), allowed)
+                raise unknown(f"--{name.replace('_', '-')}", getattr(self, name), allowed)
+        for task in self.settings:
+            self.for_task(task)
+
+    def for_task(self, task: str) -> Settings:
+        own: dict[str, Any] = self.settings.get(task, {})
+        for name, value in own.items():
+            if name not in _PER_TASK:
+                raise unknown(f"setting of {task}", name, _PER_TASK)
+            if name != "lr" and not isinstance(value, int):
+                raise HarnessError(f"{name} of {task} must be a whole number, not {value}.")
+        merged = replace(self, settings={}, **own)
+        return Settings(
+            epochs=merged.epochs,
+            learning_rate=merged.lr,
+            batch_size=merged.batch_size,
+            max_length=merged.max_length,
+        )
+
+
+def make_request(
+    flags: Mapping[str, Any], config: Path | None, defaults: Mapping[str, Any] = {}
+) -> Request:
+    """A flag that was given wins over the file, and the file over `defaults`."""
+    stored = _read_config(config) if config else {}
+    known = {field.name for field in fields(Request)}
+    given = {name: flags[name] for name in known & flags.keys() if flags[name] not in (None, ())}
+    given |= {name: Path(given[name]) for name in ("data_dir", "out") if name in given}
+    values = {**defaults, **stored, **given, "set": [*stored.get("set", ()), *given.get("set", ())]}
+    for name in ("injectors", "task", "retrievers", "model"):
+        if name in values:
+            names = (part.strip() for value in values[name] for part in value.split(","))
+            values[name] = list(dict.fromkeys(filter(None, names)))
+    values["settings"] = {
+        task: {name: value for name, value in own.items() if name not in given}
+        for task, own in values.get("settings", {}).items()
+    }
+    return Request(**values)
+
+
+def _read_config(path: Path) -> dict[str, Any]:
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise HarnessError(f"Cannot read {path} as TOML. {summarise(error)}") from error
+    hints, values = get_type_hints(Request), {}
+    for key, value in table.items():
+        name = key.replace("-", "_")
+        if name not in hints:
+            raise unknown(f"key in {path}:", key, [field.name for field in fields(Request)])
+        if name == "set" and isinstance(value, dict):
+            value = _assignments(value)
+        elif hints[name] == list[str] and isinstance(value, str):
+            value = [value]
+        try:
+            # Strict for numbers, or `seeds = true` would pass for 1.
+            strict = isinstance(value, int | float)
+            values[name] = TypeAdapter(hints[name]).validate_python(value, strict=strict)
+        except ValidationError as error:
+            cause = error.errors()[0]["msg"]
+            raise HarnessError(f"{path}: {key} = {value!r} is not valid. {cause}.") from error
+    return values
+
+
+def _assignments(table: Mapping[str, Any], prefix: str = "") -> list[str]:
+    """`[set]` with `ok.site = "cls"`, as `--set` would give it."""
+    return [
+        assignment
+        for key, value in table.items()
+        for assignment in (
+            _assignments(value, f"{prefix}{key}.")
+            if isinstance(value, dict)
+            else [f"{prefix}{key}={spell(value)}"]
+        )
+    ]

@@ -1,14 +1,14 @@
 """Scores stored predictions, and gathers them into a leaderboard."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from pathlib import Path
 
 from .._hashing import digest
 from .._leaderboard.board import Cell, Leaderboard, Score, Status, TaskColumn
 from .._leaderboard.metrics import METRICS
-from .._model.checkpoint import model_name
 from .job import Job
-from .notes import notes_on
+from .notes import data_notes, method_notes
 from .plan import Plan
 from .store import Result, Store
 
@@ -16,73 +16,103 @@ from .store import Result, Store
 def build_leaderboard(
     plan: Plan, jobs: Sequence[Job], store: Store, failures: Mapping[str, str]
 ) -> Leaderboard:
+    columns = {job.cell.protocol.name: _column(job) for job in jobs}
     cells = []
     environments: dict[str, Mapping[str, object]] = {}
     for job in jobs:
         stored = [store.load(job.fingerprint(seed)) for seed in plan.seeds]
         results = [result for result in stored if result]
         environments |= {digest(result.environment): result.environment for result in results}
-        cells.append(_cell(job, results, failures))
+        cells.append(_cell(job, columns[job.cell.protocol.name], results, failures))
     return Leaderboard(
         preset=plan.preset,
         device=plan.device.kind,
         precision=plan.device.precision,
         seeds=list(plan.seeds),
         environments=list(environments.values()),
-        tasks={job.cell.task_name: _column(job) for job in jobs},
+        tasks=columns,
         cells=cells,
     )
 
 
-def _gold(job: Job) -> list[float]:
-    return [example.label for example in job.scored.items if example.label is not None]
+def score_subset(
+    column: TaskColumn, predictions: Sequence[Sequence[float]], subset: Iterable[int]
+) -> dict[str, Score]:
+    """Each metric over the seeds' predictions, on these examples alone."""
+    subset = list(subset)
+    gold = [column.gold[index] for index in subset]
+    seeds = [[own[index] for index in subset] for own in predictions]
+    return {
+        name: Score.over([METRICS[name].score(gold, predicted) for predicted in seeds])
+        for name in column.metrics
+    }
 
 
 def _column(job: Job) -> TaskColumn:
-    task = job.cell.task
+    task, examples = job.cell.protocol.task, job.scored.items
+    groups = [example.group for example in examples]
+    # Numbered, since a cluster's name may be text from the data.
+    numbers: dict[object, int] = {}
+    names = [index if e.cluster is None else e.cluster for index, e in enumerate(examples)]
+    clusters = [numbers.setdefault(name, len(numbers)) for name in names]
     return TaskColumn(
         title=task.title,
-        shape=task.shape.value,
+        shape=task.shape,
         metrics=task.metrics,
         labels=task.labels,
-        split="dev",
+        split=job.cell.protocol.split,
         digest=job.scored.digest,
-        gold=_gold(job),
+        gold=[example.label for example in examples if example.label is not None],
+        groups=groups if any(groups) else None,
+        clusters=clusters if len(numbers) < len(examples) else None,
     )
 
 
-def _cell(job: Job, results: Sequence[Result], failures: Mapping[str, str]) -> Cell:
-    cell, gold = job.cell, _gold(job)
+def _cell(
+    job: Job, column: TaskColumn, results: Sequence[Result], failures: Mapping[str, str]
+) -> Cell:
+    cell, protocol = job.cell, job.cell.protocol
     injector, retriever = cell.method.injector, cell.method.retriever
     status, reason = _status(job, results, failures)
+    predictions = [result.predictions for result in results]
+    groups: dict[str, list[int]] = {}
+    for index, group in enumerate(column.groups or ()):
+        if group:
+            groups.setdefault(group, []).append(index)
+    sizes = {
+        "train_examples": len(job.train.items),
+        "auxiliary_examples": sum(len(extra.items) for extra in job.auxiliary),
+    }
     return Cell(
         row=cell.row,
         method=cell.method.label,
-        model=model_name(cell.model),
+        model=cell.model.name,
         injector=injector.name,
         options=injector.options,
         retriever=retriever.name if retriever else None,
         retriever_options=retriever.options if retriever else {},
-        knowledge="+".join(job.context.sources) or None,
+        knowledge="+".join(Path(name).name for name in job.context.sources) or None,
         control=None,
-        task=cell.task_name,
-        settings=asdict(cell.schedule) | {"train_examples": len(job.train.items)},
+        task=protocol.name,
+        shape=protocol.shape,
+        trained_on=protocol.trained_on,
+        training=digest(job.training),
+        settings=asdict(protocol.schedule) | sizes,
         status=status,
         reason=reason,
-        examples=len(gold),
+        examples=len(column.gold),
         seeds=[result.seed for result in results],
-        metrics={
-            name: Score.over([METRICS[name].score(gold, result.predictions) for result in results])
-            for name in cell.task.metrics
-        },
+        metrics=score_subset(column, predictions, range(len(column.gold))),
+        groups={name: score_subset(column, predictions, groups[name]) for name in sorted(groups)},
         cost={
             name: [result.cost[name] for result in results]
             for name in ("train_seconds", "score_seconds", "parameters")
         },
         stages=results[0].stages if results else [],
         runs=[result.fingerprint for result in results],
-        predictions=[result.predictions for result in results],
-        notes=list(notes_on(job, results)),
+        predictions=predictions,
+        notes=[] if job.unsupported else list(data_notes(job)),
+        method_notes=[] if job.unsupported else list(method_notes(job, results)),
     )
 
 
@@ -92,12 +122,12 @@ def _status(
     if job.unsupported:
         return "unsupported", job.unsupported
     seeds = job.plan.seeds
-    if len(results) == len(seeds):
-        return "complete", None
     failed: dict[str, list[str]] = {}
     for seed in seeds:
         if reason := failures.get(job.fingerprint(seed)):
             failed.setdefault(reason, []).append(str(seed))
     if failed:
         return "failed", " ".join(f"{why} (seed {', '.join(by)})" for why, by in failed.items())
-    return "incomplete", f"{len(results)} of {len(seeds)} seeds are done."
+    if len(results) < len(seeds):
+        return "incomplete", f"{len(results)} of {len(seeds)} seeds are done."
+    return "complete", None

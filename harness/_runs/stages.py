@@ -18,7 +18,7 @@ from .job import Job
 def apply_stages(pretrained: Pretrained, job: Job, trainer: Trainer) -> list[dict[str, Any]]:
     """Bring `pretrained` to where the job's stages leave it, and return their reports."""
     reports = []
-    for stage, fingerprint in zip(job.stages, job.weights[1:], strict=True):
+    for stage, fingerprint in zip(job.pretraining, job.weights[1:], strict=True):
         path = cache_dir() / "stages" / f"{fingerprint}.safetensors"
         with making(path):
             report = _restore(pretrained, path, trainer)

@@ -7,7 +7,9 @@ from importlib.metadata import version
 
 import torch
 
-from .._errors import HarnessError
+from .._errors import HarnessError, unknown
+
+_KINDS, _PRECISIONS = ("auto", "cpu", "cuda"), ("auto", "fp32", "bf16")
 
 # Kept for the backward pass, per token, layer and hidden unit, in fp32.
 _ACTIVATION_BYTES = 80
@@ -58,6 +60,12 @@ class Device:
 
 
 def choose_device(kind: str, precision: str) -> Device:
+    for flag, value, allowed in (
+        ("--device", kind, _KINDS),
+        ("--precision", precision, _PRECISIONS),
+    ):
+        if value not in allowed:
+            raise unknown(flag, value, allowed)
     if kind == "auto":
         kind = "cuda" if torch.cuda.is_available() else "cpu"
     if kind == "cuda" and not torch.cuda.is_available():

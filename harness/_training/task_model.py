@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from .._contracts.injectors import Context, Injector
-from .._contracts.tasks import Task
 from .._errors import HarnessError
 from .._hashing import derive_seed
 from .._model.backbone import Backbone
@@ -19,14 +18,14 @@ from .trainer import Objective, Trainer
 
 class TaskModel(Objective[Encoded]):
     def __init__(
-        self, pretrained: Pretrained, injector: Injector, task: Task, context: Context, seed: int
+        self, pretrained: Pretrained, injector: Injector, context: Context, classes: int, seed: int
     ) -> None:
         super().__init__()
         torch.manual_seed(derive_seed(seed, "encoder"))
         self.encoder = injector.wrap(pretrained.backbone, context)
         # Seeded apart, so that every injector starts from the same head.
         torch.manual_seed(derive_seed(seed, "head"))
-        self.head = head_for(task, pretrained, self.encoder.features)
+        self.head = head_for(context.shape, classes, pretrained, self.encoder.features)
 
     @property
     def backbone(self) -> Backbone:
@@ -56,8 +55,13 @@ class TaskModel(Objective[Encoded]):
     def tokens(self, item: Encoded) -> int:
         return sum(self.encoder.tokens(row, item.knowledge) for row in item.rows)
 
-    def predict(self, examples: Sequence[Encoded], trainer: Trainer) -> list[float]:
-        pieces = trainer.evaluate(self, examples, self)
-        if not all(scores.max(-1).values.isfinite().all() for scores in pieces):
+    def scores(self, examples: Sequence[Encoded], trainer: Trainer) -> Tensor:
+        """`[examples, scores]` on the CPU, with dropout off."""
+        each = [own for piece in trainer.evaluate(self, examples, self) for own in piece.cpu()]
+        scores = nn.utils.rnn.pad_sequence(each, batch_first=True, padding_value=-torch.inf)
+        if not scores.max(-1).values.isfinite().all():
             raise HarnessError("The model's scores are not finite. Try a lower --lr.")
-        return [prediction for scores in pieces for prediction in self.head.predict(scores)]
+        return scores
+
+    def predict(self, examples: Sequence[Encoded], trainer: Trainer) -> list[float]:
+        return self.head.predict(self.scores(examples, trainer), examples)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 import torch
@@ -17,9 +17,18 @@ from .device import Device
 from .schedule import Schedule
 
 Item = TypeVar("Item")
+Drawn = TypeVar("Drawn", covariant=True)
 
 # Reading a loss makes the host wait for the GPU, so losses are read in runs of this many.
 _STEPS_PER_CHECK = 50
+
+
+class Items(Protocol[Drawn]):
+    """A sequence, or something that draws an item afresh each time it is indexed."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: int, /) -> Drawn: ...
 
 
 class Objective(nn.Module, Generic[Item]):
@@ -47,7 +56,7 @@ class Trainer:
     def train(
         self,
         model: Objective[Item],
-        items: Sequence[Item],
+        items: Items[Item],
         schedule: Schedule,
         seed: int,
         title: str,
@@ -110,7 +119,7 @@ class Trainer:
         yield piece
 
 
-def _batches(items: Sequence[Item], schedule: Schedule, seed: int) -> Iterator[list[Item]]:
+def _batches(items: Items[Item], schedule: Schedule, seed: int) -> Iterator[list[Item]]:
     """The order depends on the seed alone, so it is the same for every injector."""
     for epoch in range(schedule.epochs):
         order = np.random.default_rng(derive_seed(seed, "order", epoch)).permutation(len(items))

@@ -2,21 +2,24 @@
 
 from collections.abc import Sequence
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from harness.nn import Backbone, Batch, Description, Encoder, Row, indices
+from harness.nn import Backbone, Batch, Description, Encoder, Frozen, Row, indices
 
-NULL = ()
-"""The null description has no words."""
+NULL = Description("", ())
 
 
 class ExpEncoder(Encoder):
-    def __init__(self, backbone: Backbone, slots: int, description_length: int) -> None:
+    def __init__(
+        self, backbone: Backbone, *, slots: int, length: int, frozen: bool, mlp: int
+    ) -> None:
         super().__init__(backbone)
-        self.slots = slots
-        self.features = slots * backbone.hidden_size
-        tokenizer = backbone.tokenizer
-        self._appended = description_length + tokenizer.overhead(2) - tokenizer.overhead(1)
+        self.slots, self.length = slots, length
+        self.interpreter = Frozen(backbone) if frozen else backbone
+        width = slots * backbone.hidden_size
+        self.mlp = nn.Sequential(nn.Linear(width, mlp), nn.ReLU()) if mlp else nn.Identity()
+        self.features = mlp or width
+        self._appended = length + backbone.tokenizer.overhead(2) - backbone.tokenizer.overhead(1)
 
     def text_length(self, max_length: int) -> int:
         # The description has its own budget, unless the model has no positions left for it.
@@ -25,13 +28,19 @@ class ExpEncoder(Encoder):
     def tokens(self, row: Row, knowledge: Sequence[Description]) -> int:
         return min(len(knowledge) + 1, self.slots) * (len(row) + self._appended)
 
+    def without(self, knowledge: Sequence[Description], index: int) -> Sequence[Description]:
+        # The others keep their slots, since each slot has weights of its own.
+        return [*knowledge[:index], NULL, *knowledge[index + 1 :]]
+
     def forward(self, batch: Batch) -> Tensor:
         pairs: list[Row] = []
         slots: list[int] = []
         for row, knowledge in zip(batch.rows, batch.knowledge, strict=True):
             # The slots past the last description are identical, so they share one null pair.
-            own = [*(description.ids for description in knowledge), NULL][: self.slots]
+            own = [*knowledge, NULL][: self.slots]
             slots += [len(pairs) + min(slot, len(own) - 1) for slot in range(self.slots)]
-            pairs += [self.backbone.tokenizer.append(row, ids) for ids in own]
-        firsts: Tensor = self.backbone(pairs)  # [pairs, hidden]
-        return firsts.index_select(0, indices(slots, firsts.device)).view(len(batch.rows), -1)
+            pairs += [self.backbone.tokenizer.append(row, one.ids[: self.length]) for one in own]
+        firsts = self.interpreter(pairs)  # [pairs, hidden]
+        vectors = firsts.index_select(0, indices(slots, firsts.device))  # [rows × slots, hidden]
+        features: Tensor = self.mlp(vectors.view(len(batch.rows), -1))
+        return features

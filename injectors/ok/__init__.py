@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
-from harness import Context, RetrievingInjector
+from harness import Context, RetrievingInjector, Shape
 
 if TYPE_CHECKING:
     from harness.nn import Backbone, Encoder
@@ -15,7 +15,24 @@ if TYPE_CHECKING:
 class OKTransformer(RetrievingInjector):
     """A knowledge token that attends, in each layer, to descriptions read by a second encoder."""
 
+    wiring: Literal["paper", "released"] = "paper"
+    """The paper's equations, or the authors' code, which replaces [k] before each layer."""
+    site: Literal["token", "cls", "phrase"] = "token"
+    """Where knowledge enters: at [k], or for section 6.4 at [CLS] or the matched words."""
+    encoder: Literal["trained", "frozen"] = "trained"
+    """A frozen second encoder reads each description once. It is a different method."""
+
+    @property
+    def needs_spans(self) -> bool:
+        return self.site == "phrase"
+
     def wrap(self, backbone: Backbone, context: Context) -> Encoder:
         from .model import OKEncoder
 
-        return OKEncoder(backbone)
+        return OKEncoder(
+            backbone,
+            self.site,
+            released=self.wiring == "released",
+            frozen=self.encoder == "frozen",
+            head_reads_first=context.shape is not Shape.CLOZE,
+        )

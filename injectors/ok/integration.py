@@ -55,6 +55,23 @@ class Integration(nn.Module):
         return cs
 
 
+class Block(Integration):
+    """The released code's integration: Eq. 5, and then a feed-forward sublayer."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__(backbone)
+        hidden = backbone.hidden_size
+        self.mlp = nn.Sequential(
+            nn.Linear(hidden, 4 * hidden), nn.GELU(), nn.Linear(4 * hidden, hidden)
+        )
+        self.output_norm = nn.LayerNorm(hidden, eps=backbone.embedding_norm.eps)
+
+    def forward(self, k: Tensor, emb: Tensor, candidates: Candidates) -> Tensor:
+        attended = super().forward(k, emb, candidates)
+        replacement: Tensor = self.output_norm(attended + self.mlp(attended))
+        return replacement
+
+
 def _projection(size: int) -> nn.Linear:
     """Xavier initialisation, which lets the descriptions through at full strength."""
     linear = nn.Linear(size, size)

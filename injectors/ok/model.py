@@ -1,63 +1,83 @@
 """Sections 4 and 5 of the OK-Transformer paper, on packed rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 
 from harness import HarnessError
-from harness.nn import Backbone, Batch, Encoder, Row
+from harness.nn import Backbone, Batch, Encoder, Frozen, Row, indices
 
-from .integration import Candidates, Integration
-
-K = 1
-"""The knowledge token's position: `[CLS] [k] w1 ...`."""
+from .integration import Block, Candidates, Integration
+from .sites import find_sites
 
 
 class OKEncoder(Encoder):
     """`backbone` is the paper's Transformer 1, `reader` its 2, and `integrations` its 3."""
 
-    def __init__(self, backbone: Backbone) -> None:
+    def __init__(
+        self, backbone: Backbone, site: str, *, released: bool, frozen: bool, head_reads_first: bool
+    ) -> None:
         super().__init__(backbone)
-        # What the last layer adds to [k] can reach no other token, so it is never computed.
-        depth = len(backbone.layers) - 1
+        self.site, self.released = site, released
+        # What Eq. 3 adds in the last layer reaches no other token, so it matters only if read.
+        last_matters = released or (site == "cls" and head_reads_first)
+        depth = len(backbone.layers) - (not last_matters)
         if depth == 0:
             raise HarnessError(
                 "With one layer, knowledge cannot reach the head. Use a deeper model."
             )
-        self.knowledge_token = nn.Parameter(torch.randn(backbone.hidden_size) * 0.02)
-        self.reader = backbone.copy(layers=depth)
-        self.integrations = nn.ModuleList(Integration(backbone) for _ in range(depth))
+        if site == "token":
+            self.knowledge_token = nn.Parameter(torch.randn(backbone.hidden_size) * 0.02)
+        reader = Reader(backbone.copy(layers=depth))
+        self.reader = Frozen(reader) if frozen else reader
+        integration = Block if released else Integration
+        self.integrations = nn.ModuleList(integration(backbone) for _ in range(depth))
 
     def text_length(self, max_length: int) -> int:
-        return max_length - 1
+        return max_length - (self.site == "token")
 
     def forward(self, batch: Batch) -> Tensor:
         backbone = self.backbone
-        candidates = Candidates(batch.knowledge, backbone)
-        # The id is a stand-in, whose embedding is replaced.
-        text = backbone.pack([row.insert(K, backbone.tokenizer.mask_id) for row in batch.rows])
-        k = text.at(K)
-        words = backbone.words(text.ids).index_copy(0, k, self.knowledge_token.expand(len(k), -1))
+        rows, sites = find_sites(self.site, batch, backbone.tokenizer)
+        if not sites:
+            return super().forward(batch)
+        text = backbone.pack(rows)
+        k = indices([text.starts[site.row] + site.position for site in sites], backbone.device)
+        words = backbone.words(text.ids)
+        if self.site == "token":
+            words = words.index_copy(0, k, self.knowledge_token.expand(len(k), -1))
         states = backbone.embed(text, words)  # [tokens, hidden]
 
-        *layers, last = backbone.layers
-        steps = zip(layers, self.integrations, self._read(candidates.rows), strict=True)
-        for layer, integration, emb in steps:
-            cs = integration(states.index_select(0, k), emb, candidates)  # Eq. 5
-            attended = layer.attend(states, text)  # Eq. 2
-            states = layer.output_norm(
-                (attended + layer.mlp(attended)).index_add(0, k, cs)
-            )  # Eq. 3
-        final: Tensor = last(states, text, reads_only=True)
-        return final
+        candidates = Candidates([site.knowledge for site in sites], backbone)
+        emb = self.reader(candidates.rows).unbind(1)  # Eq. 4, per layer: [descriptions, hidden]
+        for i, layer in enumerate(backbone.layers):
+            last, cs = i == len(backbone.layers) - 1, None
+            if i < len(self.integrations):
+                cs = self.integrations[i](states.index_select(0, k), emb[i], candidates)  # Eq. 5
+            if cs is not None and self.released:
+                states, cs = states.index_copy(0, k, cs), None
+            attended = layer.attend(states, text, reads_only=last)  # Eq. 2
+            total = attended + layer.mlp(attended)
+            if cs is not None:
+                # The last layer keeps only the reads, which are then the sites.
+                total = total + cs if last else total.index_add(0, k, cs)
+            states = layer.output_norm(total)  # Eq. 3
+        return states
 
-    def _read(self, rows: Sequence[Row]) -> Iterator[Tensor]:
-        """Eq. 4: each description's first token after each layer, `[descriptions, hidden]`."""
-        packed = self.reader.pack(rows)
-        states = self.reader.embed(packed)
-        *layers, last = self.reader.layers
+
+class Reader(nn.Module):
+    """Eq. 4: each description's first token after each layer, `[descriptions, layers, hidden]`."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, rows: Sequence[Row]) -> Tensor:
+        packed = self.backbone.pack(rows)
+        states, firsts = self.backbone.embed(packed), []
+        *layers, last = self.backbone.layers
         for layer in layers:
             states = layer(states, packed)
-            yield states.index_select(0, packed.reads)
-        yield last(states, packed, reads_only=True)
+            firsts.append(states.index_select(0, packed.reads))
+        return torch.stack([*firsts, last(states, packed, reads_only=True)], dim=1)

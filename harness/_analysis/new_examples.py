@@ -1,0 +1,107 @@
+"""The examples that a kept model is asked about, from a file or from flags."""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from .._contracts.data import Files
+from .._contracts.records import Record
+from .._contracts.tasks import Example, Shape, Task
+from .._data.text import read_csv, read_jsonl, read_lines, read_tsv
+from .._errors import HarnessError
+from .._runs.kept import Manifest
+
+_READERS = {".csv": read_csv, ".jsonl": read_jsonl, ".tsv": read_tsv}
+# Ours first, then those of GLUE's unlabelled test files.
+_SINGLE = [("text",), ("sentence",)]
+_PAIRED = [
+    ("text", "pair"),
+    ("sentence1", "sentence2"),
+    ("premise", "hypothesis"),
+    ("question", "sentence"),
+    ("#1 string", "#2 string"),
+]
+
+
+def make_example(
+    manifest: Manifest,
+    task: Task,
+    text: str,
+    pair: str | None = None,
+    choices: Sequence[str] = (),
+    entities: Sequence[str] = (),
+) -> Example:
+    """Refuses an example that is not laid out as the model's training examples were."""
+    if manifest.paired != (pair is not None):
+        needs = "a second text, called pair" if manifest.paired else "one text, without a pair"
+        raise HarnessError(f"{task.title} takes {needs}")
+    has_choices = task.shape in (Shape.MULTIPLE_CHOICE, Shape.CLOZE)
+    if len(choices) < 2 if has_choices else choices:
+        raise HarnessError(
+            f"{task.title} takes {'two choices or more' if has_choices else 'no choices'}"
+        )
+    blank = None
+    if task.shape is Shape.CLOZE:
+        blanks = [match.span() for match in re.finditer("_+", text)]
+        if len(blanks) != 1:
+            raise HarnessError(f"{task.title} takes a text with one _ in the pronoun's place")
+        [blank] = blanks
+    return Example(text, pair, choices=tuple(choices), blank=blank, entities=tuple(entities))
+
+
+def read_examples(path: Path, manifest: Manifest, task: Task) -> list[Example]:
+    """A file in the task's official format, or else a table with named columns."""
+    if not path.is_file():
+        raise HarnessError(f"There is no file {path}. Correct the path.")
+    for origin in task.splits[manifest.split].origins:
+        if isinstance(origin, Files) and len(origin.patterns) == 1:
+            # Official readers are strict, so any other file fails here and is read below.
+            with suppress(HarnessError):
+                if official := [item for item in origin.read(path) if isinstance(item, Example)]:
+                    return official
+    examples = []
+    for record in _records(path):
+        text, pair = _texts(record, manifest)
+        choices, entities = _choices(record), _numbered(record, "e")
+        try:
+            examples.append(make_example(manifest, task, text, pair, choices, entities))
+        except HarnessError as error:
+            raise record.error(str(error)) from error
+    if not examples:
+        raise HarnessError(f"{path} holds no example. Give it a header and a row for each.")
+    return examples
+
+
+def _records(path: Path) -> Iterator[Record]:
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix == ".txt":
+        return (Record({"text": line}, path, number) for number, line in read_lines(path))
+    if suffix not in _READERS:
+        raise HarnessError(f"Cannot read {path}. Save it as .tsv, .csv, .jsonl or .txt.")
+    return _READERS[suffix](path)
+
+
+def _texts(record: Record, manifest: Manifest) -> tuple[str, str | None]:
+    layouts = [*_PAIRED] if manifest.paired else [*_PAIRED, *_SINGLE]
+    present = (columns for columns in layouts if all(column in record for column in columns))
+    text, *pair = map(
+        record.text, next(present, ("text", "pair") if manifest.paired else ("text",))
+    )
+    return text, pair[0] if pair else None
+
+
+def _choices(record: Record) -> Sequence[str]:
+    return record.texts("choices") if "choices" in record else _numbered(record, "choice")
+
+
+def _numbered(record: Record, prefix: str) -> list[str]:
+    """The columns `prefix1`, `prefix2` and so on. A row may leave the last ones empty."""
+    values: list[str] = []
+    while f"{prefix}{len(values) + 1}" in record:
+        values.append(record.text(f"{prefix}{len(values) + 1}"))
+    while values and not values[-1]:
+        values.pop()
+    if not all(values):
+        raise record.error(f"{prefix}{values.index('') + 1} is empty")
+    return values

@@ -1,0 +1,136 @@
+"""A kept model, rebuilt with its retriever and knowledge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeVar
+
+from safetensors import SafetensorError
+from safetensors.torch import load_model
+from torch import Tensor
+
+from .._contracts.configurable import Configurable
+from .._contracts.tasks import Example, Shape
+from .._errors import HarnessError, summarise
+from .._model.checkpoint import Checkpoint
+from .._model.encoder import Description
+from .._model.examples import Encoded
+from .._model.heads import TIE
+from .._model.pretrained import load_architecture
+from .._plugins.options import Configured, configure
+from .._plugins.registry import Catalog
+from .._runs.context import RunContext
+from .._runs.feed import Feed
+from .._runs.inputs import Inputs
+from .._runs.kept import WEIGHTS, KeptPlugin, Manifest
+from .._runs.methods import Method
+from .._runs.retrieval import Retrieval
+from .._training.device import choose_device
+from .._training.task_model import TaskModel
+from .._training.trainer import Trainer
+
+Plugin = TypeVar("Plugin", bound=Configurable)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prediction:
+    prediction: float
+    """As a leaderboard holds it: an index, -1 for a tie, or the number regressed."""
+    answer: str
+    outputs: Sequence[float]
+    """The probability of each class or candidate, or the number regressed."""
+    cut: bool
+    knowledge: Sequence[str]
+
+
+class Predictor:
+    def __init__(
+        self, folder: Path, manifest: Manifest, inputs: Inputs, knowledge: str | None, device: str
+    ) -> None:
+        registry, self._manifest = inputs.registry, manifest
+        kept = manifest.retriever
+        retriever = _restore(registry.retrievers, kept, folder) if kept else None
+        method = Method(_restore(registry.injectors, manifest.injector, folder), retriever)
+        context = RunContext(
+            shape=Shape(manifest.shape),
+            task=manifest.task,
+            trained_on=manifest.trained_on,
+            inputs=inputs,
+            default_knowledge=knowledge or manifest.knowledge,
+        )
+        retrieval = None
+        if retriever:
+            source = inputs.knowledge(context.default_knowledge)
+            if source.digest != manifest.knowledge_digest and not knowledge:
+                raise HarnessError(
+                    f"{source.title} is not the copy that this model was trained with. Point "
+                    f"--data-dir at that one, or pass --knowledge {manifest.knowledge} to use this."
+                )
+            retrieval = Retrieval(retriever, source, inputs.progress)
+        elif knowledge:
+            raise HarnessError(f"{manifest.row} retrieves nothing. Leave out --knowledge.")
+
+        pretrained = load_architecture(Checkpoint(folder), manifest.heads)
+        injector, classes = method.injector.plugin, len(manifest.labels)
+        self._model = TaskModel(pretrained, injector, context, classes, manifest.seed)
+        try:
+            load_model(self._model, folder / WEIGHTS)
+        except (OSError, RuntimeError, SafetensorError) as error:
+            raise HarnessError(
+                f"The weights in {folder} are damaged, or the injector has changed shape "
+                f"({summarise(error)}). Delete the folder and train with --keep-models again."
+            ) from error
+        chosen = choose_device(device, manifest.precision)
+        chosen.prepare()
+        self._trainer = Trainer(chosen, inputs.progress, manifest.token_budget)
+        self._feed = Feed(
+            encoder=self._model.encoder,
+            method=method,
+            retrieval=retrieval,
+            shape=context.shape,
+            max_length=min(manifest.max_length, self._model.backbone.max_length),
+            seed=manifest.seed,
+        )
+
+    def predict(self, examples: Sequence[Example]) -> list[Prediction]:
+        encoded = self._feed.encode(examples, "the input")
+        scores = self._model.scores(encoded, self._trainer)
+        head = self._model.head
+        each = zip(
+            examples, encoded, head.predict(scores, encoded), head.outputs(scores), strict=True
+        )
+        return [self._prediction(*one) for one in each]
+
+    def influences(self, example: Example) -> list[tuple[float, Description]]:
+        """Section 6.6: the Euclidean distance that the outputs move without each description."""
+        [whole] = self._feed.encode([example], "the input")
+        without = self._model.encoder.without
+        variants = [
+            replace(whole, knowledge=without(whole.knowledge, i))
+            for i in range(len(whole.knowledge))
+        ]
+        # In fp32, since a description can move the outputs by less than bf16 rounds them.
+        exact = replace(self._trainer, device=replace(self._trainer.device, precision="fp32"))
+        outputs = self._model.head.outputs(self._model.scores([whole, *variants], exact))
+        distances = (outputs[1:] - outputs[0]).norm(dim=-1).tolist()
+        return sorted(zip(distances, whole.knowledge, strict=True), key=lambda pair: -pair[0])
+
+    def _prediction(
+        self, example: Example, encoded: Encoded, prediction: float, outputs: Tensor
+    ) -> Prediction:
+        names = self._manifest.labels or example.choices
+        answer = f"{prediction:g}"
+        if names:
+            answer = "(tie)" if prediction == TIE else names[int(prediction)]
+        return Prediction(
+            prediction=prediction,
+            answer=answer,
+            outputs=[round(value, 6) for value in outputs[: len(names) or 1].tolist()],
+            cut=encoded.cut,
+            knowledge=[description.text for description in encoded.knowledge],
+        )
+
+
+def _restore(catalog: Catalog[type[Plugin]], kept: KeptPlugin, folder: Path) -> Configured[Plugin]:
+    files = {option: str(folder / kept.options[option]) for option in kept.files}
+    return configure(catalog, kept.name, {kept.name: {**kept.options, **files}})

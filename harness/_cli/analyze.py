@@ -1,0 +1,147 @@
+"""`harness analyze drift` and `harness analyze low-resource`."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Context, Exit, Option, Typer
+
+from .._contracts.formats import Chart, Line
+from .._errors import HarnessError
+from .._plugins.registry import Registry
+from .._runs.request import Request, make_request
+from . import arguments as flags
+from .progress import ConsoleProgress
+from .tables import numbers_table
+
+if TYPE_CHECKING:
+    from .._analysis.low_resource import Point
+
+app = Typer(no_args_is_help=True, help="Why a method works: a table and a plot.")
+
+# The presets' three passes in batches of 32 would make three updates of eight examples.
+_LOW_RESOURCE = {"injectors": ["ok"], "task": ["sst2"], "epochs": 10, "batch_size": 8}
+
+
+@app.command()
+def drift(
+    out: Annotated[
+        Path, Argument(metavar="[DIR]", help="The --out folder of a comparison.")
+    ] = Request.out,
+    matrix: Annotated[
+        str, Option(metavar="NAME", help="query, key, value, attention_output, output, or this.")
+    ] = "intermediate",
+    as_json: flags.AsJson = False,
+) -> None:
+    """How far each layer moved from its pretrained weights, and the loss curves."""
+    from .._analysis.drift import analyze_drift
+
+    registry = flags.installed_plugins()
+    analyses = analyze_drift(out, matrix, ConsoleProgress())
+    for analysis in analyses:
+        _draw(registry, analysis.distances, out / "analysis" / f"drift-{analysis.task}-{matrix}")
+        _draw(registry, analysis.losses, out / "analysis" / f"loss-{analysis.task}")
+    if as_json:
+        print(json.dumps([asdict(analysis) for analysis in analyses], indent=1))
+        return
+    for analysis in analyses:
+        lines, losses = analysis.distances.lines, analysis.losses.lines
+        depth = max(len(line.y) for line in lines.values())
+        rows = [
+            [row, *(_at(line, layer, 1) for layer in range(depth)), _at(losses[row], -1, 3)]
+            for row, line in lines.items()
+        ]
+        header = ["Method", *(f"Layer {layer + 1}" for layer in range(depth)), "Final loss"]
+        print(f"{analysis.distances.title}\n\n{numbers_table(header, rows)}\n")
+
+
+@app.command("low-resource")
+def low_resource(
+    context: Context,
+    k: Annotated[str, Option(metavar="N,...", help="Training examples.")] = "8,16,32,64",
+    injectors: Annotated[flags.Names, Option(metavar="NAME,...", help="[default: ok]")] = None,
+    task: Annotated[flags.Names, Option(metavar="NAME", help="[default: sst2]")] = None,
+    retrievers: flags.Retrievers = None,
+    knowledge: flags.Knowledge = None,
+    model: flags.Models = None,
+    preset: flags.Preset = None,
+    config: flags.Config = None,
+    set: flags.Assignments = None,
+    seeds: flags.Seeds = None,
+    epochs: Annotated[int | None, Option(metavar="N", help="[default: 10]")] = None,
+    lr: flags.LearningRate = None,
+    batch_size: Annotated[int | None, Option(metavar="N", help="[default: 8]")] = None,
+    precision: flags.Precision = None,
+    device: flags.DeviceKind = None,
+    data_dir: flags.DataDir = None,
+    out: flags.Out = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Train on k examples, and score the ones whose descriptions occurred in training."""
+    from .._analysis.low_resource import check_jobs, rescore
+    from .comparing import INTERRUPTED, perform, prepare
+
+    if not all(part.strip().isdecimal() and int(part) > 0 for part in k.split(",")):
+        raise HarnessError(f"--k takes whole numbers above 0, as in 8,16,32,64, not {k}.")
+    request, registry = (
+        make_request(context.params, config, _LOW_RESOURCE),
+        flags.installed_plugins(),
+    )
+    folder, worst = request.out / "analysis", 0
+    points: list[Point] = []
+    # The largest first, so that one which is too large is refused before any training.
+    for size in sorted({int(part) for part in k.split(",")}, reverse=True):
+        comparison = prepare(replace(request, limit=size), registry)
+        check_jobs(comparison.jobs, size)
+        board, status = perform(comparison, registry, folder / f"{request.task[0]}-k{size}")
+        if status == INTERRUPTED:
+            raise Exit(status)
+        points.insert(0, rescore(comparison.jobs, board, ConsoleProgress()))
+        worst = max(worst, status)
+
+    [column] = board.tasks.values()
+    chart = Chart(
+        title=f"{column.title}: examples that share a description with the k trained on",
+        x_label="k",
+        y_label=f"{column.metrics[0]}, %",
+        lines={row: _curve(points, row, column.metrics[0]) for row in points[0].scores},
+        categorical=True,
+    )
+    _draw(registry, chart, folder / f"low-resource-{request.task[0]}")
+    if as_json:
+        print(json.dumps([asdict(point) for point in points], indent=1))
+    else:
+        rows = [[row, *(_cell(point, row) for point in points)] for row in chart.lines]
+        rows.append(["Examples scored", *(f"{point.examples:,}" for point in points)])
+        print(f"{chart.title}. Preset {board.preset}; {'/'.join(column.metrics)} in percent.\n")
+        print(numbers_table(["Method", *(f"k = {point.k}" for point in points)], rows))
+        print(f"\nThe leaderboards in {folder} score all examples, and list every cap and note.")
+    raise Exit(worst)
+
+
+def _curve(points: Sequence[Point], row: str, metric: str) -> Line:
+    scores = {p.k: own[metric] for p in points if isinstance(own := p.scores[row], dict)}
+    means = {k: 100 * score.mean for k, score in scores.items() if score.mean is not None}
+    return Line(
+        x=list(means), y=list(means.values()), sd=[100 * (scores[k].sd or 0) for k in means]
+    )
+
+
+def _cell(point: Point, row: str) -> str:
+    scores = point.scores[row]
+    return scores if isinstance(scores, str) else " / ".join(map(str, scores.values()))
+
+
+def _at(line: Line, index: int, digits: int) -> str:
+    if not -len(line.y) <= index < len(line.y):
+        return "–"
+    return f"{line.y[index]:.{digits}f}" + (f" ± {line.sd[index]:.{digits}f}" if line.sd else "")
+
+
+def _draw(registry: Registry, chart: Chart, path: Path) -> None:
+    drawn = registry.hook.harness_draw(chart=chart, path=path)
+    ConsoleProgress().say(f"Wrote {drawn}" if drawn else "warning: no plugin draws charts.")

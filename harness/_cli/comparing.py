@@ -1,0 +1,86 @@
+"""What a person sees of a comparison: its plan, its progress and its files."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from .._disk import write_text
+from .._leaderboard.board import Leaderboard
+from .._plugins.registry import Registry
+from .._runs.comparison import Comparison
+from .._runs.inputs import Inputs
+from .._runs.job import make_jobs, missing_inputs
+from .._runs.notes import count, describe_schedule
+from .._runs.plan import Plan, make_plan
+from .._runs.request import Request
+from .progress import ConsoleProgress
+
+FAILED, INTERRUPTED = 1, 130
+_FILES = {"json": "leaderboard.json", "markdown": "leaderboard.md"}
+
+
+def rehearse(request: Request, registry: Registry) -> None:
+    inputs = Inputs(registry, request.data_dir, ConsoleProgress(), download=False)
+    plan = make_plan(request, inputs)
+    print("\n".join(_describe_plan(plan)), flush=True)
+    if missing := missing_inputs(plan, inputs):
+        print("\nMissing inputs:", *missing, sep="\n\n")
+    else:
+        comparison = Comparison(plan, make_jobs(plan, inputs), inputs.progress)
+        print("\n".join(_describe_work(comparison, request.out)))
+
+
+def prepare(request: Request, registry: Registry) -> Comparison:
+    progress = ConsoleProgress()
+    inputs = Inputs(registry, request.data_dir, progress, download=True)
+    plan = make_plan(request, inputs)
+    progress.say("\n".join(_describe_plan(plan)))
+    comparison = Comparison(plan, make_jobs(plan, inputs), progress)
+    progress.say("\n".join(_describe_work(comparison, request.out)) + "\n")
+    return comparison
+
+
+def perform(comparison: Comparison, registry: Registry, folder: Path) -> tuple[Leaderboard, int]:
+    """Do the runs and write the leaderboard in `folder`. Returns it, and the exit status."""
+    progress, status = ConsoleProgress(), 0
+    try:
+        comparison.run()
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+        progress.say("\nInterrupted. Finished runs are kept, and the same command does the rest.")
+    board = comparison.leaderboard()
+    for name, filename in _FILES.items():
+        write_text(folder / filename, registry.formats[name].render(board))
+    progress.say(f"Wrote {' and '.join(str(folder / name) for name in _FILES.values())}\n")
+    return board, status or (FAILED if any(cell.status == "failed" for cell in board.cells) else 0)
+
+
+def _describe_plan(plan: Plan) -> Iterator[str]:
+    cells, device = plan.cells, plan.device
+    yield f"Preset   {plan.preset}"
+    yield f"Model    {', '.join(dict.fromkeys(str(cell.model) for cell in cells))}"
+    yield f"Device   {device.kind} ({device.name}), {device.precision}"
+    yield f"Methods  {', '.join(dict.fromkeys(cell.method.label for cell in cells))}"
+    for protocol in {(c.protocol.name, c.protocol.shape): c.protocol for c in cells}.values():
+        source = (
+            "" if protocol.trained_on == protocol.name else f", trained on {protocol.trained_on}"
+        )
+        yield (
+            f"Task     {protocol.name} {protocol.split} ({protocol.shape}{source}): "
+            f"{describe_schedule(protocol.schedule)}"
+        )
+    supported = sum(not cell.unsupported for cell in cells)
+    yield (
+        f"Runs     {supported * len(plan.seeds)} "
+        f"({count(supported, 'cell')} × {count(len(plan.seeds), 'seed')})"
+    )
+
+
+def _describe_work(comparison: Comparison, out: Path) -> Iterator[str]:
+    for job in comparison.jobs:
+        if job.unsupported:
+            yield f"Skipped  {job.cell.row} on {job.cell.protocol.name}: {job.unsupported}"
+        elif job.leak:
+            yield f"Warning  {job.cell.row}: {job.leak}"
+    pending, trainings = len(comparison.pending), len(comparison.trainings)
+    shared = f", in {count(trainings, 'training')}" if trainings < pending else ""
+    yield f"To do    {pending}{shared}; {len(comparison.runs) - pending} already in {out}"

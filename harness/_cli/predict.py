@@ -1,0 +1,113 @@
+"""`harness predict` and `harness explain`."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from .._errors import HarnessError
+from .._runs.request import Request
+from . import arguments as flags
+from .progress import ConsoleProgress
+
+Run = Annotated[
+    str, Argument(metavar="RUN", help="A kept model's folder, or the start of its fingerprint.")
+]
+OtherKnowledge = Annotated[
+    str | None, Option(metavar="NAME_OR_FILE", help="[default: what it was trained with]")
+]
+
+
+def predict(
+    run: Run,
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help="A .tsv, .csv, .jsonl or .txt file.")
+    ] = None,
+    split: Annotated[
+        str | None, Option(metavar="NAME", help="A split of the run's task, instead of FILE.")
+    ] = None,
+    knowledge: OtherKnowledge = None,
+    device: flags.DeviceKind = None,
+    data_dir: flags.DataDir = None,
+    out: flags.Out = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Predict with a kept model: an answer per example, one to a line."""
+    from .._analysis.new_examples import read_examples
+    from .._runs.inputs import Inputs
+    from .._runs.kept import open_kept
+
+    if (file is None) == (split is None):
+        raise HarnessError("Give either a FILE of examples or --split dev.")
+    folder, manifest = open_kept(run, out or Request.out)
+    inputs = Inputs(flags.installed_plugins(), data_dir, ConsoleProgress(), download=True)
+    if file:
+        examples = read_examples(file, manifest, inputs.registry.tasks[manifest.task])
+    else:
+        examples = list(inputs.split(manifest.task, str(split)).items)
+
+    from .._analysis.predictor import Predictor
+
+    predictions = Predictor(folder, manifest, inputs, knowledge, device or "auto").predict(examples)
+    if cut := sum(prediction.cut for prediction in predictions):
+        print(f"warning: {cut} of {len(examples)} examples were cut to fit.", file=sys.stderr)
+    if as_json:
+        print(json.dumps([asdict(prediction) for prediction in predictions], indent=1))
+    else:
+        print("\n".join(prediction.answer for prediction in predictions))
+
+
+def explain(
+    run: Run,
+    text: Annotated[str | None, Option(help="With _ in a Winograd pronoun's place.")] = None,
+    pair: Annotated[str | None, Option(help="The second text, or the question.")] = None,
+    choice: Annotated[list[str] | None, Option(help="A candidate. Repeat it.")] = None,
+    entity: Annotated[list[str] | None, Option(help="For {e1}, then {e2}.")] = None,
+    example: Annotated[
+        int | None, Option(metavar="N", min=0, help="Scored example N, from 0, instead of --text.")
+    ] = None,
+    top: Annotated[int, Option(metavar="N", min=1, help="Descriptions to show.")] = 5,
+    knowledge: OtherKnowledge = None,
+    device: flags.DeviceKind = None,
+    data_dir: flags.DataDir = None,
+    out: flags.Out = None,
+    as_json: flags.AsJson = False,
+) -> None:
+    """Rank an example's descriptions by how far the prediction moves without each."""
+    from tabulate import tabulate
+
+    from .._analysis.new_examples import make_example
+    from .._runs.inputs import Inputs
+    from .._runs.kept import open_kept
+
+    folder, manifest = open_kept(run, out or Request.out)
+    inputs = Inputs(flags.installed_plugins(), data_dir, ConsoleProgress(), download=True)
+    if text is not None and example is None:
+        task = inputs.registry.tasks[manifest.task]
+        asked = make_example(manifest, task, text, pair, choice or (), entity or ())
+    elif example is not None and not (text or pair or choice or entity):
+        scored = inputs.split(manifest.task, manifest.split)
+        if example >= len(scored.items):
+            raise HarnessError(
+                f"--example runs from 0 to {len(scored.items) - 1} in {scored.title}."
+            )
+        asked = scored.items[example]
+    else:
+        raise HarnessError('Give either --text "..." or --example N.')
+
+    from .._analysis.predictor import Predictor
+
+    predictor = Predictor(folder, manifest, inputs, knowledge, device or "auto")
+    [prediction], influences = predictor.predict([asked]), predictor.influences(asked)
+    if as_json:
+        ranked = [{"influence": distance, "text": one.text} for distance, one in influences]
+        print(json.dumps(asdict(prediction) | {"knowledge": ranked}, indent=1))
+        return
+    chance = f" (probability {max(prediction.outputs):.3f})" if len(prediction.outputs) > 1 else ""
+    print(f"{asked.query}\n\n{manifest.row} answers: {prediction.answer}{chance}\n")
+    rows = [[f"{distance:.6f}", one.text] for distance, one in influences[:top]]
+    table = tabulate(rows, ["Influence", "Description"], disable_numparse=True)
+    print(table if rows else "This model has no description for this example.")

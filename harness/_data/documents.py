@@ -1,0 +1,50 @@
+"""Readers of XML, and of data sets that come as many small files."""
+
+from __future__ import annotations
+
+import tarfile
+import zlib
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .._errors import HarnessError, summarise
+
+if TYPE_CHECKING:
+    from xml.etree.ElementTree import Element
+
+
+def read_members(path: Path, pattern: str) -> list[tuple[Path, bytes]]:
+    """The matching files of a folder or a tar archive, by name. Nothing is unpacked to disk."""
+
+    def wanted(member: Path) -> bool:
+        return fnmatchcase(member.as_posix(), pattern) and not member.name.startswith(".")
+
+    try:
+        if path.is_dir():
+            files = (file for file in path.rglob("*") if file.is_file())
+            return sorted((file, file.read_bytes()) for file in files if wanted(file))
+        with tarfile.open(path) as archive:
+            return sorted(
+                (path / member.name, file.read())
+                for member in archive
+                if member.isfile()
+                and wanted(Path("/", member.name))
+                and (file := archive.extractfile(member))
+            )
+    except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
+        raise HarnessError(
+            f"Cannot read {path} ({summarise(error)}). Replace it with a whole, readable copy."
+        ) from error
+
+
+def read_xml(path: Path, content: bytes | None = None) -> Element:
+    """The root of the file, or of `content` if given. No entity is expanded or DTD fetched."""
+    from defusedxml import ElementTree
+
+    try:
+        return ElementTree.fromstring(path.read_bytes() if content is None else content)
+    except (OSError, ValueError, ElementTree.ParseError) as error:
+        raise HarnessError(
+            f"Cannot read {path} as XML ({summarise(error)}). Replace it with the official file."
+        ) from error

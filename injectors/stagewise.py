@@ -1,0 +1,60 @@
+"""Stagewise fine-tuning (Liu et al., 2019)."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Annotated
+
+from annotated_types import Gt
+
+from harness import Auxiliary, Context, HarnessError, Injector, MaskedLM, Shape, Stage
+
+_AUTO = ("auto",)
+_WHO_OR_HOW = re.compile(r"\W*(who|how)\b", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Stagewise(Injector):
+    """Masked LM and next sentence on passages, then the task with auxiliary questions mixed in."""
+
+    corpora: tuple[str, ...] = ("race", "record")
+    """Stage 1: knowledge sources or files. `none` skips the stage."""
+    auxiliary: tuple[str, ...] = _AUTO
+    """Stage 2: multiple-choice tasks. `auto` is mcscript for mcscript2, and else none."""
+    who_how: bool = False
+    """Whether to keep auxiliary questions that begin with who or how."""
+    epochs: Annotated[int, Gt(0)] = 3
+    learning_rate: Annotated[float, Gt(0)] = 3e-5
+    batch_size: Annotated[int, Gt(0)] = 32
+    max_length: Annotated[int, Gt(7)] = 350
+    max_passages: Annotated[int, Gt(0)] | None = None
+
+    def stages(self, context: Context) -> list[Stage]:
+        return [*self._passages(context), *self._questions(context)]
+
+    def _passages(self, context: Context) -> Iterator[MaskedLM]:
+        if self.corpora:
+            yield MaskedLM(
+                texts=[entry.text for name in self.corpora for entry in context.knowledge(name)],
+                next_sentence=True,
+                epochs=self.epochs,
+                learning_rate=self.learning_rate,
+                batch_size=self.batch_size,
+                max_length=self.max_length,
+                max_texts=self.max_passages,
+            )
+
+    def _questions(self, context: Context) -> Iterator[Auxiliary]:
+        if context.shape is not Shape.MULTIPLE_CHOICE:
+            return
+        usual = ("mcscript",) if context.task == context.trained_on == "mcscript2" else ()
+        for name in usual if self.auxiliary == _AUTO else dict.fromkeys(self.auxiliary):
+            if name == context.trained_on:
+                raise HarnessError(
+                    f"stagewise.auxiliary names {name}, which is trained on already. Leave it out."
+                )
+            questions = context.examples(name)
+            # The question follows its passage, if it has one.
+            kept = [q for q in questions if self.who_how or not _WHO_OR_HOW.match(q.pair or q.text)]
+            filtered = " without who and how questions" if len(kept) < len(questions) else ""
+            yield Auxiliary(title=f"{name}{filtered}", examples=kept)

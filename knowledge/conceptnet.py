@@ -1,0 +1,108 @@
+"""ConceptNet (Speer et al., 2017), as the 100k set of Li et al. (2016) or as assertions."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from harness import Data, Dropped, Entry, Files, HarnessError, KnowledgeSource, Record, read_lines
+
+PHRASES = {
+    "Antonym": "is the opposite of",
+    "AtLocation": "is found at",
+    "CapableOf": "can",
+    "Causes": "causes",
+    "CausesDesire": "makes you want to",
+    "CreatedBy": "is created by",
+    "DefinedAs": "is defined as",
+    "DerivedFrom": "is derived from",
+    "DesireOf": "is desired by",
+    "Desires": "desires",
+    "DistinctFrom": "is distinct from",
+    "Entails": "entails",
+    "EtymologicallyDerivedFrom": "comes from the word",
+    "EtymologicallyRelatedTo": "shares its origin with",
+    "FormOf": "is a form of",
+    "HasA": "has",
+    "HasContext": "is a term in",
+    "HasFirstSubevent": "begins with",
+    "HasLastSubevent": "ends with",
+    "HasPainCharacter": "causes pain that is",
+    "HasPainIntensity": "causes pain as strong as",
+    "HasPrerequisite": "requires",
+    "HasProperty": "is",
+    "HasSubevent": "includes",
+    "InheritsFrom": "is a kind of",
+    "InstanceOf": "is an instance of",
+    "IsA": "is a",
+    "LocatedNear": "is near",
+    "LocationOfAction": "is a place to",
+    "MadeOf": "is made of",
+    "MannerOf": "is a way to",
+    "MotivatedByGoal": "is motivated by",
+    "NotCapableOf": "cannot",
+    "NotDesires": "does not desire",
+    "NotHasA": "does not have",
+    "NotHasProperty": "is not",
+    "NotIsA": "is not a",
+    "NotMadeOf": "is not made of",
+    "NotUsedFor": "is not used for",
+    "PartOf": "is part of",
+    "ReceivesAction": "can be",
+    "RelatedTo": "is related to",
+    "SimilarTo": "is similar to",
+    "SymbolOf": "is a symbol of",
+    "Synonym": "means the same as",
+    "UsedFor": "is used for",
+}
+
+_NOT_ENGLISH = Dropped("not English")
+
+
+def describe(head: str, relation: str, tail: str) -> Entry | Dropped:
+    if not (head and tail):
+        return Dropped("empty concept")
+    return Entry(f"{head} {PHRASES[relation]} {tail}.", head)
+
+
+def is_assertion(line: str) -> bool:
+    return line.startswith("/a/[")
+
+
+def read_conceptnet(path: Path, *others: Path) -> Iterator[Entry | Dropped]:
+    if others:
+        raise HarnessError(f"{path} and {others[0]} could both be ConceptNet. Keep one there.")
+    for number, line in read_lines(path):
+        values = [value.strip() for value in line.split("\t", 4)]
+        if is_assertion(line) and len(values) == 5:
+            yield _assertion(*values[1:4])
+        elif len(values) == 4 and values[0] in PHRASES:
+            yield describe(values[1], values[0], values[2])
+        elif len(values) == 3 and values[1] in PHRASES:
+            yield describe(*values)
+        else:
+            raise Record({}, path, number).error(
+                "expected an assertion, or tab-separated `relation, head, tail, score` or "
+                "`head, relation, tail` with one of ConceptNet's relations"
+            )
+
+
+def _assertion(relation: str, start: str, end: str) -> Entry | Dropped:
+    if not (start.startswith("/c/en/") and end.startswith("/c/en/")):
+        return _NOT_ENGLISH
+    relation = relation.removeprefix("/r/")
+    if relation not in PHRASES:
+        return Dropped(f"relation {relation.partition('/')[0]}")
+    head, tail = (concept.split("/")[3].replace("_", " ") for concept in (start, end))
+    return describe(head, relation, tail)
+
+
+CONCEPTNET = KnowledgeSource(
+    title="ConceptNet",
+    data=Data(
+        folders=("conceptnet",),
+        origins=(
+            Files(("*100k*",), read_conceptnet, size=100_000),
+            Files(("*assertions*",), read_conceptnet),
+        ),
+        homepage="https://ttic.uchicago.edu/~kgimpel/comsense_resources/train100k.txt.gz",
+    ),
+)

@@ -1,0 +1,84 @@
+"""sentence-transformers and FAISS, which are slow to import and may be absent."""
+
+import math
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+from harness import replacing
+
+Vectors = NDArray[np.float32]
+
+# A task's texts lie far from all keys, so their neighbours spread over many lists.
+_SHARE_PROBED = 0.25
+_POINTS_PER_LIST = 40
+"""The fewest with which FAISS trains a centroid."""
+
+
+class Embedder:
+    def __init__(self, folder: Path) -> None:
+        from sentence_transformers import SentenceTransformer
+        from transformers import logging
+
+        logging.disable_progress_bar()
+        self._model = SentenceTransformer(str(folder), model_kwargs={"use_safetensors": True})
+
+    def __call__(self, texts: Sequence[str]) -> Vectors:
+        """Of length 1, so that an inner product is a cosine."""
+        vectors = self._model.encode(
+            list(texts), batch_size=128, normalize_embeddings=True, show_progress_bar=False
+        )
+        return np.asarray(vectors, dtype=np.float32)
+
+
+class VectorIndex:
+    def __init__(self, index: Any) -> None:
+        self._index = index
+
+    @classmethod
+    def build(cls, vectors: Vectors, *, exact: bool) -> Self:
+        count, size = vectors.shape
+        lists = max(1, min(math.isqrt(count), count // _POINTS_PER_LIST))
+        # Inverted lists and not a graph, since FAISS runs no graph index on a GPU.
+        layout = "Flat" if exact else f"IVF{lists},Flat"
+        index: Any = faiss.index_factory(size, layout, faiss.METRIC_INNER_PRODUCT)
+        if not exact:
+            index.train(vectors)
+            index.nprobe = math.ceil(_SHARE_PROBED * lists)
+        index.add(vectors)
+        return cls(index)
+
+    @classmethod
+    def load(cls, path: Path, count: int) -> Self | None:
+        """None unless the file holds a whole index of `count` vectors."""
+        if not path.is_file():
+            return None
+        try:
+            if (index := faiss.read_index(str(path))).ntotal == count:
+                return cls(index)
+        except RuntimeError:
+            pass
+        print(f"{path} is damaged, and will be made again.", file=sys.stderr)
+        return None
+
+    def save(self, path: Path) -> None:
+        with replacing(path) as draft:
+            faiss.write_index(self._index, str(draft))
+
+    def use_gpu_if_any(self) -> None:
+        if faiss.get_num_gpus():
+            self._index = faiss.index_cpu_to_all_gpus(self._index, ngpu=1)
+
+    def search(self, queries: Vectors, k: int) -> list[list[tuple[int, float]]]:
+        """Each query's nearest vectors, best first, with their inner products."""
+        scores, found = self._index.search(queries, k)
+        # FAISS pads a short result with -1, which as an index would pick the last entry.
+        return [
+            [(number, score) for number, score in zip(numbers, own, strict=True) if number >= 0]
+            for numbers, own in zip(found.tolist(), scores.tolist(), strict=True)
+        ]

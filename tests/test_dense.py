@@ -1,0 +1,132 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tiny
+from harness import Entry, Model
+from harness_retrievers import dense
+
+
+@pytest.fixture
+def vectors():
+    pytest.importorskip("faiss", reason="install the faiss-cpu or the faiss-gpu extra")
+    from harness_retrievers import vectors
+
+    return vectors
+
+
+def unit(matrix):
+    return (matrix / np.linalg.norm(matrix, axis=1, keepdims=True)).astype(np.float32)
+
+
+def clustered(count, seed):
+    centres = np.random.default_rng(0).normal(size=(50, 32))
+    random = np.random.default_rng(seed)
+    return unit(centres[random.integers(50, size=count)] + random.normal(size=(count, 32)))
+
+
+def nearest(vectors, keys, queries, k, *, exact):
+    index = vectors.VectorIndex.build(keys, exact=exact)
+    index.save(Path("index"))
+    index = vectors.VectorIndex.load(Path("index"), len(keys))
+    index.use_gpu_if_any()
+    return index.search(queries, k)
+
+
+def recall(found, expected):
+    pairs = zip(found, expected, strict=True)
+    return np.mean([len(dict(a).keys() & dict(b).keys()) / len(b) for a, b in pairs])
+
+
+def assert_equals_brute_force(found, keys, queries):
+    for own, products in zip(found, queries.astype(float) @ keys.T.astype(float), strict=True):
+        # By score, since keys that are level may come in either order.
+        best = np.sort(products)[::-1][:10]
+        assert len(dict(own)) == 10
+        assert [score for _, score in own] == pytest.approx(best, abs=1e-5)
+        assert products[[number for number, _ in own]] == pytest.approx(best, abs=1e-5)
+
+
+def test_exact_search_equals_brute_force_and_approximate_search_is_close(vectors):
+    keys, queries = clustered(10_000, 1), clustered(100, 2)
+    exact = nearest(vectors, keys, queries, 10, exact=True)
+    assert_equals_brute_force(exact, keys, queries)
+    assert recall(nearest(vectors, keys, queries, 10, exact=False), exact) >= 0.95
+
+
+@pytest.mark.slow
+def test_the_same_holds_for_rte_over_atomics_keys(vectors, real_data):
+    from harness._plugins.registry import Registry
+    from harness._progress import Progress
+    from harness._runs.inputs import Inputs
+
+    inputs = Inputs(Registry.discover(), real_data, Progress(), download=False)
+    embed = vectors.Embedder(dense.MINILM.folder)
+    keys = embed(list(dict.fromkeys(entry.key for entry in inputs.knowledge("atomic2020").items)))
+    queries = embed([example.query for example in inputs.split("rte", "dev").items])
+    exact = nearest(vectors, keys, queries, 10, exact=True)
+    assert_equals_brute_force(exact, keys, queries)
+    measured = recall(nearest(vectors, keys, queries, 10, exact=False), exact)
+    print(f"recall@10 of {len(queries)} queries over {len(keys):,} keys: {measured:.3f}")
+    assert measured >= 0.95
+
+
+@pytest.mark.parametrize("exact", [True, False])
+def test_a_short_result_is_not_padded_with_the_last_entry(vectors, exact):
+    [found] = nearest(vectors, clustered(3, 1), clustered(1, 2), 8, exact=exact)
+    assert sorted(number for number, _ in found) == [0, 1, 2]
+
+
+@pytest.mark.hub
+def test_a_key_brings_all_its_entries_and_the_index_is_built_once(vectors, monkeypatch, capsys):
+    entries = [
+        Entry("one", "PersonX boils water"),
+        Entry("two", "PersonX rides a horse"),
+        Entry("three", "PersonX boils water"),
+        Entry("Stock markets fell sharply."),
+    ]
+    queries = ["She heated the kettle.", "Shares dropped."]
+    first = list(dense.Dense(k=1).index(entries, Path())(queries))
+    assert [[hit.entry for hit in hits] for hits in first] == [[0, 2], [3]]
+    assert 0.2 < first[0][0].score < 1
+
+    with monkeypatch.context() as patch:
+        patch.delattr(vectors.VectorIndex, "build")
+        assert list(dense.Dense(k=1).index(entries, Path())(queries)) == first
+    Path("keys.faiss").write_bytes(Path("keys.faiss").read_bytes()[:-9])
+    assert list(dense.Dense(k=1).index(entries, Path())(queries)) == first
+    assert "is damaged" in capsys.readouterr().err
+
+
+def test_each_retrieving_injector_gets_a_row_per_retriever(vectors, compare, harness, models):
+    line = "--injectors ok,ok:site=phrase,continue --retrievers window,dense --task toy-score"
+    outcome = compare(f"{line} --keep-models --set dense.model={models['bert']}")
+    assert outcome.status == 0, outcome.err
+    cells, label = tiny.cells(), "dense:model=tiny-bert"
+    assert {row: cell["status"] for row, cell in cells.items()} == {
+        "none": "complete",
+        "ok + window": "complete",
+        f"ok + {label}": "complete",
+        "ok:site=phrase + window": "complete",
+        f"ok:site=phrase + {label}": "unsupported",
+        "continue": "complete",
+    }
+    assert cells["ok + window"]["predictions"] != cells[f"ok + {label}"]["predictions"]
+    assert str(models["bert"]) not in Path("results/leaderboard.json").read_text()
+    again = harness(
+        f"predict {cells[f'ok + {label}']['runs'][0]} --split dev --json --device cpu"
+    ).json
+    assert [one["prediction"] for one in again] == cells[f"ok + {label}"]["predictions"][0]
+
+
+def test_a_dry_run_downloads_no_embedding_model(vectors, compare, monkeypatch):
+    monkeypatch.delattr(Model, "_download")
+    outcome = compare("--injectors ok --retrievers dense:model=nobody/no-such-model --dry-run")
+    assert "nobody/no-such-model is not cached" in outcome.out
+
+
+def test_without_faiss_the_error_gives_the_install_command(compare, monkeypatch):
+    monkeypatch.setattr(dense, "find_spec", lambda name: None)
+    outcome = compare("--injectors ok --retrievers dense")
+    assert (outcome.status, "pip install '.[faiss-cpu]'" in outcome.err) == (2, True)
