@@ -75,7 +75,9 @@ def read_conceptnet(path: Path, *others: Path) -> Iterator[Entry | Dropped]:
         if is_assertion(line) and len(values) == 5:
             yield _assertion(*values[1:4])
         elif len(values) == 4 and values[0] in PHRASES:
-            yield describe(values[1], values[0], values[2])
+            # Li et al.'s dev and test files hold false triples too, scored 0.
+            is_false = not values[3].strip("0.")
+            yield Dropped("scored 0") if is_false else describe(values[1], values[0], values[2])
         elif len(values) == 3 and values[1] in PHRASES:
             yield describe(*values)
         else:

@@ -59,7 +59,7 @@ def _columns(board: Leaderboard) -> list[_Column]:
         columns.append(_Column(title, name))
         groups = list(filter(None, task.groups or ()))
         for group in sorted(set(groups)):
-            columns.append(_Column(f"{task.title}: {group} ({groups.count(group):,})", name, group))
+            columns.append(_Column(f"{title}: {group} ({groups.count(group):,})", name, group))
     return columns
 
 

@@ -27,6 +27,8 @@ class Embedder:
 
         logging.disable_progress_bar()
         self._model = SentenceTransformer(str(folder), model_kwargs={"use_safetensors": True})
+        # A query ends with its question and candidates, which a long passage must not crowd out.
+        self._model.tokenizer.truncation_side = "left"
 
     def __call__(self, texts: Sequence[str]) -> Vectors:
         """Of length 1, so that an inner product is a cosine."""
@@ -43,7 +45,7 @@ class VectorIndex:
     @classmethod
     def build(cls, vectors: Vectors, *, exact: bool) -> Self:
         count, size = vectors.shape
-        lists = max(1, min(math.isqrt(count), count // _POINTS_PER_LIST))
+        lists = max(1, min(4 * math.isqrt(count), count // _POINTS_PER_LIST))
         # Inverted lists and not a graph, since FAISS runs no graph index on a GPU.
         layout = "Flat" if exact else f"IVF{lists},Flat"
         index: Any = faiss.index_factory(size, layout, faiss.METRIC_INNER_PRODUCT)

@@ -108,7 +108,8 @@ TASKS = {
         "CommonsenseQA",
         _commonsenseqa("train", "train", 9_741),
         _commonsenseqa("dev", "validation", 1_221),
-        note="CommonsenseQA was built from ConceptNet, so knowledge from there can leak answers.",
+        note="CommonsenseQA was built from ConceptNet, so knowledge from there can leak answers. "
+        "The few questions whose right answer is listed twice tie, and count as wrong.",
     ),
     "piqa": _task(
         "PIQA", _piqa(("train",), "train", 16_113), _piqa(("valid", "dev"), "validation", 1_838)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 
-from harness import Example, Record, read_jsonl, read_lines, read_tsv, read_xml
+from harness import Dropped, Example, Record, read_jsonl, read_lines, read_tsv, read_xml
 
 _PRONOUNS = {"male": "he|him|his", "female": "she|her", "neutral": "they|them|their"}
 _ARTICLE = re.compile(r"(?:The|An?|His|Her|Their|My|Your|Our|Its) ")
@@ -48,10 +48,10 @@ def _around(before: str, after: str) -> tuple[str, str]:
     return before, after if not after or after[0] in ".,;:!?')" else f" {after}"
 
 
-def read_collection(path: Path, count: int | None = None) -> Iterator[Example]:
+def read_collection(path: Path, count: int | None = None) -> Iterator[Example | Dropped]:
     """The XML of the Winograd Schema Challenge, which PDP shares."""
-    examples = []
-    for number, schema in enumerate(read_xml(path).findall("schema")[:count], start=1):
+    schemas, examples = read_xml(path).findall("schema"), []
+    for number, schema in enumerate(schemas[:count], start=1):
         answer = (schema.findtext("correctAnswer") or "").strip(". \n")
         record = Record({"correctAnswer": answer}, path, number, "schema")
         choices = [" ".join((each.text or "").split()) for each in schema.findall("answers/answer")]
@@ -62,7 +62,8 @@ def read_collection(path: Path, count: int | None = None) -> Iterator[Example]:
         if not pronoun.strip():
             raise record.error("it has no pronoun")
         examples.append(_schema(*_around(before, after), choices, label, pronoun.strip()))
-    return _twins(examples)
+    yield from _twins(examples)
+    yield from [Dropped(f"after the first {count}")] * (len(schemas) - len(examples))
 
 
 def read_hub_wsc(records: Iterable[Record]) -> Iterator[Example]:

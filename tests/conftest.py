@@ -10,6 +10,9 @@ import tiny
 from harness._cli.app import main
 from harness._plugins.registry import Registry
 
+# The models are small, and two threads that share a busy core are many times slower than one.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 

@@ -118,6 +118,13 @@ def test_changed_knowledge_is_used_only_when_asked_for(compare, harness):
     assert {text for one in used for text in one["knowledge"]} == {"a cat feels bad"}
 
 
+def test_a_plugin_that_changed_since_training_is_a_warning(compare, harness, monkeypatch):
+    run = keep(compare, "--injectors ok")["runs"][0]
+    assert "has changed" not in harness(f"predict {run} --split dev").err
+    monkeypatch.setattr("harness_retrievers.window.version", lambda _: "99")
+    assert "warning: window, or a model" in harness(f"predict {run} --split dev").err
+
+
 def test_influence_is_how_far_the_prediction_moves_without_a_description(compare, harness):
     facts = ["cat feels good", "the cat push a bad fox", "dog and owl"]
     Path("all.txt").write_text("\n".join(facts))

@@ -79,6 +79,14 @@ def test_cloze_equals_plain_transformers_in_scores_and_loss(model):
     assert all(parameter.grad.isfinite().all() for parameter in network.parameters())
 
 
+def test_cloze_logits_stay_in_fp32_so_that_rounding_makes_no_ties(models):
+    network, kinds = tiny.task_model(models["bert"], Injector(), CLOZE), []
+    network.head.vocabulary.register_forward_hook(lambda _, __, logits: kinds.append(logits.dtype))
+    with torch.autocast("cpu", torch.bfloat16):
+        network(encode_examples(tiny.schemas(2, 0), CLOZE, network.backbone.tokenizer, 64))
+    assert kinds == [torch.float32]
+
+
 def test_multiple_choice_equals_the_stock_model(models):
     network, examples = tiny.task_model(models["bert"], Injector(), CHOICE), tiny.questions(4, 0)
     encoded = encode_examples(examples, CHOICE, network.backbone.tokenizer, 64)

@@ -55,6 +55,12 @@ def test_a_mistake_in_the_file_is_named(harness, content, message):
     assert (outcome.status, message in outcome.err) == (2, True), outcome.err
 
 
+def test_epochs_follow_the_task_that_is_trained_on(harness):
+    plan = harness("compare --dry-run --config", CONFIGS[1]).out
+    assert "winogrande dev (cloze, trained on wscr): 30 epochs, learning rate 5e-06" in plan
+    assert "winogrande dev (multiple-choice): 3 epochs, learning rate 5e-06" in plan
+
+
 @pytest.mark.parametrize(
     ("name", "runs"),
     [

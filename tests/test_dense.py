@@ -99,6 +99,14 @@ def test_a_key_brings_all_its_entries_and_the_index_is_built_once(vectors, monke
     assert "is damaged" in capsys.readouterr().err
 
 
+@pytest.mark.hub
+def test_a_long_passage_does_not_crowd_out_the_question(vectors):
+    entries = [Entry("one", "PersonX boils water"), Entry("two", "PersonX rides a horse")]
+    queries = ["and so on, " * 200 + question for question in ("boil water?", "ride a horse?")]
+    found = dense.Dense(k=1).index(entries, Path())(queries)
+    assert [hit.entry for hits in found for hit in hits] == [0, 1]
+
+
 def test_each_retrieving_injector_gets_a_row_per_retriever(vectors, compare, harness, models):
     line = "--injectors ok,ok:site=phrase,continue --retrievers window,dense --task toy-score"
     outcome = compare(f"{line} --keep-models --set dense.model={models['bert']}")

@@ -15,7 +15,7 @@ ASSERTION = "/a/[x]\t/r/{}\t/c/en/tea_kettle/n\t/c/{}/boil_water\t{{}}\n"
 @pytest.mark.parametrize(
     ("file", "content"),
     [
-        ("train100k.txt", "UsedFor\ttea kettle\tboil water\t2.3\n"),
+        ("train100k.txt", "UsedFor\ttea kettle\tboil water\t2.3\nIsA\tkettle\tbird\t0.0\n"),
         ("conceptnet100k.tsv", "tea kettle\tUsedFor\tboil water\n"),
         ("conceptnet-assertions-5.7.0.csv", ASSERTION.format("UsedFor", "en")),
     ],
@@ -90,6 +90,13 @@ def test_a_comparison_takes_a_users_file_and_publishes_its_name_alone(compare, t
     assert compare("--injectors ok --knowledge", tmp_path / "facts.txt").status == 0
     assert tiny.cells()["ok + window"]["knowledge"] == "facts.txt"
     assert str(tmp_path) not in Path("results/leaderboard.json").read_text()
+
+
+def test_knowledge_that_reaches_no_example_or_no_row_is_a_warning(compare):
+    Path("facts.txt").write_text("Kettles boil water.")
+    assert "WARNING: 0.0% of the training" in compare("--injectors ok --knowledge facts.txt").out
+    assert "WARNING" not in compare("--injectors ok").out
+    assert "No row reads --knowledge" in compare("--injectors none --knowledge facts.txt").err
 
 
 @pytest.mark.parametrize(

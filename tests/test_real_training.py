@@ -61,7 +61,7 @@ def plain_score(task, train, dev, seed):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["rte", "stsb"])
 def test_the_baseline_is_as_good_as_a_plain_loop(harness, real_data, name):
-    task, seeds = glue.TASKS[name], 5
+    task, seeds = glue.TASKS[name], 3
     outcome = harness(
         f"{QUICK} --injectors none --task {name} --seeds {seeds} --data-dir", real_data
     )

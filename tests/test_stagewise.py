@@ -58,9 +58,7 @@ def sizes(monkeypatch):
     [
         ("", 4, 4 + 5 * 3),
         ("--set stagewise.who_how=true", 4, 4 + 5 * 6),
-        ("--set stagewise.auxiliary=none", 4, 4),
         ("--set stagewise.auxiliary=mcscript,toy-choice", 4, 4 + 15 + 8),
-        ("--train-on mcscript", 30, 30),
         ("--limit 2", 2, 2 + 2),
     ],
 )
@@ -69,6 +67,21 @@ def test_the_questions_that_stage_2_trains_on(compare, sizes, more, baseline, st
     assert outcome.status == 0, outcome.err
     assert sizes == [baseline, stagewise]
     assert list(tiny.cells().values())[1]["settings"]["auxiliary_examples"] == stagewise - baseline
+
+
+@pytest.mark.parametrize("more", ["--set stagewise.auxiliary=none", "--train-on mcscript"])
+def test_with_no_stage_left_it_is_a_dash_and_not_a_copy_of_the_baseline(compare, sizes, more):
+    compare(f"--injectors stagewise:corpora=none --task mcscript2 --data-dir data {more}")
+    assert "only repeat the baseline" in list(tiny.cells().values())[1]["reason"]
+    assert len(sizes) == 1
+
+
+def test_training_on_another_task_with_scored_passages_is_reported(compare):
+    line = "--injectors none --task mcscript2 --train-on mcscript --data-dir data"
+    assert "WARNING" not in compare(line).out
+    write_mcscript("mcscript", "train", [0, 22], ["What?"])
+    outcome, warning = compare(line), "MCScript train has 1 of the 3 passages of MCScript2.0 dev"
+    assert (warning in outcome.err, f"WARNING: {warning}" in outcome.out) == (True, True)
 
 
 def test_on_another_shape_stage_1_applies_alone(compare, trained):

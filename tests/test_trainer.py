@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -90,6 +91,13 @@ def test_a_loss_or_score_that_is_not_a_number_fails_the_run(models):
         model.predict(encoded, TRAINER)
     with pytest.raises(HarnessError, match="loss became nan at step 1"):
         TRAINER.train(model, encoded, SCHEDULE, 0, "")
+
+
+def test_running_out_of_memory_names_the_fix(models, monkeypatch):
+    model, _, encoded = prepare(models["bert"])
+    monkeypatch.setattr(model, "loss", Mock(side_effect=torch.OutOfMemoryError))
+    with pytest.raises(HarnessError, match="Give a --token-budget below that"):
+        TRAINER.backward(model, encoded)
 
 
 @pytest.mark.parametrize(

@@ -50,17 +50,18 @@ def analyze_drift(out: Path, matrix: str, progress: Progress) -> list[Drift]:
 def _results(out: Path, progress: Progress) -> Mapping[tuple[str, str], Mapping[str, list[Result]]]:
     try:
         board = json.loads((out / "leaderboard.json").read_bytes())
-    except (OSError, ValueError) as error:
+        version, cells, tasks = board["format"], board["cells"], board["tasks"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise HarnessError(
             f"Cannot read the leaderboard in {out} ({summarise(error)}). "
             "Give the --out folder of a `harness compare`."
         ) from error
-    if board["format"] > FORMAT:
+    if version > FORMAT:
         raise HarnessError(f"{out} is from a newer knowledge-harness. Upgrade this one.")
     store = Store(out, progress)
-    name = "row" if len({cell["model"] for cell in board["cells"]}) > 1 else "method"
+    name = "row" if len({cell["model"] for cell in cells}) > 1 else "method"
     found: dict[tuple[str, str], dict[str, list[Result]]] = {}
-    for cell in board["cells"]:
+    for cell in cells:
         if cell["status"] != "complete":
             progress.say(
                 f"warning: {cell[name]} on {cell['task']} is {cell['status']}, and left out."
@@ -69,7 +70,7 @@ def _results(out: Path, progress: Progress) -> Mapping[tuple[str, str], Mapping[
         results = [result for run in cell["runs"] if (result := store.load(run))]
         if len(results) < len(cell["runs"]):
             raise HarnessError(f"{out} lacks runs of {cell[name]}. Run the comparison again.")
-        task = (cell["task"], board["tasks"][cell["task"]]["title"])
+        task = (cell["task"], tasks[cell["task"]]["title"])
         found.setdefault(task, {})[cell[name]] = results
     if not found:
         raise HarnessError(f"The leaderboard in {out} has no complete cell. Finish the comparison.")

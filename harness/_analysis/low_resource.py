@@ -9,6 +9,7 @@ from .._errors import HarnessError
 from .._leaderboard.board import Leaderboard, Score
 from .._progress import Progress
 from .._runs.job import Job
+from .._runs.notes import cap_notes, describe_schedule, source_notes
 from .._runs.retrieval import Retrieval
 from .._runs.scoring import score_subset
 
@@ -20,6 +21,7 @@ class Point:
     """How many scored examples qualify."""
     scores: dict[str, dict[str, Score] | str]
     """By row: its metrics, or why it has none."""
+    notes: list[str]
 
 
 def check_jobs(jobs: Sequence[Job], k: int) -> None:
@@ -50,7 +52,21 @@ def rescore(jobs: Sequence[Job], board: Leaderboard, progress: Progress) -> Poin
             scores[getattr(cell, name)] = score_subset(
                 board.tasks[cell.task], cell.predictions, subset
             )
-    return Point(k=len(job.train.items), examples=len(subset), scores=scores)
+    return Point(k=len(job.train.items), examples=len(subset), scores=scores, notes=_notes(jobs))
+
+
+def _notes(jobs: Sequence[Job]) -> list[str]:
+    schedule = describe_schedule(jobs[0].cell.protocol.schedule)
+    notes = [
+        f"Trained for {schedule}. Every seed trains on the same k examples, so the SD leaves out "
+        "the luck of that sample."
+    ]
+    for job in jobs:
+        notes += [
+            *source_notes(job),
+            *(f"{job.cell.method.label}: {cap}" for cap in cap_notes(job)),
+        ]
+    return list(dict.fromkeys(notes))
 
 
 def sharing_examples(job: Job, progress: Progress) -> list[int]:

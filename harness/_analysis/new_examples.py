@@ -1,15 +1,17 @@
 """The examples that a kept model is asked about, from a file or from flags."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from .._contracts.data import Files
+from .._contracts.data import Dropped, Files
 from .._contracts.records import Record
 from .._contracts.tasks import Example, Shape, Task
 from .._data.text import read_csv, read_jsonl, read_lines, read_tsv
 from .._errors import HarnessError
+from .._progress import Progress
 from .._runs.kept import Manifest
 
 _READERS = {".csv": read_csv, ".jsonl": read_jsonl, ".tsv": read_tsv}
@@ -50,7 +52,7 @@ def make_example(
     return Example(text, pair, choices=tuple(choices), blank=blank, entities=tuple(entities))
 
 
-def read_examples(path: Path, manifest: Manifest, task: Task) -> list[Example]:
+def read_examples(path: Path, manifest: Manifest, task: Task, progress: Progress) -> list[Example]:
     """A file in the task's official format, or else a table with named columns."""
     if not path.is_file():
         raise HarnessError(f"There is no file {path}. Correct the path.")
@@ -58,7 +60,12 @@ def read_examples(path: Path, manifest: Manifest, task: Task) -> list[Example]:
         if isinstance(origin, Files) and len(origin.patterns) == 1:
             # Official readers are strict, so any other file fails here and is read below.
             with suppress(HarnessError):
-                if official := [item for item in origin.read(path) if isinstance(item, Example)]:
+                items = list(origin.read(path))
+                if official := [item for item in items if isinstance(item, Example)]:
+                    for reason, rows in Counter(
+                        i.reason for i in items if isinstance(i, Dropped)
+                    ).items():
+                        progress.say(f"warning: {path}: left out {rows} ({reason}).")
                     return official
     examples = []
     for record in _records(path):

@@ -12,6 +12,7 @@ from torch import Tensor
 from .._contracts.configurable import Configurable
 from .._contracts.tasks import Example, Shape
 from .._errors import HarnessError, summarise
+from .._hashing import digest
 from .._model.checkpoint import Checkpoint
 from .._model.encoder import Description
 from .._model.examples import Encoded
@@ -51,6 +52,12 @@ class Predictor:
         kept = manifest.retriever
         retriever = _restore(registry.retrievers, kept, folder) if kept else None
         method = Method(_restore(registry.injectors, manifest.injector, folder), retriever)
+        for part, then in zip(method.parts, (manifest.injector, kept), strict=False):
+            if then and digest(part.identity) != then.digest:
+                inputs.progress.say(
+                    f"warning: {part.name}, or a model or library that it uses, has changed since "
+                    "this model was trained, so its predictions may differ from the run's."
+                )
         context = RunContext(
             shape=Shape(manifest.shape),
             task=manifest.task,

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Exit, Option, Typer
 
 from .._contracts.formats import Chart, Line
+from .._disk import write_text
 from .._errors import HarnessError
 from .._plugins.registry import Registry
 from .._runs.request import Request, make_request
@@ -87,10 +88,8 @@ def low_resource(
 
     if not all(part.strip().isdecimal() and int(part) > 0 for part in k.split(",")):
         raise HarnessError(f"--k takes whole numbers above 0, as in 8,16,32,64, not {k}.")
-    request, registry = (
-        make_request(context.params, config, _LOW_RESOURCE),
-        flags.installed_plugins(),
-    )
+    request = make_request(context.params, config, _LOW_RESOURCE)
+    registry = flags.installed_plugins()
     folder, worst = request.out / "analysis", 0
     points: list[Point] = []
     # The largest first, so that one which is too large is refused before any training.
@@ -111,15 +110,19 @@ def low_resource(
         lines={row: _curve(points, row, column.metrics[0]) for row in points[0].scores},
         categorical=True,
     )
-    _draw(registry, chart, folder / f"low-resource-{request.task[0]}")
+    name = f"low-resource-{request.task[0]}"
+    _draw(registry, chart, folder / name)
+    numbers = json.dumps([asdict(point) for point in points], indent=1)
+    write_text(folder / f"{name}.json", numbers)
     if as_json:
-        print(json.dumps([asdict(point) for point in points], indent=1))
+        print(numbers)
     else:
         rows = [[row, *(_cell(point, row) for point in points)] for row in chart.lines]
         rows.append(["Examples scored", *(f"{point.examples:,}" for point in points)])
         print(f"{chart.title}. Preset {board.preset}; {'/'.join(column.metrics)} in percent.\n")
         print(numbers_table(["Method", *(f"k = {point.k}" for point in points)], rows))
-        print(f"\nThe leaderboards in {folder} score all examples, and list every cap and note.")
+        notes = [*points[0].notes, f"The leaderboards in {folder} score all the dev examples."]
+        print("", *(f"- {note}" for note in notes), sep="\n")
     raise Exit(worst)
 
 

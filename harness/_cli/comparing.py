@@ -26,7 +26,7 @@ def rehearse(request: Request, registry: Registry) -> None:
         print("\nMissing inputs:", *missing, sep="\n\n")
     else:
         comparison = Comparison(plan, make_jobs(plan, inputs), inputs.progress)
-        print("\n".join(_describe_work(comparison, request.out)))
+        print("\n".join(_describe_work(comparison, request)))
 
 
 def prepare(request: Request, registry: Registry) -> Comparison:
@@ -35,7 +35,7 @@ def prepare(request: Request, registry: Registry) -> Comparison:
     plan = make_plan(request, inputs)
     progress.say("\n".join(_describe_plan(plan)))
     comparison = Comparison(plan, make_jobs(plan, inputs), progress)
-    progress.say("\n".join(_describe_work(comparison, request.out)) + "\n")
+    progress.say("\n".join(_describe_work(comparison, request)) + "\n")
     return comparison
 
 
@@ -75,12 +75,18 @@ def _describe_plan(plan: Plan) -> Iterator[str]:
     )
 
 
-def _describe_work(comparison: Comparison, out: Path) -> Iterator[str]:
-    for job in comparison.jobs:
+def _describe_work(comparison: Comparison, request: Request) -> Iterator[str]:
+    jobs = comparison.jobs
+    if request.knowledge and not any(request.knowledge in job.context.sources for job in jobs):
+        yield f"Warning  No row reads --knowledge {request.knowledge}, so it has no effect."
+    if request.retrievers != ["window"] and not any(job.cell.method.retriever for job in jobs):
+        yield "Warning  No row uses a retriever, so --retrievers has no effect."
+    yield from dict.fromkeys(f"Warning  {job.overlap}" for job in jobs if job.overlap)
+    for job in jobs:
         if job.unsupported:
             yield f"Skipped  {job.cell.row} on {job.cell.protocol.name}: {job.unsupported}"
         elif job.leak:
             yield f"Warning  {job.cell.row}: {job.leak}"
     pending, trainings = len(comparison.pending), len(comparison.trainings)
     shared = f", in {count(trainings, 'training')}" if trainings < pending else ""
-    yield f"To do    {pending}{shared}; {len(comparison.runs) - pending} already in {out}"
+    yield f"To do    {pending}{shared}; {len(comparison.runs) - pending} already in {request.out}"

@@ -45,7 +45,9 @@ def predict(
     folder, manifest = open_kept(run, out or Request.out)
     inputs = Inputs(flags.installed_plugins(), data_dir, ConsoleProgress(), download=True)
     if file:
-        examples = read_examples(file, manifest, inputs.registry.tasks[manifest.task])
+        examples = read_examples(
+            file, manifest, inputs.registry.tasks[manifest.task], inputs.progress
+        )
     else:
         examples = list(inputs.split(manifest.task, str(split)).items)
 

@@ -9,7 +9,7 @@ from .._hashing import digest_files
 
 WEIGHTS = "model*.safetensors"
 # Configuration, tokenizer and weights, also of a sentence-transformers module in a subfolder.
-_WANTED = ["*.json", "vocab.txt", "merges.txt", WEIGHTS, "*/model.safetensors"]
+_WANTED = ["*.json", "vocab.txt", "merges.txt", WEIGHTS, "?_*/*.json", "?_*/model.safetensors"]
 
 
 @dataclass(frozen=True)

@@ -105,7 +105,9 @@ class Cloze(Candidates):
     def score_rows(self, states: Tensor, examples: Sequence[Encoded]) -> Tensor:
         targets = [ids for example in examples for ids in example.targets]
         tokens = indices([token for ids in targets for token in ids], states.device)
-        logits = self.vocabulary(states).float()  # [masks, vocabulary]
+        # In fp32, since bf16 would round two candidates' logits into a tie.
+        with torch.autocast(states.device.type, enabled=False):
+            logits = self.vocabulary(states.float())  # [masks, vocabulary]
         scores = -functional.cross_entropy(logits, tokens, reduction="none")
         return torch.stack([own.mean() for own in scores.split([len(ids) for ids in targets])])
 

@@ -1,11 +1,11 @@
 """A planned cell with its inputs in hand, and so with a fingerprint."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
-from .._contracts.injectors import Auxiliary, MaskedLM, Stage
+from .._contracts.injectors import Auxiliary, Injector, MaskedLM, Stage
 from .._contracts.knowledge import Entry
 from .._contracts.tasks import Example, Shape
 from .._data.load import Loaded, check_examples
@@ -38,6 +38,10 @@ class Job:
         needs_head = self.pretraining or self.cell.protocol.shape is Shape.CLOZE
         if needs_head and "vocabulary" not in self.checkpoint.heads:
             return "The model was saved without its masked-LM head, which this needs."
+        injector = type(self.cell.method.injector.plugin)
+        stages_alone = injector.stages is not Injector.stages and injector.wrap is Injector.wrap
+        if stages_alone and not (self.cell.unsupported or self.pretraining or self.auxiliary):
+            return "It has no stage for this task, so it would only repeat the baseline."
         return self.cell.unsupported
 
     @property
@@ -50,13 +54,23 @@ class Job:
         """A warning, if the injector's stages train on passages that are scored."""
         texts = [text for stage in self.pretraining for text in divide(stage)[1]]
         texts += [example.text for extra in self.auxiliary for example in extra.items]
+        seen = self._seen_in(texts)
+        return seen and f"its stages train on {seen}, which may raise its score."
+
+    @cached_property
+    def overlap(self) -> str | None:
+        """A warning, if another task is trained on and has passages that are scored."""
+        if self.cell.protocol.trained_on == self.cell.protocol.name:
+            return None
+        seen = self._seen_in({example.text for example in self.train.items})
+        return seen and f"{self.train.title} has {seen}, which may raise every score there."
+
+    def _seen_in(self, texts: Iterable[str]) -> str | None:
         passages = {example.text for example in self.scored.items}
-        if seen := count_seen(passages, texts):
-            return (
-                f"its stages train on {seen:,} of the {len(passages):,} passages of "
-                f"{self.scored.title}, which may raise its score."
-            )
-        return None
+        seen = count_seen(passages, texts)
+        return (
+            f"{seen:,} of the {len(passages):,} passages of {self.scored.title}" if seen else None
+        )
 
     @cached_property
     def weights(self) -> list[str]:

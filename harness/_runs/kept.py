@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from .._contracts.configurable import Configurable
 from .._contracts.models import Model
 from .._errors import HarnessError, summarise
+from .._hashing import digest
 from .._plugins.options import Configured, spell
 from .job import Job
 
@@ -33,6 +34,8 @@ class KeptPlugin:
     """As typed on the command line."""
     files: Sequence[str]
     """The options that name a file, which is then a copy inside the folder."""
+    digest: str
+    """Of its source, options and models, when it was trained."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +119,9 @@ def _keep_plugin(configured: Configured[Configurable], folder: Path) -> KeptPlug
         elif isinstance(value, Model):
             value = _absolute(str(value), Path.is_dir)
         options[field.name] = spell(value)
-    return KeptPlugin(name=configured.name, options=options, files=files)
+    return KeptPlugin(
+        name=configured.name, options=options, files=files, digest=digest(configured.identity)
+    )
 
 
 def _absolute(name: str, exists: Callable[[Path], bool]) -> str:

@@ -21,11 +21,18 @@ def data_notes(job: Job) -> Iterator[str]:
         f"examples, after the last epoch. Trained on {len(train.items):,}{source}: "
         f"{describe_schedule(protocol.schedule)}."
     )
+    if job.overlap:
+        yield f"WARNING: {job.overlap}"
+    yield from (note for split in (train, *job.context.splits.values()) for note in split.notes)
+    yield from source_notes(job)
+
+
+def source_notes(job: Job) -> Iterator[str]:
+    """On the task, its scored examples and the knowledge, whatever was trained on."""
+    task = job.cell.protocol.task
     if task.note:
         yield task.note
-    yield from (
-        note for split in (train, scored, *job.context.splits.values()) for note in split.notes
-    )
+    yield from job.scored.notes
     yield from (note for source in job.context.sources.values() for note in source.notes)
 
 
@@ -33,14 +40,17 @@ def method_notes(job: Job, results: Sequence[Result]) -> Iterator[str]:
     title = job.cell.protocol.task.title
     if job.leak:
         yield f"WARNING: {job.leak}"
-    if injector := job.cell.method.retrieving:
-        yield (
-            f"at most {injector.max_knowledge} descriptions per example from "
-            f"{job.knowledge.title}, each cut at {injector.description_length} tokens."
-        )
+    yield from cap_notes(job)
     for extra in job.auxiliary:
         yield f"for {title}, also trained on {len(extra.items):,} examples of {extra.title}."
+        yield from extra.notes
     for result in results[:1]:
+        if job.cell.method.retrieving:
+            train, scored = result.matched["train"], result.matched["scored"]
+            yield (
+                f"{'' if train and scored else 'WARNING: '}{train:.1%} of the training and "
+                f"{scored:.1%} of the scored examples of {title} retrieved something."
+            )
         for stage, report in zip(job.pretraining, result.stages, strict=True):
             yield _describe_stage(stage, report, job)
         if any(result.cut.values()):
@@ -48,6 +58,14 @@ def method_notes(job: Job, results: Sequence[Result]) -> Iterator[str]:
                 f"{result.cut['train']:,} training and {result.cut['scored']:,} scored "
                 f"examples of {title} were cut to fit {result.max_length} tokens."
             )
+
+
+def cap_notes(job: Job) -> Iterator[str]:
+    if injector := job.cell.method.retrieving:
+        yield (
+            f"at most {injector.max_knowledge} descriptions per example from "
+            f"{job.knowledge.title}, each cut at {injector.description_length} tokens."
+        )
 
 
 def describe_schedule(schedule: Schedule) -> str:

@@ -116,7 +116,12 @@ def _protocol(name: str, model: Model, preset: str, request: Request, inputs: In
     source = inputs.registry.tasks[trained_on]
     _check_training(task, shape, source)
 
-    layers = [*_settings(source, preset), *_settings(task, preset), request.for_task(name)]
+    # Epochs and learning rate suit the data trained on; the length must suit both tasks.
+    layers = [
+        Settings(max_length=max(filter(None, (source.max_length, task.max_length)), default=None)),
+        source.settings.get(preset, Settings()),
+        request.for_task(name),
+    ]
     changes = {
         key: value for layer in layers for key, value in asdict(layer).items() if value is not None
     }
@@ -129,10 +134,6 @@ def _protocol(name: str, model: Model, preset: str, request: Request, inputs: In
         knowledge=request.knowledge or task.knowledge,
         schedule=replace(PRESETS[preset].schedule, **changes),
     )
-
-
-def _settings(task: Task, preset: str) -> list[Settings]:
-    return [Settings(max_length=task.max_length), task.settings.get(preset, Settings())]
 
 
 def _papers_formulation(model: Model, inputs: Inputs) -> Shape:

@@ -7,6 +7,7 @@ from typing import Any
 
 from .._hashing import digest
 from .._model.checkpoint import Checkpoint
+from .._model.examples import Encoded
 from .._model.pretrained import Pretrained, load_pretrained, load_tokenizer
 from .._progress import Progress
 from .._training.drift import drift, snapshot
@@ -28,6 +29,7 @@ class Trained:
     losses: Sequence[float]
     seconds: float
     cut: int
+    matched: float
     drift: Sequence[dict[str, float]]
     stages: Sequence[dict[str, Any]]
 
@@ -75,6 +77,7 @@ class Runner:
             feed=feed,
             losses=losses,
             cut=sum(example.cut for example in examples),
+            matched=_matched(examples),
             drift=drift(original, model.backbone),
             stages=stages,
         )
@@ -98,6 +101,7 @@ class Runner:
             },
             max_length=trained.feed.max_length,
             cut={"train": trained.cut, "scored": sum(example.cut for example in examples)},
+            matched={"train": trained.matched, "scored": _matched(examples)},
             drift=trained.drift,
             stages=trained.stages,
             environment=self._trainer.device.environment(),
@@ -110,3 +114,7 @@ class Runner:
             (digest(retriever.identity), job.knowledge.digest),
             lambda: Retrieval(retriever, job.knowledge, self._trainer.progress),
         )
+
+
+def _matched(examples: Sequence[Encoded]) -> float:
+    return sum(bool(example.knowledge) for example in examples) / len(examples)

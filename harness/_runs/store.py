@@ -28,6 +28,8 @@ class Result:
     """The schedule's, or the model's own limit if that is lower."""
     cut: Mapping[str, int]
     """How many examples of each split were too long."""
+    matched: Mapping[str, float]
+    """The share of each split's examples that had a description."""
     drift: Sequence[Mapping[str, float]]
     """Per layer and weight matrix, the L1 distance from the pretrained model."""
     stages: Sequence[Mapping[str, Any]]

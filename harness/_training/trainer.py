@@ -88,9 +88,15 @@ class Trainer:
         """Accumulate the batch's gradient, piece by piece, and return its loss."""
         shares = []
         for piece in self.pieces(model, batch):
-            with self.device.autocast():
-                share = model.loss(piece, batch)
-            share.backward()
+            try:
+                with self.device.autocast():
+                    share = model.loss(piece, batch)
+                share.backward()
+            except torch.OutOfMemoryError as error:
+                raise HarnessError(
+                    f"The device ran out of memory on {sum(map(model.tokens, piece)):,} tokens. "
+                    "Give a --token-budget below that."
+                ) from error
             shares.append(share.detach())
         return torch.stack(shares).sum()
 
