@@ -46,8 +46,8 @@ def _cases(seed: int) -> list[_Case]:
     for number, verb in enumerate(verbs[: TRAIN + DEV]):
         label = number % 2
         doer, other, *_ = shuffled(_NAMES)
-        # Three feelings, since one word barely moves a small model's first token.
-        facts = ["As a result, others feel {}, {} and {}".format(*shuffled(_FEELINGS[label]))]
+        # Four feelings, since one word barely moves a small model's first token.
+        facts = ["As a result, others feel {}, {}, {} and {}".format(*shuffled(_FEELINGS[label]))]
         facts += [f"{opening} {shuffled(ends)[0]}" for opening, ends in _DISTRACTORS.items()]
         head = f"PersonX {verb} PersonY"
         cases.append(
@@ -74,7 +74,8 @@ TASK = Task(
     metrics=("accuracy",),
     splits={"train": _split(slice(TRAIN)), "dev": _split(slice(TRAIN, None))},
     settings={
-        "quick": Settings(epochs=7, batch_size=16, learning_rate=2e-4),
+        # With noisier steps, [CLS] stops attending to ok's [k] before it has found a use for it.
+        "quick": Settings(epochs=11, batch_size=32, learning_rate=1.5e-4),
         "standard": Settings(epochs=6, batch_size=16),
     },
     knowledge="probe",
