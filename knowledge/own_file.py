@@ -22,6 +22,7 @@ from . import atomic, conceptnet
 
 _SYNONYMS = {"subject": "head", "predicate": "relation", "object": "tail", "sentence": "text"}
 _COLUMNS = (*_SYNONYMS, "head", "relation", "tail", "key", "text")
+_SPREADSHEET_QUOTES = re.compile(r'".*"".*"')
 _BY_WIDTH = {1: ("text",), 2: ("key", "text"), 3: ("head", "relation", "tail")}
 
 
@@ -47,13 +48,25 @@ def _records(path: Path, suffix: str, first: list[str]) -> Iterator[Record]:
     if suffix == ".csv":
         # A header is required, or the commas in a sentence would pass for columns.
         return read_csv(path)
+    if _is_header(first):
+        return _unquoted(read_tsv(path))
+    if _is_header([name.strip('" ') for name in re.split("[,;\t]", "\t".join(first))]):
+        raise Record({}, path, 1).error("this header is not unquoted and tab-separated; use a .csv")
     if suffix == ".txt" and len(first) == 1:
         return _sentences(path)
-    has_header = any(
-        set(columns) <= {_SYNONYMS.get(name, name) for name in (f.strip().lower() for f in first)}
-        for columns in _BY_WIDTH.values()
-    )
-    return read_tsv(path, None if has_header else _BY_WIDTH.get(len(first), _BY_WIDTH[3]))
+    return _unquoted(read_tsv(path, _BY_WIDTH.get(len(first), _BY_WIDTH[3])))
+
+
+def _is_header(values: list[str]) -> bool:
+    names = {_SYNONYMS.get(name, name) for name in (value.strip().lower() for value in values)}
+    return names <= set(_COLUMNS) or any(set(columns) <= names for columns in _BY_WIDTH.values())
+
+
+def _unquoted(records: Iterator[Record]) -> Iterator[Record]:
+    for record in records:
+        if any(_SPREADSHEET_QUOTES.fullmatch(record.text(n)) for n in _COLUMNS if n in record):
+            raise record.error("a spreadsheet has doubled its quotes; save it as .csv")
+        yield record
 
 
 def _sentences(path: Path) -> Iterator[Record]:

@@ -66,3 +66,9 @@ def test_light_commands_import_no_torch(line):
     imported = {entry.rpartition("|")[2].strip() for entry in log.splitlines()}
     assert "typer" in imported
     assert not imported & {"torch", "transformers", "datasets", "faiss", "matplotlib"}
+
+
+def test_an_ascii_terminal_still_gets_its_output():
+    Path("facts.txt").write_text("A caf\u00e9 sells tea.", encoding="utf-8")
+    done = python("-m", "harness", "data", "show", "facts.txt", PYTHONIOENCODING="ascii")
+    assert r"A caf\xe9 sells tea." in done.stdout

@@ -1,5 +1,6 @@
 """Assembles the commands, and turns the user's mistakes into one message and status 2."""
 
+import io
 import sys
 from typing import Annotated
 
@@ -42,6 +43,9 @@ def _harness(
 
 
 def main(arguments: list[str] | None = None) -> None:
+    # A terminal that cannot show "±" must not cost the table.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="harness")
     except HarnessError as error:
