@@ -1,6 +1,5 @@
 """The pretrained 2-layer model, trained in earnest."""
 
-import random
 import statistics
 
 import pytest
@@ -9,10 +8,14 @@ import transformers
 
 import plain
 import tiny
+from harness import Injector, Model
 from harness._data.load import load_split
 from harness._data.locate import Locator
 from harness._leaderboard.metrics import METRICS
 from harness._progress import Progress
+from harness._runs.presets import PRESETS
+from harness._training.task_model import TaskModel
+from harness._training.trainer import _batches
 from harness_tasks import glue, probe, winograd
 
 MODEL = "google/bert_uncased_L-2_H-128_A-2"
@@ -43,14 +46,15 @@ def test_only_the_injectors_solve_the_probe(harness):
 
 
 def plain_score(task, train, dev, seed):
-    torch.manual_seed(seed)
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(
         MODEL, num_labels=len(task.labels) or 1
     )
-    shuffler = random.Random(seed)
-    epochs = [shuffler.sample(train, len(train)) for _ in range(3)]
-    batches = [epoch[start : start + 32] for epoch in epochs for start in range(0, len(train), 32)]
+    # The baseline's first head and order of examples for this seed. Dropout is the loop's own.
+    baseline = TaskModel(tiny.load(Model(MODEL).folder), Injector(), task, len(task.labels), seed)
+    model.classifier.load_state_dict(baseline.head.output.state_dict())
+    batches = list(_batches(train, PRESETS["quick"].schedule, seed))
+    torch.manual_seed(seed)
     plain.fine_tune(model, tokenizer, batches, learning_rate=1e-4)
     with torch.no_grad():
         logits = model.eval()(**plain.collate(tokenizer, dev)).logits
@@ -72,7 +76,9 @@ def test_the_baseline_is_as_good_as_a_plain_loop(harness, real_data, name):
     train, dev = (load_split(task, split, locator).items for split in ("train", "dev"))
     theirs = [plain_score(task, train, dev, seed) for seed in range(seeds)]
     for who, scores in (("none", ours), ("plain", theirs)):
-        print(f"{name} {who}: {statistics.mean(scores):.2%} ± {statistics.stdev(scores):.2%}")
+        print(
+            f"{name} {who}: {statistics.mean(scores):.2%} ± {statistics.stdev(scores):.2%}", scores
+        )
     error = ((statistics.variance(ours) + statistics.variance(theirs)) / seeds) ** 0.5
     assert statistics.mean(ours) >= statistics.mean(theirs) - 2 * error
 
