@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 
 
 class HarnessError(Exception):
@@ -19,6 +20,18 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> HarnessError:
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     choices = f"Choose from: {', '.join(names)}." if names else "There are none."
     return HarnessError(f"Unknown {kind} {name!r}.{hint} {choices}")
+
+
+def unreadable(path: Path, error: BaseException) -> HarnessError:
+    return HarnessError(
+        f"Cannot read {path} ({summarise(error)}). Replace it with a whole, readable copy."
+    )
+
+
+def check_format(path: Path, found: int, known: int) -> None:
+    """Refuse a stored file that a later release wrote."""
+    if found > known:
+        raise HarnessError(f"{path} is from a newer knowledge-harness. Upgrade this one.")
 
 
 def summarise(error: BaseException) -> str:

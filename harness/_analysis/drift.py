@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._contracts.formats import Chart, Line
-from .._errors import HarnessError, summarise, unknown
+from .._errors import HarnessError, check_format, summarise, unknown
 from .._leaderboard.board import FORMAT
 from .._progress import Progress
 from .._runs.store import Result, Store
@@ -56,8 +56,7 @@ def _results(out: Path, progress: Progress) -> Mapping[tuple[str, str], Mapping[
             f"Cannot read the leaderboard in {out} ({summarise(error)}). "
             "Give the --out folder of a `harness compare`."
         ) from error
-    if version > FORMAT:
-        raise HarnessError(f"{out} is from a newer knowledge-harness. Upgrade this one.")
+    check_format(out, version, FORMAT)
     store = Store(out, progress)
     name = "row" if len({cell["model"] for cell in cells}) > 1 else "method"
     found: dict[tuple[str, str], dict[str, list[Result]]] = {}

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .._errors import HarnessError, summarise
+from .._errors import HarnessError, summarise, unreadable
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -33,9 +33,7 @@ def read_members(path: Path, pattern: str) -> list[tuple[Path, bytes]]:
                 and (file := archive.extractfile(member))
             )
     except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
-        raise HarnessError(
-            f"Cannot read {path} ({summarise(error)}). Replace it with a whole, readable copy."
-        ) from error
+        raise unreadable(path, error) from error
 
 
 def read_xml(path: Path, content: bytes | None = None) -> Element:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from .._contracts.records import Record
-from .._errors import HarnessError, summarise
+from .._errors import HarnessError, unreadable
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -34,9 +34,7 @@ def _all_lines(path: Path) -> Iterator[str]:
                     )
                 yield line
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
-        raise HarnessError(
-            f"Cannot read {path} ({summarise(error)}). Replace it with a whole, readable copy."
-        ) from error
+        raise unreadable(path, error) from error
 
 
 def _is_unicode(line: str) -> bool:

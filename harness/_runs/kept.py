@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from .._contracts.configurable import Configurable
 from .._contracts.models import Model
-from .._errors import HarnessError, summarise
+from .._errors import HarnessError, check_format, summarise
 from .._hashing import digest
 from .._plugins.options import Configured, spell
 from .job import Job
@@ -146,8 +146,7 @@ def open_kept(run: str, out: Path) -> tuple[Path, Manifest]:
         raise HarnessError(f"{run} is not a kept model. {advice}")
     try:
         stored = json.loads((folder / MANIFEST).read_bytes())
-        if stored.pop("format") > FORMAT:
-            raise HarnessError(f"{folder} is from a newer knowledge-harness. Upgrade this one.")
+        check_format(folder, stored.pop("format"), FORMAT)
         for part in ("injector", "retriever"):
             stored[part] = stored[part] and KeptPlugin(**stored[part])
         return folder, Manifest(**stored)

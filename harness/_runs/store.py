@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .._disk import making, write_text
-from .._errors import HarnessError
+from .._errors import check_format
 from .._progress import Progress
 
 FORMAT = 1
@@ -50,8 +50,7 @@ class Store:
             return None
         try:
             stored = dict(json.loads(path.read_bytes()))
-            if stored.pop("format") > FORMAT:
-                raise HarnessError(f"{path} is from a newer knowledge-harness. Upgrade this one.")
+            check_format(path, stored.pop("format"), FORMAT)
             return Result(**stored)
         except (ValueError, TypeError, KeyError):
             self._progress.say(f"{path} is damaged, so that run counts as not done.")
