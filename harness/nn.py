@@ -4,6 +4,7 @@ from ._model.backbone import Backbone, Layer
 from ._model.encoder import Batch, Description, Encoder
 from ._model.frozen import Frozen
 from ._model.packing import Packed, indices
+from ._model.pieces import in_pieces
 from ._model.rows import Row, distinct
 from ._model.tokenizer import Tokenizer
 
@@ -18,5 +19,6 @@ __all__ = [
     "Row",
     "Tokenizer",
     "distinct",
+    "in_pieces",
     "indices",
 ]

@@ -34,7 +34,7 @@ def lay_out(board: Leaderboard) -> Table:
             [
                 *([model, method] if several else [method]),
                 *(_entry(cells[column.task], column.group) for column in columns),
-                _seconds(list(cells.values())),
+                *_costs(list(cells.values())),
             ]
             for method, cells in methods.items()
         ]
@@ -45,7 +45,13 @@ def lay_out(board: Leaderboard) -> Table:
     about = [f"Preset {board.preset}", *([] if several else models)]
     return Table(
         caption=f"{', '.join(about)}, {board.device} {board.precision}. Percent, {spread}.",
-        header=[*names, *(column.title for column in columns), "Train time"],
+        header=[
+            *names,
+            *(column.title for column in columns),
+            "Train time",
+            "Memory",
+            "Parameters",
+        ],
         blocks=blocks,
         labels=len(names),
         notes=_notes(board, several),
@@ -69,11 +75,23 @@ def _entry(cell: Cell, group: str | None) -> str:
     return "–" if cell.status == "unsupported" else cell.status
 
 
-def _seconds(cells: list[Cell]) -> str:
-    """One seed's fine-tuning for all the tasks, and then the shared stages."""
+def _costs(cells: list[Cell]) -> list[str]:
     cells = [cell for cell in cells if cell.status != "unsupported"]
     if not cells or any(cell.status != "complete" for cell in cells):
-        return "–"
+        return ["–"] * 3
+    memory, parameters = (
+        max((value for cell in cells for value in cell.cost.get(name, ())), default=None)
+        for name in ("peak_memory_bytes", "parameters")
+    )
+    return [
+        _seconds(cells),
+        f"{memory / 1e9:.1f} GB" if memory else "–",
+        f"{parameters / 1e6:,.1f} M" if parameters else "–",
+    ]
+
+
+def _seconds(cells: list[Cell]) -> str:
+    """One seed's fine-tuning for all the tasks, and then the shared stages."""
     trainings = {cell.training: fmean(cell.cost["train_seconds"]) for cell in cells}
     stages = {stage["fingerprint"]: stage["seconds"] for cell in cells for stage in cell.stages}
     parts = [trainings, stages] if stages else [trainings]

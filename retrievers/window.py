@@ -1,22 +1,22 @@
 """The OK-Transformer paper's retriever: a key matches a short run of the text's words."""
 
+import json
 import re
+import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
 from typing import Annotated, Literal
 
 from annotated_types import Gt
 
-from harness import Entry, HarnessError, Hit, Retriever, Search
+from harness import Entry, HarnessError, Hit, Retriever, Search, replacing
 
 _PLACEHOLDER = re.compile(r"\bPerson[XYZ](?:['’]s)?\b|_+")
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W\d_]+)?")
 _LINE = re.compile(r".+")
-
-Words = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -38,37 +38,89 @@ class Window(Retriever):
         return {"simplemma": version("simplemma")}
 
     def index(self, entries: Sequence[Entry], cache: Path) -> Search:
-        events_only = self.keys == "events" and any(entry.event for entry in entries)
-        by_key: dict[str, list[int]] = {}
-        by_word: dict[str, list[int]] = {}
-        for number, entry in enumerate(entries):
-            if not entry.key:
-                for word in _content_words(entry.text):
-                    by_word.setdefault(word, []).append(number)
-            elif entry.event or not events_only:
-                by_key.setdefault(entry.key, []).append(number)
-        table: dict[Words, list[int]] = {}
-        for key, numbers in by_key.items():
-            words = tuple(map(_lemma, _WORD.findall(_PLACEHOLDER.sub(" ", key))))
-            if self.min_words <= len(words) <= self.size:
-                table.setdefault(words, []).extend(numbers)
-        prefixes = {words[:end] for words in table for end in range(1, len(words) + 1)}
+        path = cache / "lemmas.json"
+        index = _Index.load(path)
+        if index is None:
+            index = self._build(entries)
+            with replacing(path) as draft:
+                draft.write_text(json.dumps([index.by_key, index.by_word]))
         return lambda queries: (
-            [*_match_keys(query, table, prefixes), *_match_words(query, by_word, self.min_words)]
+            [*index.match_keys(query), *index.match_words(query, self.min_words)]
             for query in queries
         )
 
+    def _build(self, entries: Sequence[Entry]) -> "_Index":
+        events_only = self.keys == "events" and any(entry.event for entry in entries)
+        index = _Index({}, {})
+        members: dict[str, list[int]] = {}
+        for number, entry in enumerate(entries):
+            if not entry.key:
+                for word in _content_words(entry.text):
+                    index.by_word.setdefault(word, []).append(number)
+            elif entry.event or not events_only:
+                members.setdefault(entry.key, []).append(number)
+        for key, numbers in members.items():
+            lemmas = list(map(_lemma, _WORD.findall(_PLACEHOLDER.sub(" ", key))))
+            if self.min_words <= len(lemmas) <= self.size:
+                index.by_key.setdefault("\t".join(lemmas), []).extend(numbers)
+        return index
 
-def _match_words(query: str, by_word: dict[str, list[int]], least: int) -> Iterator[Hit]:
-    """A bare sentence is keyed by each of its content words, and scores one for each it shares."""
-    if not by_word:
-        return
-    spans = {_lemma(word[0]): word.span() for word in _WORD.finditer(query)}
-    shared: dict[int, list[tuple[int, int]]] = {}
-    for lemma, span in spans.items():
-        for entry in by_word.get(lemma, ()):
-            shared.setdefault(entry, []).append(span)
-    yield from (Hit(entry, len(own), own[0]) for entry, own in shared.items() if len(own) >= least)
+
+@dataclass(frozen=True)
+class _Index:
+    by_key: dict[str, list[int]]
+    """The entries of each run of lemmas, which tabs join."""
+    by_word: dict[str, list[int]]
+    """The bare sentences that have each lemma."""
+
+    @classmethod
+    def load(cls, path: Path) -> "_Index | None":
+        if not path.is_file():
+            return None
+        try:
+            return cls(*json.loads(path.read_bytes()))
+        except (ValueError, TypeError):
+            print(f"{path} is damaged, and will be made again.", file=sys.stderr)
+            return None
+
+    @cached_property
+    def _prefixes(self) -> set[str]:
+        return {key.rsplit("\t", n)[0] for key in self.by_key for n in range(key.count("\t") + 1)}
+
+    def match_keys(self, query: str) -> Iterator[Hit]:
+        # Line by line, so that no run joins the end of one text to the start of the next.
+        for line in _LINE.finditer(query):
+            lemmas = list(map(_lemma, _WORD.findall(line[0])))
+            # Most lines match nothing, so the words' places are found only for one that does.
+            if runs := list(self._runs(lemmas)):
+                words = list(_WORD.finditer(query, *line.span()))
+                for start, end, entries in runs:
+                    span = (words[start].start(), words[end - 1].end())
+                    yield from [Hit(entry, end - start, span) for entry in entries]
+
+    def _runs(self, lemmas: list[str]) -> Iterator[tuple[int, int, list[int]]]:
+        prefixes, count = self._prefixes, len(lemmas)
+        for start, run in enumerate(lemmas):
+            end = start + 1
+            while run in prefixes:
+                if entries := self.by_key.get(run):
+                    yield start, end, entries
+                if end == count:
+                    break
+                run, end = f"{run}\t{lemmas[end]}", end + 1
+
+    def match_words(self, query: str, least: int) -> Iterator[Hit]:
+        """A bare sentence scores one for each content word that it shares with the query."""
+        if not self.by_word:
+            return
+        spans = {_lemma(word[0]): word.span() for word in _WORD.finditer(query)}
+        shared: dict[int, list[tuple[int, int]]] = {}
+        for lemma, span in spans.items():
+            for entry in self.by_word.get(lemma, ()):
+                shared.setdefault(entry, []).append(span)
+        for entry, own in shared.items():
+            if len(own) >= least:
+                yield Hit(entry, len(own), own[0])
 
 
 def _content_words(text: str) -> set[str]:
@@ -76,19 +128,6 @@ def _content_words(text: str) -> set[str]:
 
     words = _WORD.findall(_PLACEHOLDER.sub(" ", text).lower())
     return {_lemma(word) for word in words if not {word, _lemma(word)} & ENGLISH_STOP_WORDS}
-
-
-def _match_keys(query: str, table: dict[Words, list[int]], prefixes: set[Words]) -> Iterator[Hit]:
-    # Line by line, so that no run joins the end of one text to the start of the next.
-    for line in _LINE.finditer(query):
-        found = list(_WORD.finditer(query, *line.span()))
-        lemmas = tuple(_lemma(word[0]) for word in found)
-        for start in range(len(lemmas)):
-            end = start + 1
-            while end <= len(lemmas) and (run := lemmas[start:end]) in prefixes:
-                span = (found[start].start(), found[end - 1].end())
-                yield from (Hit(entry, len(run), span) for entry in table.get(run, ()))
-                end += 1
 
 
 @cache

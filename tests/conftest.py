@@ -122,9 +122,9 @@ def trained(monkeypatch):
 
     titles, train = [], Trainer.train
 
-    def spy(self, model, items, schedule, seed, title):
+    def spy(self, model, items, schedule, seed, title, **more):
         titles.append(title.split("] ")[-1])
-        return train(self, model, items, schedule, seed, title)
+        return train(self, model, items, schedule, seed, title, **more)
 
     monkeypatch.setattr(Trainer, "train", spy)
     return titles

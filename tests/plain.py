@@ -11,8 +11,8 @@ import transformers
 from torch import nn
 
 
-def stock_model(folder):
-    return transformers.AutoModel.from_pretrained(folder, attn_implementation="eager").eval()
+def stock_model(folder, attention="eager"):
+    return transformers.AutoModel.from_pretrained(folder, attn_implementation=attention).eval()
 
 
 def pad(model, rows):
@@ -31,19 +31,34 @@ def pad(model, rows):
     return {name: tensor.to(model.device) for name, tensor in inputs.items()}
 
 
-def tokenise(tokenizer, *texts):
-    encoded = tokenizer(*([text] for text in texts), return_token_type_ids=True)
+def tokenise(tokenizer, *texts, max_length=128):
+    encoded = tokenizer(
+        *([text] for text in texts),
+        return_token_type_ids=True,
+        truncation=True,
+        max_length=max_length,
+    )
     return encoded["input_ids"][0], encoded["token_type_ids"][0]
 
 
 class PlainOK(nn.Module):
     """Eq. 2 to 5 of the OK-Transformer paper, for a BERT or a RoBERTa."""
 
-    def __init__(self, folder, site="token", wiring="paper"):
+    def __init__(
+        self,
+        folder,
+        site="token",
+        wiring="paper",
+        *,
+        attention="eager",
+        max_length=128,
+        description_length=24,
+    ):
         super().__init__()
         self.site, self.wiring = site, wiring
+        self.max_length, self.description_length = max_length, description_length
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self.text = stock_model(folder)
+        self.text = stock_model(folder, attention)
         self.reader = copy.deepcopy(self.text)
         config, layers = self.text.config, self.text.encoder.layer
         d, heads, eps = config.hidden_size, config.num_attention_heads, config.layer_norm_eps
@@ -63,7 +78,8 @@ class PlainOK(nn.Module):
 
         `phrases` gives, per example and description, the positions that it matched.
         """
-        rows = [tokenise(self.tokenizer, *texts) for texts in examples]
+        length = self.max_length - (self.site == "token")
+        rows = [tokenise(self.tokenizer, *texts, max_length=length) for texts in examples]
         if self.site == "token":
             rows = [([ids[0], ids[0], *ids[1:]], [0, *types]) for ids, types in rows]
         inputs = pad(self.text, rows)
@@ -78,10 +94,9 @@ class PlainOK(nn.Module):
         # Eq. 4, with the null description first.
         slots = 1 + max(map(len, knowledge))
         descriptions = [text for own in knowledge for text in ["", *own, *[""] * slots][:slots]]
-        read = self.reader(
-            **pad(self.reader, [tokenise(self.tokenizer, text) for text in descriptions]),
-            output_hidden_states=True,
-        ).hidden_states
+        length = self.description_length + 2
+        described = [tokenise(self.tokenizer, text, max_length=length) for text in descriptions]
+        read = self.reader(**pad(self.reader, described), output_hidden_states=True).hidden_states
 
         # Which token may see which description, and so which tokens take knowledge in.
         sees = torch.zeros(*states.shape[:2], slots, dtype=torch.bool)
@@ -93,6 +108,7 @@ class PlainOK(nn.Module):
         if position is not None:
             takes[:, position] = True
         sees[..., 0] = True
+        sees, takes = sees.to(states.device), takes.to(states.device)
         hidden = ~sees.repeat_interleave(self.text.config.num_attention_heads, dim=0)
 
         for i, layer in enumerate(self.text.encoder.layer):
@@ -105,7 +121,7 @@ class PlainOK(nn.Module):
                     0,
                 )
             attended, _ = layer.attention(states, mask)  # Eq. 2
-            mlp = layer.output.dense(layer.intermediate(attended))
+            mlp = layer.output.dropout(layer.output.dense(layer.intermediate(attended)))
             states = layer.output.LayerNorm(attended + mlp + takes * cs)  # Eq. 3
         return torch.cat([states[:, :1], states[:, 2:]], dim=1) if self.site == "token" else states
 
@@ -113,10 +129,11 @@ class PlainOK(nn.Module):
 class PlainExpBERT(nn.Module):
     """Every slot is encoded, the null ones too."""
 
-    def __init__(self, folder, slots):
+    def __init__(self, folder, slots, *, attention="eager", max_length=128, description_length=24):
         super().__init__()
+        self.max_length, self.description_length = max_length, description_length
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-        self.model = stock_model(folder)
+        self.model = stock_model(folder, attention)
         self.slots = slots
 
     def forward(self, examples, knowledge):
@@ -124,9 +141,10 @@ class PlainExpBERT(nn.Module):
         opening = separator if self.model.config.model_type == "roberta" else []
         rows = []
         for texts, own in zip(examples, knowledge, strict=True):
-            ids, types = tokenise(self.tokenizer, *texts)
+            ids, types = tokenise(self.tokenizer, *texts, max_length=self.max_length)
             for text in [*own, *[""] * self.slots][: self.slots]:
-                more = opening + self.tokenizer.encode(text, add_special_tokens=False) + separator
+                words = self.tokenizer.encode(text, add_special_tokens=False)
+                more = opening + words[: self.description_length] + separator
                 rows.append((ids + more, types + [1] * len(more)))
         firsts = self.model(**pad(self.model, rows)).last_hidden_state[:, 0]
         return firsts.reshape(len(examples), -1)

@@ -179,13 +179,13 @@ def test_low_resource_scores_only_examples_whose_descriptions_were_trained_on(
 
     verbs, train = {}, Trainer.train
 
-    def spy(self, model, items, *rest):
+    def spy(self, model, items, *rest, **more):
         stock = model.backbone.tokenizer
         ids = dict(zip(stock.encode(tiny.VERBS[:3]), tiny.VERBS, strict=False))
         verbs[len(items)] = {
             ids[token,] for item in items for token in item.rows[0].ids if (token,) in ids
         }
-        return train(self, model, items, *rest)
+        return train(self, model, items, *rest, **more)
 
     monkeypatch.setattr(Trainer, "train", spy)
     line = "analyze low-resource --task toy --k 1,3,12 --seeds 2 --epochs 1 --device cpu --model"

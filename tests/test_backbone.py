@@ -10,8 +10,10 @@ import plain
 import tiny
 from harness import Example, HarnessError, Model, Shape
 from harness._model import packing
+from harness._model.attention import _WithDropout
 from harness._model.dropout import dropout
 from harness._model.examples import encode_examples
+from harness.nn import Row
 
 EXAMPLES = [
     Example("the cat help a dog and the fox", "good"),
@@ -80,6 +82,22 @@ def test_attention_with_dropout_is_the_same_attention(tmp_path):
     backbone = tiny.load(folder).backbone.train()
     expected, _ = stock_states(folder)
     torch.testing.assert_close(backbone(rows_of(backbone)), expected[:, 0], atol=3e-5, rtol=0)
+
+
+@pytest.mark.parametrize("reads_only", [False, True])
+def test_attention_with_dropout_has_the_gradient_of_its_output(reads_only):
+    # Rows of one length with different numbers of reads, so that the queries are padded.
+    rows = [Row((1,) * 3, 3, (0, 2)), Row((1,) * 5, 5), Row((1,) * 3, 3)]
+    layout = packing.Packed(rows, torch.device("cpu"))._layout(reads_only=reads_only)
+
+    def attend(q, k, v):
+        torch.manual_seed(0)
+        mixed = _WithDropout.apply(layout.queries.pad(q), k, v, layout, 0.4)
+        return layout.queries.unpad(mixed)
+
+    sizes = (4 if reads_only else 11, 11, 11)
+    inputs = [torch.randn(size, 2, 3, dtype=torch.float64, requires_grad=True) for size in sizes]
+    assert torch.autograd.gradcheck(attend, inputs)
 
 
 @pytest.mark.parametrize("family", tiny.FAMILIES)

@@ -186,7 +186,9 @@ def test_tasks_without_a_training_split_share_one_training(compare, trained, mor
 
 def test_training_on_another_task_maps_its_labels_by_name(compare, more_tasks, monkeypatch):
     seen = []
-    monkeypatch.setattr(Trainer, "train", lambda _, __, items, *___: seen.extend(items) or [])
+    monkeypatch.setattr(
+        Trainer, "train", lambda _, __, items, *___, **____: seen.extend(items) or []
+    )
     assert compare("--injectors none --task reversed --train-on toy").status == 0
     assert [item.label for item in seen] == [1 - e.label for e in tiny.examples(24, 0, int)]
 

@@ -8,9 +8,11 @@ import torch
 import tiny
 from harness import Injector
 from harness._progress import Progress
-from harness._training.device import Device, choose_device
+from harness._training.device import Device
+from harness._training.optimizer import Optimizer
 from harness._training.trainer import Trainer
 from test_injectors import RETRIEVING, VARIANTS, encode
+from test_trainer import SCHEDULE
 from tiny import task_model
 
 pytestmark = pytest.mark.cuda
@@ -21,7 +23,9 @@ def gradient(model):
 
 
 @pytest.mark.parametrize("injector", [Injector(), *RETRIEVING, *VARIANTS], ids=repr)
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.1)])
+@pytest.mark.parametrize(
+    ("precision", "tolerance"), [("fp32", 1e-4), ("bf16", 0.1), ("fp16", 0.02)]
+)
 def test_loss_and_gradient_equal_the_cpus(model, injector, precision, tolerance):
     on_cpu = task_model(model, injector)
     on_gpu = copy.deepcopy(on_cpu).cuda()
@@ -35,15 +39,17 @@ def test_loss_and_gradient_equal_the_cpus(model, injector, precision, tolerance)
 
 
 @pytest.mark.parametrize("injector", [Injector(), *RETRIEVING, *VARIANTS], ids=repr)
-def test_a_step_never_waits_for_the_gpu(models, injector):
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_a_step_never_waits_for_the_gpu(models, injector, precision):
     network = task_model(models["bert"], injector).cuda().train()
-    encoded, trainer = (
-        encode(network.backbone.tokenizer),
-        Trainer(choose_device("cuda", "auto"), Progress()),
-    )
+    encoded, device = encode(network.backbone.tokenizer), Device("cuda", precision)
+    optimizer, trainer = Optimizer(network, SCHEDULE, 2, device), Trainer(device, Progress())
+    trainer.backward(network, encoded, optimizer.scaler)
+    optimizer.update(0)
     torch.cuda.set_sync_debug_mode("error")
     try:
-        loss = trainer.backward(network, encoded)
+        loss = trainer.backward(network, encoded, optimizer.scaler)
+        optimizer.update(1)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert loss.isfinite()

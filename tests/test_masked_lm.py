@@ -102,10 +102,10 @@ def test_held_out_texts_are_never_trained_on_and_the_cap_holds():
 def test_fine_tuning_starts_from_the_stages_weights(compare, model, monkeypatch):
     starts, train = {}, Trainer.train
 
-    def spy(self, objective, items, schedule, seed, title):
+    def spy(self, objective, items, schedule, seed, title, **more):
         weights = objective.backbone.state_dict()
         starts[title.split("] ")[-1]] = {name: value.clone() for name, value in weights.items()}
-        return train(self, objective, items, schedule, seed, title)
+        return train(self, objective, items, schedule, seed, title, **more)
 
     monkeypatch.setattr(Trainer, "train", spy)
     options = "continue:learning_rate=3e-3:epochs=2:batch_size=32"

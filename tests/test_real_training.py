@@ -15,7 +15,6 @@ from harness._leaderboard.metrics import METRICS
 from harness._progress import Progress
 from harness._runs.presets import PRESETS
 from harness._training.task_model import TaskModel
-from harness._training.trainer import _batches
 from harness_tasks import glue, probe, winograd
 
 MODEL = "google/bert_uncased_L-2_H-128_A-2"
@@ -53,7 +52,7 @@ def plain_score(task, train, dev, seed):
     # The baseline's first head and order of examples for this seed. Dropout is the loop's own.
     baseline = TaskModel(tiny.load(Model(MODEL).folder), Injector(), task, len(task.labels), seed)
     model.classifier.load_state_dict(baseline.head.output.state_dict())
-    batches = list(_batches(train, PRESETS["quick"].schedule, seed))
+    batches = tiny.batches(train, PRESETS["quick"].schedule, seed)
     torch.manual_seed(seed)
     plain.fine_tune(model, tokenizer, batches, learning_rate=1e-4)
     with torch.no_grad():
@@ -81,6 +80,18 @@ def test_the_baseline_is_as_good_as_a_plain_loop(harness, real_data, name):
         )
     error = ((statistics.variance(ours) + statistics.variance(theirs)) / seeds) ** 0.5
     assert statistics.mean(ours) >= statistics.mean(theirs) - 2 * error
+
+
+@pytest.mark.slow
+def test_bf16_scores_within_seed_noise_of_fp32(harness, real_data):
+    scores = {}
+    for precision in ("fp32", "bf16"):
+        line = f"{QUICK} --injectors none --task stsb --precision {precision} --data-dir"
+        assert harness(line, real_data).status == 0
+        scores[precision] = tiny.cells()["none"]["metrics"]["pearson"]
+        print(precision, scores[precision])
+    assert scores["bf16"]["scores"] != scores["fp32"]["scores"]
+    assert abs(scores["bf16"]["mean"] - scores["fp32"]["mean"]) < scores["fp32"]["sd"]
 
 
 @pytest.mark.slow

@@ -1,5 +1,6 @@
 import re
 from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 
@@ -21,7 +22,7 @@ ENTRIES = [Entry(f"About {head}", head, "PersonX" in head) for head in HEADS]
 
 
 def matches(query, entries=ENTRIES, **options):
-    [hits] = Window(**options).index(entries, Path())([query])
+    [hits] = Window(**options).index(entries, Path(mkdtemp(dir=".")))([query])
     return {(entries[hit.entry].key, hit.score, query[slice(*hit.span)]) for hit in hits}
 
 
@@ -55,12 +56,12 @@ def test_a_bare_sentence_is_keyed_by_its_content_words():
         Entry("Cold water"),
     ]
     query = "It is the water that I boiled in a kettle"
-    [hits] = Window().index(entries, Path())([query])
+    [hits] = Window().index(entries, Path(mkdtemp(dir=".")))([query])
     assert [(hit.entry, hit.score, query[slice(*hit.span)]) for hit in hits] == [
         (0, 3, "water"),
         (2, 1, "water"),
     ]
-    [hits] = Window(min_words=2).index(entries, Path())([query])
+    [hits] = Window(min_words=2).index(entries, Path(mkdtemp(dir=".")))([query])
     assert [hit.entry for hit in hits] == [0]
 
 
@@ -138,3 +139,16 @@ def test_window_is_near_the_papers_matched_ratios(harness, real_data):
         report = harness(f"retrieve --task {task} --json --data-dir", real_data).json
         gaps.append(abs(100 * report["splits"]["train"]["matched_ratio"] - paper))
     assert sum(gaps) / len(gaps) <= 6
+
+
+def test_the_index_comes_from_the_cache_unless_that_is_damaged(monkeypatch, capsys):
+    def search():
+        return list(Window().index([*ENTRIES, Entry("An owl hunts.")], Path())(["owls promise"]))
+
+    built, build = [], Window._build
+    monkeypatch.setattr(Window, "_build", lambda *arguments: built.append(1) or build(*arguments))
+    first = search()
+    assert (len(first[0]), search(), built) == (2, first, [1])
+    Path("lemmas.json").write_text(Path("lemmas.json").read_text()[:-5])
+    assert (search(), built) == (first, [1, 1])
+    assert "is damaged" in capsys.readouterr().err

@@ -49,7 +49,9 @@ def data():
 def sizes(monkeypatch):
     """How many examples each fine-tuning gets. Nothing is trained."""
     found = []
-    monkeypatch.setattr(Trainer, "train", lambda _, __, items, *___: found.append(len(items)) or [])
+    monkeypatch.setattr(
+        Trainer, "train", lambda _, __, items, *___, **____: found.append(len(items)) or []
+    )
     return found
 
 

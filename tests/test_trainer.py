@@ -11,8 +11,9 @@ from harness import HarnessError, Injector
 from harness._model.examples import encode_examples
 from harness._progress import Progress
 from harness._training.device import Device, choose_device
+from harness._training.optimizer import Optimizer
 from harness._training.schedule import Schedule
-from harness._training.trainer import Trainer, _batches
+from harness._training.trainer import Trainer
 
 TRAINER = Trainer(Device("cpu", "fp32"), Progress())
 SCHEDULE = Schedule(epochs=3, learning_rate=3e-3, batch_size=8, max_length=32)
@@ -42,7 +43,7 @@ def test_the_baseline_follows_a_plain_transformers_loop_step_by_step(
     )
     stock.classifier.load_state_dict(model.head.output.state_dict())
 
-    batches = list(_batches(examples, SCHEDULE, seed=0))
+    batches = tiny.batches(examples, SCHEDULE, seed=0)
     expected = plain.fine_tune(stock, tokenizer, batches, learning_rate=SCHEDULE.learning_rate)
     losses = TRAINER.train(model, encoded, SCHEDULE, 0, "")
 
@@ -67,7 +68,7 @@ def test_a_batch_in_pieces_has_the_same_gradient(without_dropout):
 
 
 def test_every_epoch_has_every_example_once_in_a_new_order():
-    batches = list(_batches(range(20), replace(SCHEDULE, epochs=2), seed=0))
+    batches = tiny.batches(range(20), replace(SCHEDULE, epochs=2), seed=0)
     assert [len(batch) for batch in batches] == [8, 8, 4] * 2
     first, second = (
         [item for batch in half for item in batch] for half in (batches[:3], batches[3:])
@@ -96,8 +97,62 @@ def test_a_loss_or_score_that_is_not_a_number_fails_the_run(models):
 def test_running_out_of_memory_names_the_fix(models, monkeypatch):
     model, _, encoded = prepare(models["bert"])
     monkeypatch.setattr(model, "loss", Mock(side_effect=torch.OutOfMemoryError))
-    with pytest.raises(HarnessError, match="Give a --token-budget below that"):
-        TRAINER.backward(model, encoded)
+    with pytest.raises(HarnessError, match="Use a smaller model"):
+        replace(TRAINER).backward(model, encoded)
+
+
+def test_a_batch_that_does_not_fit_is_done_again_in_smaller_pieces(without_dropout, monkeypatch):
+    (whole, _, encoded), (tight, _, _) = prepare(without_dropout), prepare(without_dropout)
+    encoded, loss, calls = encoded * 3, tight.loss, []
+
+    def fail_once(piece, batch):
+        calls.append(len(piece))
+        if len(calls) == 2:  # The first piece's gradient is in by now.
+            raise torch.OutOfMemoryError
+        return loss(piece, batch)
+
+    monkeypatch.setattr(tight, "loss", fail_once)
+    trainer = Trainer(TRAINER.device, Mock(), token_budget=600)
+    torch.testing.assert_close(trainer.backward(tight, encoded), TRAINER.backward(whole, encoded))
+    assert calls[2] < calls[0]
+    assert "--token-budget 300" in trainer.progress.say.call_args.args[0]
+    for ours, expected in zip(tight.parameters(), whole.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, expected.grad, atol=1e-5, rtol=1e-4)
+
+
+def test_fp16_scales_the_loss_so_that_small_gradients_survive(without_dropout):
+    def gradient(precision, *, scaled):
+        model, _, encoded = prepare(without_dropout)
+        model.head.output.weight.data *= 1e-6
+        device = Device("cpu", precision)
+        optimizer = Optimizer(model, SCHEDULE, 10, device)
+        Trainer(device, Progress()).backward(model, encoded, optimizer.scaler if scaled else None)
+        if scaled:
+            optimizer.scaler.unscale_(optimizer.adamw)
+        return model.backbone.layers[0].query.weight.grad
+
+    exact = gradient("fp32", scaled=False)
+    assert (gradient("fp16", scaled=True) - exact).norm() < 0.05 * exact.norm()
+    assert (gradient("fp16", scaled=False) - exact).norm() > 0.5 * exact.norm()
+
+
+def test_fp16_trains_as_fp32_does(without_dropout):
+    losses = {}
+    for precision in ("fp32", "fp16"):
+        model, _, encoded = prepare(without_dropout)
+        trainer = Trainer(Device("cpu", precision), Progress())
+        losses[precision] = trainer.train(model, encoded, SCHEDULE, 0, "")
+    assert losses["fp16"] == pytest.approx(losses["fp32"], abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("card", "precision"), [((8, 0), "bf16"), ((7, 5), "fp16"), ((7, 0), "fp16"), ((6, 1), "fp32")]
+)
+def test_a_gpu_gets_the_half_precision_that_it_has(monkeypatch, card, precision):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: card)
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda **_: card >= (8, 0))
+    assert choose_device("auto", "auto") == Device("cuda", precision)
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,12 @@ def task_model(folder, injector, shape=Shape.CLASSIFICATION):
     return TaskModel(load(folder), injector, SimpleNamespace(shape=shape), 2, 0).eval()
 
 
+def batches(items, schedule, seed):
+    from harness._training.batches import plan_batches
+
+    return [[items[i] for i in batch] for batch in plan_batches(len(items), schedule, seed)]
+
+
 def board(out="results"):
     return json.loads((Path(out) / "leaderboard.json").read_text())
 

@@ -27,6 +27,7 @@ def compare(
     train_on: flags.TrainOn = None,
     formulation: flags.Formulation = None,
     score_on: flags.ScoreOn = None,
+    batches: flags.Batches = None,
     token_budget: flags.TokenBudget = None,
     precision: flags.Precision = None,
     device: flags.DeviceKind = None,
@@ -39,15 +40,21 @@ def compare(
         str, Option("--format", metavar="NAME", help="How to print the table.")
     ] = "terminal",
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan and stop.")] = False,
+    estimate: Annotated[
+        bool, Option("--estimate", help="Time a few steps of each row, predict its cost, and stop.")
+    ] = False,
 ) -> None:
     """Train each method on each task, and print the leaderboard."""
-    from .comparing import perform, prepare, rehearse
+    from .comparing import forecast, perform, prepare, rehearse
 
     request = make_request(context.params, config)
     registry = flags.installed_plugins()
     render = registry.formats[table_format].render
     if dry_run:
         rehearse(request, registry)
+        return
+    if estimate:
+        forecast(prepare(request, registry), as_json=table_format == "json")
         return
     board, status = perform(prepare(request, registry), registry, request.out)
     print(render(board), end="")

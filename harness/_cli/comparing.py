@@ -1,6 +1,8 @@
 """What a person sees of a comparison: its plan, its progress and its files."""
 
+import json
 from collections.abc import Iterator
+from dataclasses import asdict
 from pathlib import Path
 
 from .._disk import write_text
@@ -12,7 +14,8 @@ from .._runs.job import make_jobs, missing_inputs
 from .._runs.notes import count, describe_schedule
 from .._runs.plan import Plan, make_plan
 from .._runs.request import Request
-from .progress import ConsoleProgress
+from .progress import ConsoleProgress, clock
+from .tables import numbers_table
 
 FAILED, INTERRUPTED = 1, 130
 _FILES = {"json": "leaderboard.json", "markdown": "leaderboard.md"}
@@ -37,6 +40,31 @@ def prepare(request: Request, registry: Registry) -> Comparison:
     comparison = Comparison(plan, make_jobs(plan, inputs), progress)
     progress.say("\n".join(_describe_work(comparison, request)) + "\n")
     return comparison
+
+
+def forecast(comparison: Comparison, *, as_json: bool) -> None:
+    from .._runs.estimates import estimate_work
+
+    work = list(estimate_work(comparison))
+    if as_json:
+        items = [{"row": w.row, "what": w.what, "to_do": w.to_do, **asdict(w.each)} for w in work]
+        print(json.dumps(items, indent=1))
+        return
+    if not work:
+        print("Nothing is left to train.")
+        return
+    rows = [
+        [
+            f"{one.row}, {one.what}",
+            f"{'at most ' if one.each.at_most else ''}{one.each.seconds:,.0f} s",
+            f"{one.each.peak_memory_bytes / 1e9:.2f} GB",
+            str(one.to_do),
+        ]
+        for one in work
+    ]
+    total = sum(one.each.seconds * one.to_do for one in work)
+    print(numbers_table(["Training", "Time each", "Peak memory", "To do"], rows))
+    print(f"\nAbout {clock(total)} of training, one run at a time, plus loading and scoring.")
 
 
 def perform(comparison: Comparison, registry: Registry, folder: Path) -> tuple[Leaderboard, int]:
@@ -77,9 +105,12 @@ def _describe_plan(plan: Plan) -> Iterator[str]:
 
 def _describe_work(comparison: Comparison, request: Request) -> Iterator[str]:
     jobs = comparison.jobs
-    if request.knowledge and not any(request.knowledge in job.context.sources for job in jobs):
+    grouped = request.batches == "shared"
+    read = grouped or any(request.knowledge in job.context.sources for job in jobs)
+    if request.knowledge and not read:
         yield f"Warning  No row reads --knowledge {request.knowledge}, so it has no effect."
-    if request.retrievers != ["window"] and not any(job.cell.method.retriever for job in jobs):
+    retrieved = grouped or any(job.cell.method.retriever for job in jobs)
+    if request.retrievers != ["window"] and not retrieved:
         yield "Warning  No row uses a retriever, so --retrievers has no effect."
     yield from dict.fromkeys(f"Warning  {job.overlap}" for job in jobs if job.overlap)
     for job in jobs:

@@ -22,7 +22,7 @@ class ConsoleProgress(Progress):
         display = self._bar if sys.stderr.isatty() else self._lines
         with display(title, total) as advance:
             yield advance
-        self.say(f"{title}: done in {_clock(time.monotonic() - started)}")
+        self.say(f"{title}: done in {clock(time.monotonic() - started)}")
 
     @contextmanager
     def _bar(self, title: str, total: int) -> Iterator[Callable[[], None]]:
@@ -53,10 +53,10 @@ class ConsoleProgress(Progress):
             if now - spoke > _SECONDS_BETWEEN_LINES and done < total:
                 spoke = now
                 left = (now - started) / done * (total - done)
-                self.say(f"{title}: {done}/{total}, {_clock(left)} left")
+                self.say(f"{title}: {done}/{total}, {clock(left)} left")
 
         yield advance
 
 
-def _clock(seconds: float) -> str:
+def clock(seconds: float) -> str:
     return str(timedelta(seconds=round(seconds)))

@@ -13,6 +13,7 @@ from .attention import attend
 from .dropout import Dropout
 from .families import Family
 from .packing import Packed
+from .pieces import in_pieces
 from .rows import Row
 from .tokenizer import Tokenizer
 
@@ -104,6 +105,9 @@ class Backbone(nn.Module):
 
     def forward(self, rows: Sequence[Row]) -> Tensor:
         """The final states at the rows' `reads`: `[reads, hidden]`."""
+        return in_pieces(self._read, rows)
+
+    def _read(self, rows: Sequence[Row]) -> Tensor:
         packed = self.pack(rows)
         states = self.embed(packed)
         *inner, last = self.layers

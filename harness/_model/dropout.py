@@ -1,9 +1,23 @@
 """Dropout whose masks are cheap on a CPU, where drawing them can cost more than the layer."""
 
+import math
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 _LEVELS = 1 << 16
+
+
+def cheap_mask(shape: tuple[int, ...], rate: float, dtype: torch.dtype) -> Tensor:
+    """Zero with probability `rate`, and otherwise what makes the mean 1."""
+    count, dropped = math.prod(shape), round(rate * _LEVELS)
+    # NumPy draws several times faster. torch seeds it, so that torch's state replays a mask.
+    source = np.random.SFC64(int(torch.randint(1 << 62, ())))
+    # One 64-bit draw decides four values.
+    levels = source.random_raw((count + 3) // 4).view(np.int16)[:count].reshape(shape)
+    keep = torch.from_numpy((levels >= dropped - _LEVELS // 2).view(np.uint8))
+    return keep.to(dtype).mul_(_LEVELS / (_LEVELS - dropped))
 
 
 def dropout(values: Tensor, rate: float) -> Tensor:
@@ -11,12 +25,7 @@ def dropout(values: Tensor, rate: float) -> Tensor:
         return values
     if values.device.type != "cpu":
         return nn.functional.dropout(values, rate)
-    # One 64-bit draw decides four values.
-    draws = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(1 << 63), None)
-    levels = draws.view(torch.int16)[: values.numel()].view(values.shape)
-    dropped = round(rate * _LEVELS)
-    keep = torch.ge(levels, dropped - _LEVELS // 2, out=torch.empty_like(levels))
-    return values * keep.to(values.dtype).mul_(_LEVELS / (_LEVELS - dropped))
+    return values * cheap_mask(values.shape, rate, values.dtype)
 
 
 class Dropout(nn.Module):

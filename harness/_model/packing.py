@@ -26,7 +26,7 @@ def indices(values: ArrayLike, device: torch.device) -> Tensor:
 
 
 class Blocks:
-    """Rearranges packed `[tokens, ...]` into one `[rows, width, ...]` block per group, and back."""
+    """Rearranges packed `[tokens, ...]` into one block of equal rows per group, and back."""
 
     def __init__(
         self, starts: Integers, lengths: Integers, groups: Sequence[slice], device: torch.device
@@ -37,6 +37,7 @@ class Blocks:
             real.append(columns < lengths[group, None])
             sources.append(np.where(real[-1], starts[group, None] + columns, 0).ravel())
         self.shapes = [block.shape for block in real]
+        self.sizes = [block.size for block in real]
         self.masks = [None if block.all() else indices(block, device).bool() for block in real]
         """Per block, which places hold a real token; None if all do."""
 
@@ -47,15 +48,16 @@ class Blocks:
             self._gather = indices(source, device)
             self._scatter = indices(kept[np.argsort(source[kept])], device)
 
-    def split(self, packed: Tensor) -> list[Tensor]:
-        padded = packed if self._gather is None else packed.index_select(0, self._gather)
-        blocks = padded.split([rows * width for rows, width in self.shapes])
-        return [block.unflatten(0, shape) for block, shape in zip(blocks, self.shapes, strict=True)]
+    def pad(self, packed: Tensor) -> Tensor:
+        return packed if self._gather is None else packed.index_select(0, self._gather)
 
-    def join(self, blocks: Sequence[Tensor]) -> Tensor:
-        flat = [block.flatten(0, 1) for block in blocks]
-        padded = torch.cat(flat) if len(flat) > 1 else flat[0]
+    def unpad(self, padded: Tensor) -> Tensor:
         return padded if self._scatter is None else padded.index_select(0, self._scatter)
+
+    def split(self, padded: Tensor) -> list[Tensor]:
+        """Views of `[places, heads, size]`, as one `[rows, heads, width, size]` per block."""
+        blocks = zip(padded.split_with_sizes(self.sizes), self.shapes, strict=True)
+        return [torch.unflatten(block, 0, shape).transpose(1, 2) for block, shape in blocks]
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class Comparison:
         require_writable(self._out, "Choose another --out.")
         if not self.trainings:
             return
-        runner = self._start()
+        runner = self.start()
         for number, ((training, seed), jobs) in enumerate(self.trainings.items(), start=1):
             title = f"[{number}/{len(self.trainings)}] {self._title(jobs)}, seed {seed}"
             with (
@@ -53,7 +53,7 @@ class Comparison:
     def leaderboard(self) -> Leaderboard:
         return build_leaderboard(self._plan, self.jobs, self._store, self._failures)
 
-    def _start(self) -> Runner:
+    def start(self) -> Runner:
         """Raise for whatever would fail every run, before any of them starts."""
         require_writable(cache_dir(), "Set HARNESS_CACHE to another folder.")
         from .runner import Runner
@@ -82,13 +82,15 @@ class Comparison:
                 with self._recording_failure([job], seed, title):
                     self._store.save(runner.score(job, trained))
                     if self._plan.request.keep_models:
-                        self._progress.say(f"Kept {keep_model(job, seed, trained.model)}")
+                        self._progress.say(f"Kept {keep_model(job, seed, trained.prepared.model)}")
+
+    def name(self, job: Job) -> str:
+        several_models = len({job.cell.model for job in self.jobs}) > 1
+        return job.cell.row if several_models else job.cell.method.label
 
     def _title(self, jobs: Sequence[Job]) -> str:
-        cell = jobs[0].cell
-        several_models = len({job.cell.model for job in self.jobs}) > 1
         tasks = " and ".join(dict.fromkeys(job.cell.protocol.task.title for job in jobs))
-        return f"{cell.row if several_models else cell.method.label}, {tasks}"
+        return f"{self.name(jobs[0])}, {tasks}"
 
     @contextmanager
     def _recording_failure(self, jobs: Sequence[Job], seed: int, title: str) -> Iterator[None]:

@@ -6,19 +6,20 @@ from functools import cached_property, partial
 from typing import Any
 
 from .._contracts.injectors import Auxiliary, Injector, MaskedLM, Stage
-from .._contracts.knowledge import Entry
+from .._contracts.knowledge import Entry, Retriever
 from .._contracts.tasks import Example, Shape
 from .._data.load import Loaded, check_examples
 from .._errors import MissingInputError
 from .._hashing import digest
 from .._model.checkpoint import Checkpoint
+from .._plugins.options import Configured
 from .._training.corpus import divide
 from .context import RunContext
 from .inputs import Inputs, sample
 from .leaks import count_seen
 from .plan import Plan, PlannedCell
 
-NUMERICS = 1
+NUMERICS = 2
 """Raise this with any change to the core that changes a result, and stored runs are redone."""
 
 
@@ -32,6 +33,8 @@ class Job:
     context: RunContext
     pretraining: Sequence[MaskedLM]
     auxiliary: Sequence[Loaded[Example]]
+    grouping: tuple[Configured[Retriever], Loaded[Entry]] | None
+    """Under `--batches shared`, the retrieval that decides the batches of every row."""
 
     @property
     def unsupported(self) -> str | None:
@@ -96,6 +99,7 @@ class Job:
             "classes": len(protocol.task.labels),
             "train": [split.digest for split in (self.train, *self.auxiliary)],
             "schedule": asdict(protocol.schedule),
+            "grouping": self.grouping and [self.grouping[0].identity, self.grouping[1].digest],
         }
 
     @property
@@ -122,6 +126,7 @@ def missing_inputs(plan: Plan, inputs: Inputs) -> list[str]:
             partial(_ask_injector, cell, inputs, missing),
             partial(inputs.checkpoint, cell.model),
             *(partial(inputs.fetch, model) for part in cell.method.parts for model in part.models),
+            partial(_grouping, plan, cell, inputs),
         ]
         for step in steps:
             try:
@@ -158,7 +163,18 @@ def _make_job(plan: Plan, cell: PlannedCell, inputs: Inputs) -> Job:
         context=context,
         pretraining=[stage for stage in stages if isinstance(stage, MaskedLM)],
         auxiliary=auxiliary,
+        grouping=_grouping(plan, cell, inputs),
     )
+
+
+def _grouping(
+    plan: Plan, cell: PlannedCell, inputs: Inputs
+) -> tuple[Configured[Retriever], Loaded[Entry]] | None:
+    if plan.grouped_by is None:
+        return None
+    for model in plan.grouped_by.models:
+        inputs.fetch(model)
+    return plan.grouped_by, inputs.knowledge(cell.protocol.knowledge)
 
 
 def _ask_injector(

@@ -42,11 +42,16 @@ class Method:
         return None
 
 
+def choose_retrievers(request: Request, registry: Registry) -> list[Configured[Retriever]]:
+    assignments = parse_assignments(request.set)
+    return [configure(registry.retrievers, spec, assignments) for spec in request.retrievers]
+
+
 def choose_methods(
     request: Request, registry: Registry, caps: Mapping[str, object]
 ) -> list[Method]:
     assignments = parse_assignments(request.set)
-    retrievers = [configure(registry.retrievers, spec, assignments) for spec in request.retrievers]
+    retrievers = choose_retrievers(request, registry)
     methods: dict[str, Method] = {}
     for spec in (BASELINE, *request.injectors):
         injector = configure(registry.injectors, spec, assignments, caps)
@@ -54,5 +59,6 @@ def choose_methods(
             method = Method(injector, retriever)
             if methods.setdefault(method.label, method) != method:
                 raise HarnessError(f"Two rows would be called {method.label}. Rename one's file.")
-    reject_unused(assignments, [part.name for method in methods.values() for part in method.parts])
+    used = [part.name for method in methods.values() for part in method.parts]
+    reject_unused(assignments, [*used, retrievers[0].name] if request.batches == "shared" else used)
     return list(methods.values())

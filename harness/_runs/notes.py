@@ -21,6 +21,13 @@ def data_notes(job: Job) -> Iterator[str]:
         f"examples, after the last epoch. Trained on {len(train.items):,}{source}: "
         f"{describe_schedule(protocol.schedule)}."
     )
+    if job.grouping:
+        retriever, knowledge = job.grouping
+        yield (
+            f"Batches are not random: for every row, they group examples for which "
+            f"{retriever.label} finds the same descriptions in {knowledge.title}."
+        )
+        yield from knowledge.notes
     if job.overlap:
         yield f"WARNING: {job.overlap}"
     yield from (note for split in (train, *job.context.splits.values()) for note in split.notes)

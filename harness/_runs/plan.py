@@ -7,13 +7,15 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
+from .._contracts.knowledge import Retriever
 from .._contracts.models import Model
 from .._contracts.tasks import Settings, Shape, Task
 from .._errors import HarnessError, MissingInputError, unknown
+from .._plugins.options import Configured
 from .._plugins.registry import Registry
 from .._training.schedule import Schedule
 from .inputs import Inputs
-from .methods import Method, choose_methods
+from .methods import Method, choose_methods, choose_retrievers
 from .presets import PRESETS
 from .request import Request
 
@@ -58,6 +60,8 @@ class Plan:
     device: Device
     seeds: Sequence[int]
     cells: Sequence[PlannedCell]
+    grouped_by: Configured[Retriever] | None
+    """The retriever whose hits decide the batches, under `--batches shared`."""
 
 
 def make_plan(request: Request, inputs: Inputs) -> Plan:
@@ -74,7 +78,14 @@ def make_plan(request: Request, inputs: Inputs) -> Plan:
         protocols = [_protocol(name, model, preset, request, inputs) for name in request.task]
         cells += [PlannedCell(model, method, each) for method in methods for each in protocols]
     seeds = range(request.seeds or PRESETS[preset].seeds)
-    return Plan(request=request, preset=preset, device=device, seeds=seeds, cells=cells)
+    return Plan(
+        request=request,
+        preset=preset,
+        device=device,
+        seeds=seeds,
+        cells=cells,
+        grouped_by=choose_retrievers(request, registry)[0] if request.batches == "shared" else None,
+    )
 
 
 def _check_names(request: Request, registry: Registry) -> None:

@@ -16,6 +16,7 @@ _PER_TASK = ("epochs", "lr", "batch_size", "max_length")
 _CHOICES = {
     "formulation": ("auto", Shape.CLOZE, Shape.MULTIPLE_CHOICE),
     "score_on": ("dev", "test"),
+    "batches": ("random", "shared"),
 }
 
 
@@ -39,6 +40,7 @@ class Request:
     train_on: str | dict[Shape, str] | None = None
     formulation: str = "auto"
     score_on: str = "dev"
+    batches: str = "random"
     token_budget: int | None = None
     precision: str = "auto"
     device: str = "auto"

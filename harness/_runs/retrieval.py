@@ -1,5 +1,6 @@
 """Runs a retriever over a split once, and caps each example's hits."""
 
+from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -33,21 +34,31 @@ class Hits:
 
     @classmethod
     def collect(cls, per_query: Iterable[Iterable[Hit]]) -> Self:
-        bounds, entries, scores, spans = [0], [], [], []
+        # Arrays of plain numbers, since a large split has tens of millions of hits.
+        ends, entries, scores, spans = [0], array("i"), array("f"), array("i")
         for hits in per_query:
-            # An entry that matches twice counts once, with its best score.
-            best = {hit.entry: hit for hit in sorted(hits, key=lambda hit: -hit.score)[::-1]}
-            for entry in sorted(best):
+            for entry, score, span in hits:
                 entries.append(entry)
-                scores.append(best[entry].score)
-                spans.append(best[entry].span or _NO_SPAN)
-            bounds.append(len(entries))
-        return cls(
-            np.array(bounds, np.int64),
-            np.array(entries, np.int32),
-            np.array(scores, np.float32),
-            np.array(spans, np.int32).reshape(-1, 2),
-        )
+                scores.append(score)
+                spans.extend(span or _NO_SPAN)
+            ends.append(len(entries))
+        queries = np.repeat(np.arange(len(ends) - 1), np.diff(ends))
+        return cls._distinct(len(ends) - 1, queries, *map(np.asarray, (entries, scores, spans)))
+
+    @classmethod
+    def _distinct(cls, count: int, *columns: NDArray[Any]) -> Self:
+        """An entry that matches a query twice counts once, with its best score."""
+        queries, entries, scores, spans = columns
+        order = np.lexsort((-scores, entries, queries))
+        kept = order[
+            (np.diff(queries[order], prepend=-1) | np.diff(entries[order], prepend=0)) != 0
+        ]
+        bounds = np.searchsorted(queries[kept], np.arange(count + 1))
+        return cls(bounds, entries[kept], scores[kept], spans.reshape(-1, 2)[kept])
+
+    def matches(self) -> list[NDArray[np.int32]]:
+        """Each query's entries."""
+        return np.split(self.entries, self.bounds[1:-1])
 
     def best(self, index: int, query: str, seed: int, cap: int | None) -> list[Hit]:
         """Best first. Ties fall by the seed and the query alone, never by the batch or split."""

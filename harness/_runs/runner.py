@@ -5,12 +5,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from .._contracts.knowledge import Entry, Retriever
+from .._data.load import Loaded
 from .._hashing import digest
 from .._model.checkpoint import Checkpoint
 from .._model.examples import Encoded
 from .._model.pretrained import Pretrained, load_pretrained, load_tokenizer
+from .._plugins.options import Configured
 from .._progress import Progress
+from .._training.batches import Matches
 from .._training.drift import drift, snapshot
+from .._training.memory import peak_memory
 from .._training.task_model import TaskModel
 from .._training.trainer import Trainer
 from .feed import Feed
@@ -23,13 +28,20 @@ from .store import Result
 
 
 @dataclass(frozen=True, kw_only=True)
-class Trained:
+class Prepared:
     model: TaskModel
     feed: Feed
+    examples: Sequence[Encoded]
+    matches: Matches | None
+    """What the examples are grouped by, under `--batches shared`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trained:
+    prepared: Prepared
     losses: Sequence[float]
     seconds: float
-    cut: int
-    matched: float
+    peak_memory: int
     drift: Sequence[dict[str, float]]
     stages: Sequence[dict[str, Any]]
 
@@ -37,82 +49,105 @@ class Trained:
 class Runner:
     def __init__(self, plan: Plan, progress: Progress) -> None:
         plan.device.prepare()
-        self._trainer = Trainer(plan.device, progress, plan.request.token_budget)
+        self._plan, self._progress = plan, progress
         self._once = Once()
+
+    def trainer(self) -> Trainer:
+        return Trainer(self._plan.device, self._progress, self._plan.request.token_budget)
 
     def load(self, checkpoint: Checkpoint) -> Pretrained:
         tokenizer = self._once(("tokenizer", checkpoint), lambda: load_tokenizer(checkpoint))
         return load_pretrained(checkpoint, tokenizer)
 
-    def train(self, job: Job, seed: int, title: str) -> Trained:
-        protocol, method, trainer = job.cell.protocol, job.cell.method, self._trainer
+    def pretrain(self, job: Job) -> None:
+        """Put the job's stages in the cache. One that fails is not tried again for every seed."""
         if job.pretraining:
-            # Through `_once`, so that a stage that fails is not tried again for every seed.
             self._once(
-                job.weights[-1], lambda: apply_stages(self.load(job.checkpoint), job, trainer)
+                job.weights[-1],
+                lambda: apply_stages(self.load(job.checkpoint), job, self.trainer()),
             )
-        pretrained = self.load(job.checkpoint)
-        original = snapshot(pretrained.backbone)
-        stages = apply_stages(pretrained, job, trainer)
 
+    def prepare(self, job: Job, seed: int, pretrained: Pretrained) -> Prepared:
+        protocol, method = job.cell.protocol, job.cell.method
         classes = len(protocol.task.labels)
         model = TaskModel(pretrained, method.injector.plugin, job.context, classes, seed)
         feed = Feed(
             encoder=model.encoder,
             method=method,
-            retrieval=self._retrieval(job),
+            retrieval=self._retrieval(method.retriever, job.knowledge)
+            if method.retriever
+            else None,
             shape=protocol.shape,
             max_length=min(protocol.schedule.max_length, model.backbone.max_length),
             seed=seed,
         )
         splits = (job.train, *job.auxiliary)
-        examples = [
-            example for split in splits for example in feed.encode(split.items, split.title)
-        ]
-        started = time.perf_counter()
-        losses = trainer.train(model, examples, protocol.schedule, seed, title)
-        return Trained(
-            seconds=time.perf_counter() - started,
-            model=model,
-            feed=feed,
-            losses=losses,
-            cut=sum(example.cut for example in examples),
-            matched=_matched(examples),
-            drift=drift(original, model.backbone),
-            stages=stages,
-        )
+        examples = [one for split in splits for one in feed.encode(split.items, split.title)]
+        return Prepared(model=model, feed=feed, examples=examples, matches=self._matches(job))
+
+    def train(self, job: Job, seed: int, title: str) -> Trained:
+        self.pretrain(job)
+        trainer, schedule = self.trainer(), job.cell.protocol.schedule
+        pretrained = self.load(job.checkpoint)
+        original = snapshot(pretrained.backbone)
+        stages = apply_stages(pretrained, job, trainer)
+        prepared = self.prepare(job, seed, pretrained)
+        with peak_memory(trainer.device.kind) as peak:
+            started = time.perf_counter()
+            losses = trainer.train(
+                prepared.model, prepared.examples, schedule, seed, title, matches=prepared.matches
+            )
+            return Trained(
+                seconds=time.perf_counter() - started,
+                peak_memory=peak(),
+                prepared=prepared,
+                losses=losses,
+                drift=drift(original, prepared.model.backbone),
+                stages=stages,
+            )
 
     def score(self, job: Job, trained: Trained) -> Result:
-        examples = trained.feed.encode(job.scored.items, job.scored.title)
+        model, feed = trained.prepared.model, trained.prepared.feed
+        scored = feed.encode(job.scored.items, job.scored.title)
+        splits = {"train": trained.prepared.examples, "scored": scored}
         started = time.perf_counter()
-        predictions = trained.model.predict(examples, self._trainer)
+        predictions = model.predict(scored, self.trainer())
         return Result(
-            fingerprint=job.fingerprint(trained.feed.seed),
+            fingerprint=job.fingerprint(feed.seed),
             row=job.cell.row,
             task=job.cell.protocol.name,
-            seed=trained.feed.seed,
+            seed=feed.seed,
             identity=job.training | {"scored": job.scored.digest},
             predictions=predictions,
             losses=[round(loss, 5) for loss in trained.losses],
             cost={
                 "train_seconds": round(trained.seconds, 3),
                 "score_seconds": round(time.perf_counter() - started, 3),
-                "parameters": sum(parameter.numel() for parameter in trained.model.parameters()),
+                "peak_memory_bytes": trained.peak_memory,
+                "parameters": sum(parameter.numel() for parameter in model.parameters()),
             },
-            max_length=trained.feed.max_length,
-            cut={"train": trained.cut, "scored": sum(example.cut for example in examples)},
-            matched={"train": trained.matched, "scored": _matched(examples)},
+            max_length=feed.max_length,
+            cut={name: sum(one.cut for one in own) for name, own in splits.items()},
+            matched={name: _matched(own) for name, own in splits.items()},
             drift=trained.drift,
             stages=trained.stages,
-            environment=self._trainer.device.environment(),
+            environment=self._plan.device.environment(),
         )
 
-    def _retrieval(self, job: Job) -> Retrieval | None:
-        if (retriever := job.cell.method.retriever) is None:
+    def _matches(self, job: Job) -> Matches | None:
+        if job.grouping is None:
             return None
+        retrieval = self._retrieval(*job.grouping)
+        return [
+            entries
+            for split in (job.train, *job.auxiliary)
+            for entries in retrieval.hits([one.query for one in split.items], split.title).matches()
+        ]
+
+    def _retrieval(self, retriever: Configured[Retriever], knowledge: Loaded[Entry]) -> Retrieval:
         return self._once(
-            (digest(retriever.identity), job.knowledge.digest),
-            lambda: Retrieval(retriever, job.knowledge, self._trainer.progress),
+            (digest(retriever.identity), knowledge.digest),
+            lambda: Retrieval(retriever, knowledge, self._progress),
         )
 
 

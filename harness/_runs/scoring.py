@@ -97,7 +97,7 @@ def _cell(
         shape=protocol.shape,
         trained_on=protocol.trained_on,
         training=digest(job.training),
-        settings=asdict(protocol.schedule) | sizes,
+        settings=asdict(protocol.schedule) | sizes | {"batches": job.plan.request.batches},
         status=status,
         reason=reason,
         examples=len(column.gold),
@@ -106,7 +106,7 @@ def _cell(
         groups={name: score_subset(column, predictions, groups[name]) for name in sorted(groups)},
         cost={
             name: [result.cost[name] for result in results]
-            for name in ("train_seconds", "score_seconds", "parameters")
+            for name in ("train_seconds", "score_seconds", "peak_memory_bytes", "parameters")
         },
         stages=results[0].stages if results else [],
         runs=[result.fingerprint for result in results],

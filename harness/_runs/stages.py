@@ -15,11 +15,15 @@ from .._training.trainer import Trainer
 from .job import Job
 
 
+def stage_path(fingerprint: str) -> Path:
+    return cache_dir() / "stages" / f"{fingerprint}.safetensors"
+
+
 def apply_stages(pretrained: Pretrained, job: Job, trainer: Trainer) -> list[dict[str, Any]]:
     """Bring `pretrained` to where the job's stages leave it, and return their reports."""
     reports = []
     for stage, fingerprint in zip(job.pretraining, job.weights[1:], strict=True):
-        path = cache_dir() / "stages" / f"{fingerprint}.safetensors"
+        path = stage_path(fingerprint)
         with making(path):
             report = _restore(pretrained, path, trainer)
             if report is None:

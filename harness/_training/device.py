@@ -1,6 +1,5 @@
 """Which hardware runs the model, and at what precision."""
 
-import ctypes
 import platform
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -8,8 +7,10 @@ from importlib.metadata import version
 import torch
 
 from .._errors import HarnessError, unknown
+from .memory import keep_freed_memory
 
-_KINDS, _PRECISIONS = ("auto", "cpu", "cuda"), ("auto", "fp32", "bf16")
+_KINDS, _PRECISIONS = ("auto", "cpu", "cuda"), ("auto", "fp32", "bf16", "fp16")
+_FIRST_WITH_TENSOR_CORES = (7, 0)
 
 # Kept for the backward pass, per token, layer and hidden unit, in fp32.
 _ACTIVATION_BYTES = 80
@@ -29,7 +30,8 @@ class Device:
         return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
 
     def autocast(self) -> torch.autocast:
-        return torch.autocast(self.kind, torch.bfloat16, enabled=self.precision == "bf16")
+        half = torch.float16 if self.precision == "fp16" else torch.bfloat16
+        return torch.autocast(self.kind, half, enabled=self.precision != "fp32")
 
     def token_budget(self, layers: int, hidden_size: int) -> int:
         """How many tokens one forward and backward pass may hold."""
@@ -43,11 +45,8 @@ class Device:
         if self.kind == "cuda":
             # cuDNN's attention builds a new plan for every shape.
             torch.backends.cuda.enable_cudnn_sdp(False)
-        elif platform.libc_ver()[0] == "glibc":
-            # glibc would hand large blocks back, and fault them in again on every step.
-            trim_threshold, mmap_max = -1, -4
-            ctypes.CDLL(None).mallopt(trim_threshold, (1 << 31) - 1)
-            ctypes.CDLL(None).mallopt(mmap_max, 0)
+        else:
+            keep_freed_memory()
 
     def environment(self) -> dict[str, object]:
         return {
@@ -74,14 +73,14 @@ def choose_device(kind: str, precision: str) -> Device:
             f"--device cuda needs a GPU, and torch {torch.__version__} {cause}. "
             "Use --device cpu, or a CUDA build of torch on a machine with a GPU."
         )
-    if precision == "auto":
-        precision = "bf16" if _has_bf16(kind) else "fp32"
-    return Device(kind, precision)
+    return Device(kind, _fastest_precision(kind) if precision == "auto" else precision)
 
 
-def _has_bf16(kind: str) -> bool:
-    """In hardware: emulated bf16 is slower than fp32."""
-    if kind == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    capabilities = torch.cpu.get_capabilities()
-    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
+def _fastest_precision(kind: str) -> str:
+    """Half precision only in hardware: emulated, it is slower than fp32."""
+    if kind == "cpu":
+        capabilities = torch.cpu.get_capabilities()
+        return "bf16" if any(map(capabilities.get, ("avx512_bf16", "amx_bf16"))) else "fp32"
+    if torch.cuda.is_bf16_supported(including_emulation=False):
+        return "bf16"
+    return "fp16" if torch.cuda.get_device_capability() >= _FIRST_WITH_TENSOR_CORES else "fp32"

@@ -1,6 +1,7 @@
 """The masked-LM stage."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from .._model.packing import indices
 from .._model.pretrained import Pretrained
 from .corpus import STAGE_SEED, divide
 from .masking import Masked, MaskedTexts
+from .memory import peak_memory
 from .schedule import Schedule
 from .trainer import Objective, Trainer
 
@@ -59,19 +61,38 @@ class MaskedModel(Objective[Masked]):
         return len(item.row) + round(per_mask * len(item.targets))
 
 
+@dataclass(frozen=True)
+class PreparedStage:
+    model: MaskedModel
+    training: MaskedTexts
+    held_out: MaskedTexts
+    schedule: Schedule
+
+
+def prepare_masked_lm(pretrained: Pretrained, stage: MaskedLM) -> PreparedStage:
+    model = MaskedModel(pretrained, next_sentence=stage.next_sentence)
+    pairs, max_length = bool(model.next_sentence), min(stage.max_length, model.backbone.max_length)
+    held_out, training = (
+        MaskedTexts(texts, model.backbone.tokenizer, max_length, pairs=pairs)
+        for texts in divide(stage)
+    )
+    if not (len(held_out) and len(training)):
+        raise HarnessError("Masked LM needs two texts or more. Use a larger knowledge source.")
+    schedule = Schedule(
+        epochs=stage.epochs,
+        learning_rate=stage.learning_rate,
+        batch_size=stage.batch_size,
+        max_length=max_length,
+    )
+    return PreparedStage(model, training, held_out, schedule)
+
+
 def train_masked_lm(
     pretrained: Pretrained, stage: MaskedLM, trainer: Trainer, title: str
 ) -> dict[str, Any]:
     """Train `pretrained` in place, and report the loss on texts that it did not train on."""
-    model = MaskedModel(pretrained, next_sentence=stage.next_sentence)
-    pairs, max_length = bool(model.next_sentence), min(stage.max_length, model.backbone.max_length)
-    held_out_texts, training_texts = divide(stage)
-    held_out, training = (
-        MaskedTexts(texts, model.backbone.tokenizer, max_length, pairs=pairs)
-        for texts in (held_out_texts, training_texts)
-    )
-    if not (len(held_out) and len(training)):
-        raise HarnessError("Masked LM needs two texts or more. Use a larger knowledge source.")
+    prepared = prepare_masked_lm(pretrained, stage)
+    model, held_out = prepared.model, prepared.held_out
     # Drawn once, so that the masks are the same before and after.
     fixed = [held_out[index] for index in range(len(held_out))]
 
@@ -80,17 +101,14 @@ def train_masked_lm(
         return torch.stack(shares).sum().item()
 
     before = held_out_loss()
-    schedule = Schedule(
-        epochs=stage.epochs,
-        learning_rate=stage.learning_rate,
-        batch_size=stage.batch_size,
-        max_length=max_length,
-    )
-    trainer.train(model, training, schedule, STAGE_SEED, title)
+    with peak_memory(trainer.device.kind) as peak:
+        trainer.train(model, prepared.training, prepared.schedule, STAGE_SEED, title)
+        memory = peak()
     return {
-        "next_sentence": pairs,
-        "texts": len(training_texts),
+        "next_sentence": bool(model.next_sentence),
+        "texts": prepared.training.texts,
         "texts_available": len(stage.texts),
-        "held_out_texts": len(held_out_texts),
+        "held_out_texts": held_out.texts,
         "held_out_loss": {"before": before, "after": held_out_loss()},
+        "peak_memory_bytes": memory,
     }

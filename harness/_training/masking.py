@@ -29,7 +29,7 @@ class MaskedTexts:
     def __init__(
         self, texts: Sequence[str], tokenizer: Tokenizer, max_length: int, *, pairs: bool
     ) -> None:
-        self._tokenizer, self._pairs = tokenizer, pairs
+        self.texts, self._tokenizer, self._pairs = len(texts), tokenizer, pairs
         self._random = np.random.default_rng(derive_seed(STAGE_SEED, "masks"))
         self._room = max_length - tokenizer.overhead(2 if pairs else 1)
         parts = [sentences(text) if pairs else [text] for text in texts]

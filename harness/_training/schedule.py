@@ -1,5 +1,6 @@
 """The trainer's settings."""
 
+import math
 from dataclasses import dataclass
 
 
@@ -14,3 +15,6 @@ class Schedule:
     """The share of the steps over which the learning rate rises; it then falls to zero."""
     weight_decay: float = 0.01
     max_gradient_norm: float = 1.0
+
+    def steps(self, examples: int) -> int:
+        return self.epochs * math.ceil(examples / self.batch_size)

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from .._errors import HarnessError
 from .._hashing import derive_seed
 from .._model.backbone import Backbone
+from .._model.pieces import budgeted, divide
 from .._progress import Progress
+from .batches import Matches, plan_batches
 from .device import Device
+from .optimizer import Optimizer
 from .schedule import Schedule
 
 Item = TypeVar("Item")
@@ -21,6 +23,7 @@ Drawn = TypeVar("Drawn", covariant=True)
 
 # Reading a loss makes the host wait for the GPU, so losses are read in runs of this many.
 _STEPS_PER_CHECK = 50
+_LEAST_BUDGET = 256
 
 
 class Items(Protocol[Drawn]):
@@ -46,12 +49,12 @@ class Objective(nn.Module, Generic[Item]):
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trainer:
     device: Device
     progress: Progress
     token_budget: int | None = None
-    """Tokens per pass. By default, what fits the device."""
+    """Tokens per pass. By default, what should fit the device. It halves if a GPU runs out."""
 
     def train(
         self,
@@ -60,45 +63,42 @@ class Trainer:
         schedule: Schedule,
         seed: int,
         title: str,
+        *,
+        matches: Matches | None = None,
     ) -> list[float]:
         """Train in place, and return each step's loss."""
-        steps = schedule.epochs * math.ceil(len(items) / schedule.batch_size)
+        steps = schedule.steps(len(items))
         model.to(self.device.kind).train()
-        parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        optimizer = _adamw(parameters, schedule)
-        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, _rise_and_fall(steps, schedule))
+        optimizer = Optimizer(model, schedule, steps, self.device)
         torch.manual_seed(derive_seed(seed, "dropout"))
 
         losses: list[float] = []
         unread: list[Tensor] = []
         with self.progress.track(title, steps) as advance:
-            for step, batch in enumerate(_batches(items, schedule, seed), start=1):
-                unread.append(self.backward(model, batch))
-                nn.utils.clip_grad_norm_(parameters, schedule.max_gradient_norm, foreach=True)
-                optimizer.step()
-                scheduler.step()
-                optimizer.zero_grad()
-                if step % _STEPS_PER_CHECK == 0 or step == steps:
+            for step, batch in enumerate(plan_batches(len(items), schedule, seed, matches)):
+                unread.append(self.backward(model, [items[i] for i in batch], optimizer.scaler))
+                optimizer.update(step)
+                if len(unread) == _STEPS_PER_CHECK or step + 1 == steps:
                     losses += _read(unread, first_step=len(losses) + 1)
                     unread.clear()
                 advance()
         return losses
 
-    def backward(self, model: Objective[Item], batch: Sequence[Item]) -> Tensor:
+    def backward(
+        self,
+        model: Objective[Item],
+        batch: Sequence[Item],
+        scaler: torch.amp.GradScaler | None = None,
+    ) -> Tensor:
         """Accumulate the batch's gradient, piece by piece, and return its loss."""
-        shares = []
-        for piece in self.pieces(model, batch):
-            try:
-                with self.device.autocast():
-                    share = model.loss(piece, batch)
-                share.backward()
-            except torch.OutOfMemoryError as error:
-                raise HarnessError(
-                    f"The device ran out of memory on {sum(map(model.tokens, piece)):,} tokens. "
-                    "Give a --token-budget below that."
-                ) from error
-            shares.append(share.detach())
-        return torch.stack(shares).sum()
+
+        def share(piece: list[Item]) -> Tensor:
+            with self.device.autocast():
+                loss = model.loss(piece, batch)
+            (scaler.scale(loss) if scaler else loss).backward()
+            return loss.detach()
+
+        return torch.stack(self._each_piece(model, batch, share)).sum()
 
     def evaluate(
         self, model: Objective[Item], items: Sequence[Item], read: Callable[[list[Item]], Tensor]
@@ -106,47 +106,33 @@ class Trainer:
         """What `read` gives for each piece, with dropout off."""
         model.to(self.device.kind).eval()
         with torch.no_grad(), self.device.autocast():
-            return [read(piece) for piece in self.pieces(model, items)]
+            return self._each_piece(model, items, read)
 
     def pieces(self, model: Objective[Item], items: Sequence[Item]) -> Iterator[list[Item]]:
-        """The items in order, in runs that fit the token budget."""
-        budget = self.token_budget or self.device.token_budget(
-            len(model.backbone.layers), model.backbone.hidden_size
-        )
-        piece: list[Item] = []
-        held = 0
-        for item in items:
-            tokens = model.tokens(item)
-            if piece and held + tokens > budget:
-                yield piece
-                piece, held = [], 0
-            piece.append(item)
-            held += tokens
-        yield piece
+        return divide(items, model.tokens, self._budget(model))
 
+    def _budget(self, model: Objective[Item]) -> int:
+        layers, hidden_size = len(model.backbone.layers), model.backbone.hidden_size
+        return self.token_budget or self.device.token_budget(layers, hidden_size)
 
-def _batches(items: Items[Item], schedule: Schedule, seed: int) -> Iterator[list[Item]]:
-    """The order depends on the seed alone, so it is the same for every injector."""
-    for epoch in range(schedule.epochs):
-        order = np.random.default_rng(derive_seed(seed, "order", epoch)).permutation(len(items))
-        for start in range(0, len(items), schedule.batch_size):
-            yield [items[index] for index in order[start : start + schedule.batch_size]]
-
-
-def _adamw(parameters: Sequence[nn.Parameter], schedule: Schedule) -> torch.optim.AdamW:
-    matrices = [parameter for parameter in parameters if parameter.ndim > 1]
-    biases_and_norms = [parameter for parameter in parameters if parameter.ndim <= 1]
-    groups = [
-        {"params": matrices, "weight_decay": schedule.weight_decay},
-        {"params": biases_and_norms, "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, lr=schedule.learning_rate, fused=True)
-
-
-def _rise_and_fall(steps: int, schedule: Schedule) -> Callable[[int], float]:
-    # Never all of the steps, or a run of one step would learn nothing.
-    rising = min(math.ceil(schedule.warmup * steps), steps - 1)
-    return lambda step: step / rising if step < rising else (steps - step) / (steps - rising)
+    def _each_piece(
+        self, model: Objective[Item], items: Sequence[Item], work: Callable[[list[Item]], Tensor]
+    ) -> list[Tensor]:
+        while True:
+            budget = self._budget(model)
+            try:
+                with budgeted(budget):
+                    return [work(piece) for piece in self.pieces(model, items)]
+            except torch.OutOfMemoryError as error:
+                if budget <= _LEAST_BUDGET:
+                    raise HarnessError(
+                        f"The device ran out of memory at {budget} tokens a pass. "
+                        "Use a smaller model, or a device with more memory free."
+                    ) from error
+            # The pass that failed may have added a part of its gradient.
+            model.zero_grad()
+            self.token_budget = budget // 2
+            self.progress.say(f"Out of memory; going on with --token-budget {self.token_budget}.")
 
 
 def _read(losses: list[Tensor], first_step: int) -> list[float]:

@@ -20,16 +20,10 @@ class Candidates:
         unique, where = distinct(ids for some in own for ids in some)
         self.rows = [backbone.tokenizer.row(ids) for ids in unique]
 
-        counts = np.array([len(some) for some in own])
-        real = np.arange(counts.max()) < counts[:, None]  # [queries, slots]
-        slots = np.zeros(real.shape, dtype=np.int64)
-        slots[real] = where
-        self._slots = indices(slots, backbone.device)
-        self.visible = indices(real, backbone.device).bool()
-
-    def per_query(self, values: Tensor) -> Tensor:
-        """From `[descriptions, hidden]` to `[queries, slots, hidden]`."""
-        return values.index_select(0, self._slots.flatten()).view(*self._slots.shape, -1)
+        places = np.split(where, np.cumsum([len(some) for some in own])[:-1])
+        counts = [np.bincount(some, minlength=len(unique)) for some in places]
+        self.bias = indices(counts, backbone.device).log()
+        """`[queries, descriptions]`. It hides another's description, and weighs a repeat twice."""
 
 
 class Integration(nn.Module):
@@ -45,13 +39,12 @@ class Integration(nn.Module):
     def forward(self, k: Tensor, emb: Tensor, candidates: Candidates) -> Tensor:
         """`k` is `[queries, hidden]`, and `emb` is `[descriptions, hidden]`."""
         # Each description is projected once, however many examples share it.
-        keys, values = candidates.per_query(self.key(emb)), candidates.per_query(self.value(emb))
         q, keys, values = (
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # [queries, heads, slots, size]
-            for part in (self.query(k)[:, None], keys, values)
+            part.unflatten(-1, (self.heads, -1)).transpose(0, 1)[None]  # [1, heads, rows, size]
+            for part in (self.query(k), self.key(emb), self.value(emb))
         )
-        mixed = scaled_dot_product_attention(q, keys, values, candidates.visible[:, None, None])
-        cs: Tensor = self.norm(k + self.output(mixed.flatten(1)))
+        mixed = scaled_dot_product_attention(q, keys, values, candidates.bias)
+        cs: Tensor = self.norm(k + self.output(mixed[0].transpose(0, 1).flatten(1)))
         return cs
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from harness import HarnessError
-from harness.nn import Backbone, Batch, Encoder, Frozen, Row, indices
+from harness.nn import Backbone, Batch, Encoder, Frozen, Row, in_pieces, indices
 
 from .integration import Block, Candidates, Integration
 from .sites import find_sites
@@ -74,6 +74,9 @@ class Reader(nn.Module):
         self.backbone = backbone
 
     def forward(self, rows: Sequence[Row]) -> Tensor:
+        return in_pieces(self._read, rows)
+
+    def _read(self, rows: Sequence[Row]) -> Tensor:
         packed = self.backbone.pack(rows)
         states, firsts = self.backbone.embed(packed), []
         *layers, last = self.backbone.layers

@@ -1,0 +1,56 @@
+"""How much memory a run needs."""
+
+import ctypes
+import gc
+import os
+import platform
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import psutil
+import torch
+
+_SECONDS_BETWEEN_READINGS = 0.02
+_GLIBC = platform.libc_ver()[0] == "glibc"
+
+
+def keep_freed_memory() -> None:
+    """glibc would hand large blocks back, and fault them in again on every step."""
+    if _GLIBC:
+        # Huge pages make the faults that remain cheaper. torch reads this at its first tensor.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(trim_threshold, (1 << 31) - 1)
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+
+
+@contextmanager
+def peak_memory(device: str) -> Iterator[Callable[[], int]]:
+    """Yield a function for the most bytes held so far: by tensors on a GPU, else by the process."""
+    # What an earlier run left behind must not count against this one.
+    gc.collect()
+    if device == "cuda":
+        torch.cuda.reset_peak_memory_stats()
+        yield torch.cuda.max_memory_allocated
+        return
+    if _GLIBC:
+        ctypes.CDLL(None).malloc_trim(0)
+    process, over = psutil.Process(), threading.Event()
+    peak = 0
+
+    def read() -> int:
+        nonlocal peak
+        resident = int(process.memory_info().rss)
+        peak = max(peak, resident)
+        return peak
+
+    def watch() -> None:
+        while not over.wait(_SECONDS_BETWEEN_READINGS):
+            read()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield read
+    finally:
+        over.set()

@@ -1,0 +1,103 @@
+"""The token budget, and what a run reports of its cost."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+import tiny
+from harness._model import pieces
+from harness._progress import Progress
+from harness._training.device import Device
+from harness._training.memory import peak_memory
+from harness._training.trainer import Trainer
+from harness.nn import Description
+from harness_injectors.expbert import ExpBERT
+from harness_injectors.ok import OKTransformer
+from test_injectors import encode
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+
+
+def with_matches(network, count):
+    """An example with that many distinct descriptions, and a neighbour with few."""
+    first, _, other, _ = encode(network.backbone.tokenizer)
+    spelt = [tuple(5 + int(digit) for digit in f"{number:05}") for number in range(count)]
+    return [replace(first, knowledge=[Description("", ids) for ids in spelt]), other]
+
+
+def backward(network, examples, budget, device="cpu"):
+    """The gradient, and how many values were kept for the backward pass."""
+    kept = {}
+
+    def keep(tensor):
+        kept[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
+        return tensor
+
+    network.zero_grad()
+    torch.manual_seed(0)
+    with torch.autograd.graph.saved_tensors_hooks(keep, lambda tensor: tensor):
+        Trainer(Device(device, "fp32"), Progress(), budget).backward(network, examples)
+    return torch.cat([p.grad.flatten() for p in network.parameters()]), sum(kept.values())
+
+
+@pytest.mark.parametrize(
+    ("injector", "count"), [(OKTransformer(), 10_000), (ExpBERT(max_knowledge=2_000), 2_000)]
+)
+def test_an_example_over_the_budget_has_the_same_gradient_in_less_memory(models, injector, count):
+    network = tiny.task_model(models["bert"], injector)
+    examples = with_matches(network, count)
+    expected, all_kept = backward(network, examples, 10**9)
+    gradient, kept = backward(network, examples, 2_000)
+    assert (gradient - expected).norm() < 1e-4 * expected.norm()
+    assert kept < all_kept / 15
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("injector", [OKTransformer(), ExpBERT()], ids=repr)
+def test_the_second_pass_over_a_piece_repeats_its_dropout(models, monkeypatch, injector, device):
+    network = tiny.task_model(models["bert"], injector).to(device).train()
+    examples = with_matches(network, 40)
+    recomputed, _ = backward(network, examples, 100, device)
+    calls = []
+    monkeypatch.setattr(pieces, "checkpoint", lambda f, *args, **_: calls.append(1) or f(*args))
+    stored, _ = backward(network, examples, 100, device)
+    assert len(calls) > 2
+    assert (recomputed - stored).norm() < 1e-5 * stored.norm()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_peak_does_not_carry_over_to_the_next_run(device):
+    peaks = []
+    for size in (1 << 27, 1):
+        with peak_memory(device) as peak:
+            held = torch.ones(size, device=device)
+            peaks.append(peak())
+            del held
+    assert peaks[0] - peaks[1] > 0.8 * 4 * (1 << 27)
+
+
+def test_the_leaderboard_gives_each_rows_cost(compare):
+    outcome = compare("--injectors ok --seeds 2")
+    none, ok = (cell["cost"] for cell in tiny.cells().values())
+    assert ok["parameters"][0] > 1.5 * none["parameters"][0]
+    assert len(ok["peak_memory_bytes"]) == 2
+    assert f"{max(ok['peak_memory_bytes']) / 1e9:.1f} GB" in outcome.out
+
+
+def test_an_estimate_covers_what_is_left_to_do_and_stores_nothing(compare, trained):
+    line = "--injectors ok:encoder=frozen,continue --seeds 2"
+    compare("--injectors none")
+    trained.clear()
+    work = compare(f"{line} --estimate --format json").json
+    assert [(one["row"], one["what"], one["to_do"], one["at_most"]) for one in work] == [
+        ("none", "Toy", 1, False),
+        ("ok:encoder=frozen + window", "Toy", 2, True),
+        ("continue", "pretraining", 1, False),
+        ("continue", "Toy", 2, False),
+    ]
+    assert all(one["seconds"] > 0 and one["peak_memory_bytes"] > 1e8 for one in work)
+    assert "one run at a time" in compare(f"{line} --estimate").out
+    assert (trained, len(list(Path("results/runs").glob("*.json")))) == ([], 1)
+    assert compare("--injectors none --estimate").out == "Nothing is left to train.\n"
