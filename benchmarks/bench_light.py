@@ -1,0 +1,50 @@
+"""Retrieval, and the commands that need no model."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+
+from harness._plugins.registry import Registry
+from harness._progress import Progress
+from harness._runs.inputs import Inputs
+from harness._runs.retrieval import Retrieval
+
+from isolation import Stepped
+
+TITLE = "Retrieval and start-up"
+
+
+def search_sst2(tick, window):
+    """In a new process, so that no word's lemma is known beforehand."""
+    inputs = Inputs(Registry.discover(), None, Progress(), download=False)
+    retrieval = Retrieval(window, inputs.knowledge("atomic2020"), Progress())
+    queries = [example.query for example in inputs.split("sst2", "train").items]
+    tick()
+    retrieval.search(["It loads the index and the lemmatiser."], "")
+    tick()
+    retrieval.search(queries, "")
+    tick()
+
+
+def bench_window(benchmark, show, inputs, window, retrieval):
+    benchmark.group = "window"
+    retrieval.search(["This puts the index in the cache."], "")
+    with Stepped(search_sst2, window) as searching:
+        started = time.perf_counter()
+        searching.step()
+        loading = time.perf_counter() - started
+        benchmark.pedantic(searching.step)
+    rate = len(inputs.split("sst2", "train").items) / benchmark.stats.stats.mean
+    show(TITLE, {"Work": "window: loading its index", "Result": f"{loading:.2f} s"})
+    show(TITLE, {"Work": "window: SST-2", "Result": f"{rate:,.0f} rows/s"})
+
+
+@pytest.mark.parametrize("line", ["--help", "plugins list"])
+def bench_command(benchmark, show, line):
+    benchmark.group = "start-up"
+    command = [sys.executable, "-m", "harness", *line.split()]
+    options = {"check": True, "capture_output": True}
+    benchmark.pedantic(subprocess.run, (command,), options, warmup_rounds=1, rounds=10)
+    show(TITLE, {"Work": f"harness {line}", "Result": f"{benchmark.stats.stats.median:.2f} s"})
