@@ -1,30 +1,36 @@
-"""What `--batches shared` saves."""
-
-from dataclasses import replace
+"""What `--batches shared` saves `ok` in an epoch of RTE."""
 
 import pytest
 
-from harness._runs.presets import PRESETS
+from harness._progress import Progress
 from harness._training.batches import plan_batches
+from harness._training.estimate import estimate_training
+from harness._training.trainer import Trainer
 
-from commands import run
-from workload import rte_cases
+from contenders import prepare
+from workload import Workload, rte_cases
 
 
 @pytest.mark.parametrize("batches", ["random", "shared"])
-def bench_an_epoch_of_ok(benchmark, show, inputs, retrieval, device, batches):
+def bench_an_epoch_of_ok(benchmark, show, inputs, retrieval, model, device, batches):
     benchmark.group = "batches"
-    line = "--injectors ok:max_knowledge=32 --task rte --preset quick --seeds 1 --epochs 1"
-    board, _ = run(benchmark, f"{line} --batches {batches} --device {device.kind}")
-
     cases = rte_cases(inputs, retrieval, 32)
     hits = retrieval.hits([case.example.query for case in cases], "RTE")
-    schedule = replace(PRESETS["quick"].schedule, epochs=1)
-    epoch = plan_batches(len(cases), schedule, 0, hits.matches() if batches == "shared" else None)
-    encoded = sum(len({text for i in batch for text in cases[i].knowledge}) for batch in epoch)
+    matches = hits.matches() if batches == "shared" else None
+    work = Workload(method="ok", model=model, device=device.kind, batches=[cases[:32]])
+    device.prepare()
+    (network, items), trainer = prepare(work, cases), Trainer(device, Progress())
+
+    epoch = [
+        [items[i] for i in batch] for batch in plan_batches(len(items), work.schedule, 0, matches)
+    ]
+    passes = [piece for batch in epoch for piece in trainer.pieces(network, batch)]
+    encoded = sum(len({one.ids for item in piece for one in item.knowledge}) for piece in passes)
+    timed = benchmark.pedantic(estimate_training, (trainer, network, items, work.schedule, matches))
     row = {
         "Batches": batches,
         "Descriptions encoded": f"{encoded:,}",
-        "Training ok, s": f"{board['cells'][1]['cost']['train_seconds'][0]:.1f}",
+        "Tokens": f"{sum(trainer.tokens(network, batch) for batch in epoch):,}",
+        "Seconds, from timed steps": f"{timed.seconds:,.0f}",
     }
     show("An epoch of ok on RTE", row)

@@ -11,7 +11,7 @@ from ._data.documents import read_members, read_xml
 from ._data.text import read_csv, read_jsonl, read_lines, read_tsv
 from ._disk import replacing
 from ._errors import HarnessError
-from ._leaderboard.board import Cell, Leaderboard, Score, TaskColumn
+from ._leaderboard.board import Cell, Difference, Leaderboard, Score, TaskColumn
 from ._plugins.hooks import hookimpl
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "Chart",
     "Context",
     "Data",
+    "Difference",
     "Download",
     "Dropped",
     "Entry",

@@ -1,19 +1,41 @@
-"""The built-in ways to write a leaderboard and to draw a chart."""
+"""The built-in ways to write a leaderboard, to draw a chart and to gate on a leaderboard."""
 
+import pkgutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from harness import Chart, Format, Leaderboard, hookimpl
 
-from .text import markdown, terminal
+
+def _render(name: str, board: Leaderboard, **options: bool) -> str:
+    """Imported on first use, since every command loads this module."""
+    return str(pkgutil.resolve_name(f"{__name__}.{name}")(board, **options))
+
+
+def _document(title: str, name: str) -> Format:
+    render = partial(_render, name)
+    return Format(title=title, render=render, with_appendix=partial(render, with_appendix=True))
 
 
 @hookimpl
 def harness_formats() -> dict[str, Format]:
+    as_json = Leaderboard.to_json
     return {
-        "terminal": Format(title="A plain-text table", render=terminal),
-        "markdown": Format(title="A Markdown table", render=markdown),
-        "json": Format(title="Every score and prediction", render=Leaderboard.to_json),
+        "terminal": _document("Plain-text tables", "text:terminal"),
+        "markdown": _document("Markdown tables", "text:markdown"),
+        "latex": _document("booktabs tables for a paper", "latex:latex"),
+        "html": _document("One page, with plots and examples", "page:html"),
+        "csv": Format(title="A line per score", render=partial(_render, "spreadsheet:spreadsheet")),
+        "json": Format(title="Every score and prediction", render=as_json, with_appendix=as_json),
     }
+
+
+@hookimpl
+def harness_commands(formats: Callable[[str], Format]) -> dict[str, Callable[..., None]]:
+    from .commands import gate, make_report
+
+    return {"report": make_report(formats), "gate": gate}
 
 
 @hookimpl(trylast=True)

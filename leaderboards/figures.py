@@ -1,4 +1,4 @@
-"""Draws the analyses' charts."""
+"""Draws a chart."""
 
 from pathlib import Path
 
@@ -8,10 +8,21 @@ from matplotlib.figure import Figure
 from harness import Chart, replacing
 
 # Markers and dashes as well as colours, so that a print in grey stays readable.
-_MARKERS, _DASHES = "osD^v", ("-", "--", "-.", ":")
+MARKERS, _DASHES = "osD^v", ("-", "--", "-.", ":")
 
 
 def draw(chart: Chart, path: Path) -> Path:
+    with replacing(path) as draft:
+        chart_figure(chart).savefig(draft, format="png")
+    return path
+
+
+def literal(text: str) -> str:
+    """Between dollars, matplotlib would read a user's text as a formula."""
+    return text.replace("$", r"\$")
+
+
+def chart_figure(chart: Chart) -> Figure:
     figure = Figure(figsize=(8, 4.8), dpi=150, layout="constrained")
     axes = figure.add_subplot(xlabel=chart.x_label, ylabel=chart.y_label)
     axes.set_title(chart.title, fontsize="medium", parse_math=False)
@@ -19,7 +30,7 @@ def draw(chart: Chart, path: Path) -> Path:
     handles = []
     for number, line in enumerate(chart.lines.values()):
         x = [ticks.index(value) for value in line.x] if chart.categorical else line.x
-        marker = _MARKERS[number % len(_MARKERS)] if chart.categorical or len(x) == 1 else None
+        marker = MARKERS[number % len(MARKERS)] if chart.categorical or len(x) == 1 else None
         handles += axes.plot(x, line.y, marker=marker, linestyle=_DASHES[number % len(_DASHES)])
         if line.sd and any(line.sd):
             low, high = np.subtract(line.y, line.sd), np.add(line.y, line.sd)
@@ -32,12 +43,10 @@ def draw(chart: Chart, path: Path) -> Path:
     banded = any(line.sd and any(line.sd) for line in chart.lines.values())
     figure.legend(
         handles,
-        [name.replace("$", r"\$") for name in chart.lines],
+        list(map(literal, chart.lines)),
         loc="outside lower center",
         ncols=2 if max(map(len, chart.lines)) < 45 else 1,
         frameon=False,
         title="Mean ± SD over seeds" if banded else None,
     )
-    with replacing(path) as draft:
-        figure.savefig(draft, format="png")
-    return path
+    return figure

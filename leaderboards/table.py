@@ -1,20 +1,17 @@
-"""The table that every format shows: a row per method, a column per task, and notes."""
+"""The main table: a row per method, a column per task, and what each row cost."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from harness import Cell, Leaderboard
+from harness import Cell, Leaderboard, Score
 
+from .costs import COSTS, cost_entries
+from .grid import DASH, Entry, Grid, Row, number, words
+from .notes import Notes
 
-@dataclass(frozen=True)
-class Table:
-    caption: str
-    header: list[str]
-    blocks: list[list[list[str]]]
-    """The rows of each model."""
-    labels: int
-    """How many columns name the row."""
-    notes: list[str]
+Methods = Mapping[str, Mapping[str, Cell]]
+"""One model's cells, by method and then by task."""
 
 
 @dataclass(frozen=True)
@@ -23,39 +20,68 @@ class _Column:
     task: str
     group: str | None = None
 
+    def scores(self, cell: Cell) -> list[Score]:
+        return list((cell.groups[self.group] if self.group else cell.metrics).values())
 
-def lay_out(board: Leaderboard) -> Table:
+
+def by_model(board: Leaderboard) -> dict[str, Methods]:
     models: dict[str, dict[str, dict[str, Cell]]] = {}
     for cell in board.cells:
         models.setdefault(cell.model, {}).setdefault(cell.method, {})[cell.task] = cell
-    several, columns = len(models) > 1, _columns(board)
-    blocks = [
-        [
-            [
-                *([model, method] if several else [method]),
-                *(_entry(cells[column.task], column.group) for column in columns),
-                *_costs(list(cells.values())),
-            ]
-            for method, cells in methods.items()
+    return dict(models)
+
+
+def score_grid(board: Leaderboard, notes: Notes, *, costs: bool = True) -> Grid:
+    columns, averaged = _columns(board), len(board.tasks) > 1
+
+    def entries(methods: Methods, method: str) -> Row:
+        return [
+            *(_entry(methods, method, column, notes) for column in columns),
+            *(_standing(methods, method, board) if averaged else ()),
+            *(cost_entries(list(methods[method].values())) if costs else ()),
         ]
-        for model, methods in models.items()
-    ]
-    names = ["Model", "Method"] if several else ["Method"]
-    spread = f"mean ± SD over {len(board.seeds)} seeds" if len(board.seeds) > 1 else "one seed"
-    about = [f"Preset {board.preset}", *([] if several else models)]
-    return Table(
-        caption=f"{', '.join(about)}, {board.device} {board.precision}. Percent, {spread}.",
-        header=[
-            *names,
-            *(column.title for column in columns),
-            "Train time",
-            "Memory",
-            "Parameters",
+
+    header = [Entry(c.title, warnings=() if c.group else notes.of_task(c.task)) for c in columns]
+    header += words(*(("Average", "Rank") if averaged else ()), *(COSTS if costs else ()))
+    return _grid(board, "Scores", _caption(board), header, entries)
+
+
+def cost_grid(board: Leaderboard) -> Grid:
+    def entries(methods: Methods, method: str) -> Row:
+        return cost_entries(list(methods[method].values()))
+
+    return _grid(board, "Cost", "The cost of one seed.", words(*COSTS), entries)
+
+
+def _grid(
+    board: Leaderboard,
+    title: str,
+    caption: str,
+    header: Row,
+    entries: Callable[[Methods, str], Row],
+) -> Grid:
+    models = by_model(board)
+    labels = 2 if len(models) > 1 else 1
+    return Grid(
+        title=title,
+        caption=caption,
+        header=[*words("Model", "Method")[-labels:], *header],
+        blocks=[
+            [[*words(model, method)[-labels:], *entries(methods, method)] for method in methods]
+            for model, methods in models.items()
         ],
-        blocks=blocks,
-        labels=len(names),
-        notes=_notes(board, several),
+        labels=labels,
     )
+
+
+def _caption(board: Leaderboard) -> str:
+    done = [len(cell.seeds) for cell in board.cells if cell.status == "complete"]
+    least, most = min(done or [len(board.seeds)]), max(done or [len(board.seeds)])
+    seeds = f"{least} to {most}" if least < most else most
+    spread = f"mean ± SD over {seeds} seeds" if most > 1 else "one seed"
+    models = list(by_model(board))
+    about = [f"Preset {board.preset}", *(models if len(models) == 1 else ())]
+    return f"{', '.join(about)}, {board.device} {board.precision}. Percent, {spread}."
 
 
 def _columns(board: Leaderboard) -> list[_Column]:
@@ -69,48 +95,49 @@ def _columns(board: Leaderboard) -> list[_Column]:
     return columns
 
 
-def _entry(cell: Cell, group: str | None) -> str:
-    if cell.status == "complete":
-        return " / ".join(map(str, (cell.groups[group] if group else cell.metrics).values()))
-    return "–" if cell.status == "unsupported" else cell.status
-
-
-def _costs(cells: list[Cell]) -> list[str]:
-    cells = [cell for cell in cells if cell.status != "unsupported"]
-    if not cells or any(cell.status != "complete" for cell in cells):
-        return ["–"] * 3
-    memory, parameters = (
-        max((value for cell in cells for value in cell.cost.get(name, ())), default=None)
-        for name in ("peak_memory_bytes", "parameters")
+def _entry(methods: Methods, method: str, column: _Column, notes: Notes) -> Entry:
+    cell = methods[method].get(column.task)
+    if cell is None or cell.status != "complete":
+        status = cell.status if cell else "not run"
+        return DASH if status == "unsupported" else Entry(status)
+    cells = filter(None, (own.get(column.task) for own in methods.values()))
+    rivals = [column.scores(rival) for rival in cells if rival.status == "complete"]
+    scores = column.scores(cell)
+    difference = None if column.group else cell.differences.get("baseline")
+    return Entry(
+        " / ".join(map(str, scores)),
+        value=scores[0].mean,
+        scores=scores,
+        best=[_is_best(own.mean, [r[i].mean for r in rivals]) for i, own in enumerate(scores)],
+        verdict=difference.verdict if difference else None,
+        warnings=() if column.group else notes.of_cell(cell),
     )
+
+
+def _is_best(mean: float | None, rivals: Sequence[float | None]) -> bool:
+    """As printed, so that two rows which look level are both best."""
+    return mean is not None and all(_shown(mean) >= _shown(r) for r in rivals if r is not None)
+
+
+def _shown(fraction: float) -> float:
+    return round(100 * fraction, 2)
+
+
+def average(cells: Mapping[str, Cell], board: Leaderboard) -> float | None:
+    """None if a task's score is missing, since an average of the others would mislead."""
+    scores = [score for cell in cells.values() if (score := cell.score) is not None]
+    return fmean(scores) if len(scores) == len(board.tasks) else None
+
+
+def _standing(methods: Methods, method: str, board: Leaderboard) -> Row:
+    if (mean := average(methods[method], board)) is None:
+        return [DASH, DASH]
+    # A control is no method that anyone would use, so it takes no place from one.
+    ranked = [name for name, own in methods.items() if not any(c.control for c in own.values())]
+    rivals = [average(methods[name], board) for name in ranked]
+    rank = 1 + sum(_shown(rival) > _shown(mean) for rival in rivals if rival is not None)
+    score = Score.over([mean])
     return [
-        _seconds(cells),
-        f"{memory / 1e9:.1f} GB" if memory else "–",
-        f"{parameters / 1e6:,.1f} M" if parameters else "–",
+        Entry(str(score), value=mean, scores=[score], best=[method in ranked and rank == 1]),
+        number(rank if method in ranked else None, "{}"),
     ]
-
-
-def _seconds(cells: list[Cell]) -> str:
-    """One seed's fine-tuning for all the tasks, and then the shared stages."""
-    trainings = {cell.training: fmean(cell.cost["train_seconds"]) for cell in cells}
-    stages = {stage["fingerprint"]: stage["seconds"] for cell in cells for stage in cell.stages}
-    parts = [trainings, stages] if stages else [trainings]
-    return " + ".join(f"{sum(part.values()):,.0f} s" for part in parts)
-
-
-def _notes(board: Leaderboard, several_models: bool) -> list[str]:
-    problems = []
-    rows_by_note: dict[str, dict[str, None]] = {}
-    for cell in board.cells:
-        row = cell.row if several_models else cell.method
-        if cell.reason:
-            problems.append(
-                f"{row} on {board.tasks[cell.task].title}: {cell.status}. {cell.reason}"
-            )
-        for note in cell.method_notes:
-            rows_by_note.setdefault(note, {})[row] = None
-    data = [note for cell in board.cells for note in cell.notes]
-    methods = [f"{', '.join(rows)}: {note}" for note, rows in rows_by_note.items()]
-    staged = any(cell.stages for cell in board.cells)
-    time = "Train time is per seed, over all tasks" + (", plus shared stages." if staged else ".")
-    return list(dict.fromkeys([*problems, *data, *methods, time]))

@@ -1,41 +1,78 @@
-"""The table for a terminal, and as Markdown."""
+"""The report for a terminal, and as Markdown."""
 
 import re
 import textwrap
+from collections.abc import Callable, Iterable
 
 from harness import Leaderboard
 
-from .table import Table, lay_out
+from .appendix import appendix
+from .grid import Grid
+from .notes import Notes
+from .table import score_grid
+from .verdicts import difference_grid, findings
 
 
-def terminal(board: Leaderboard) -> str:
-    table = lay_out(board)
-    # A blank line parts one model's rows from the next one's.
-    rows = [row for block in table.blocks for row in ([""] * len(table.header), *block)][1:]
-    notes = [
-        textwrap.fill(f"- {note}", 100, subsequent_indent="  ", break_on_hyphens=False)
-        for note in table.notes
+def terminal(board: Leaderboard, *, with_appendix: bool = False) -> str:
+    def listed(lines: Iterable[str]) -> str:
+        return "\n".join(wrap(f"- {line}", "  ") for line in lines)
+
+    return _report(board, terminal_grid, listed, with_appendix)
+
+
+def markdown(board: Leaderboard, *, with_appendix: bool = False) -> str:
+    return _report(board, markdown_grid, markdown_list, with_appendix)
+
+
+def _report(
+    board: Leaderboard,
+    show: Callable[[Grid], str],
+    listed: Callable[[Iterable[str]], str],
+    with_appendix: bool,
+) -> str:
+    notes, differences = Notes(board), difference_grid(board)
+    parts = [
+        show(score_grid(board, notes)),
+        listed(notes.warnings),
+        show(differences) if differences else "",
+        listed([*findings(board), *notes.others]),
+        *(map(show, appendix(board)) if with_appendix else ()),
     ]
-    return "\n".join(
-        [table.caption, "", _grid(table, [table.header, *rows], "simple"), "", *notes, ""]
-    )
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def markdown(board: Leaderboard) -> str:
-    table = lay_out(board)
-    lines = [table.header, *(row for block in table.blocks for row in block)]
-    grid = _grid(table, [list(map(_escape, line)) for line in lines], "pipe")
-    notes = [f"- {_escape(note)}" for note in table.notes]
-    return "\n".join([_escape(table.caption), "", grid, "", *notes, ""])
+def terminal_grid(grid: Grid) -> str:
+    # A blank line parts one block from the next.
+    rows = [row for block in grid.blocks for row in ([""] * len(grid.header), *block)][1:]
+    return f"{wrap(grid.caption)}\n\n{_tabulate(grid, rows, 'simple', str)}"
 
 
-def _grid(table: Table, lines: list[list[str]], style: str) -> str:
+def markdown_grid(grid: Grid) -> str:
+    rows = [row for block in grid.blocks for row in block]
+    return f"{_escape(grid.caption)}\n\n{_tabulate(grid, rows, 'pipe', _escape)}"
+
+
+def markdown_list(lines: Iterable[str]) -> str:
+    # At the start of an item, these would open a heading or another list.
+    opening = re.compile(r"^(\d*)([#+.)-])")
+    return "\n".join("- " + opening.sub(r"\1\\\2", _escape(line)) for line in lines)
+
+
+def wrap(text: str, indent: str = "") -> str:
+    return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False)
+
+
+def _tabulate(
+    grid: Grid, rows: Iterable[Iterable[object]], style: str, escape: Callable[[str], str]
+) -> str:
     from tabulate import tabulate
 
-    header, *rows = lines
-    alignment = ["left"] * table.labels + ["right"] * (len(header) - table.labels)
+    header, *lines = ([escape(str(entry)) for entry in row] for row in (grid.header, *rows))
+    alignment = ["left"] * grid.labels + ["right"] * (len(header) - grid.labels)
     # Parsed as a number, "59.50" would lose its last digit.
-    return tabulate(rows, header, style, disable_numparse=True, colalign=alignment)
+    return tabulate(
+        lines, header, style, disable_numparse=True, colalign=alignment if lines else None
+    )
 
 
 def _escape(text: str) -> str:

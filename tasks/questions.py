@@ -10,6 +10,7 @@ from harness import (
     HarnessError,
     Hub,
     Record,
+    Settings,
     Shape,
     Task,
     read_csv,
@@ -99,6 +100,7 @@ def _task(title: str, train: Data[Example], dev: Data[Example], note: str = "") 
         shape=Shape.MULTIPLE_CHOICE,
         metrics=("accuracy",),
         splits={"train": train, "dev": dev},
+        settings={"paper": Settings(epochs=3, learning_rate=5e-6, batch_size=8)},
         note=note,
     )
 

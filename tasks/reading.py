@@ -14,6 +14,7 @@ from harness import (
     HarnessError,
     Hub,
     Record,
+    Settings,
     Shape,
     Task,
     read_members,
@@ -22,6 +23,9 @@ from harness import (
 
 _NO_QUESTIONS = Dropped("passage without questions")
 _PAPERS_NAMES = {"positive-merged": "text-script"}
+_STAGEWISE_PAPER = Settings(
+    epochs=4, learning_rate=1e-5, batch_size=64, models=("google-bert/bert-large-uncased",)
+)
 
 
 def _read_mcscript(path: Path) -> Iterator[Example | Dropped]:
@@ -123,6 +127,7 @@ def _task(title: str, max_length: int, splits: Mapping[str, Data[Example]]) -> T
         metrics=("accuracy",),
         splits=splits,
         max_length=max_length,
+        settings={"paper": _STAGEWISE_PAPER},
     )
 
 

@@ -16,6 +16,11 @@ def _task(title: str, splits: Mapping[str, Data[Example]], **more: Any) -> Task:
     return Task(title=title, shape=Shape.CLOZE, metrics=("accuracy",), splits=splits, **more)
 
 
+def _papers_settings(epochs: int) -> dict[str, Settings]:
+    settings = Settings(epochs=epochs, learning_rate=5e-6, batch_size=8)
+    return {"standard": settings, "paper": settings}
+
+
 def _scored_only(title: str, dev: Data[Example]) -> Task:
     return _task(
         title,
@@ -60,7 +65,7 @@ def _winogrande(size: str) -> Task:
             "train": split(f"train_{size}.jsonl", config, "train", _WINOGRANDE_SIZES[size]),
             "dev": split("dev.jsonl", config, "validation", 1_267),
         },
-        settings={"standard": Settings(epochs=3, learning_rate=5e-6, batch_size=8)},
+        settings=_papers_settings(epochs=3),
     )
 
 
@@ -101,7 +106,7 @@ TASKS = {
     "wscr": _task(
         "WSCR",
         {"train": _wscr("train", 1_322), "dev": _wscr("test", 564)},
-        settings={"standard": Settings(epochs=30, learning_rate=5e-6, batch_size=8)},
+        settings=_papers_settings(epochs=30),
     ),
     "winogrande": _winogrande("xl"),
     **{f"winogrande-{size}": _winogrande(size) for size in _WINOGRANDE_SIZES},

@@ -169,7 +169,7 @@ def test_drift_is_the_l1_distance_from_the_pretrained_weights(compare, harness, 
     assert f"{expected[2]:.1f} ± " in harness("analyze drift").out
     for name in ("drift-toy-intermediate", "loss-toy"):
         assert Path(f"results/analysis/{name}.png").read_bytes().startswith(PNG)
-    assert "Give the --out folder" in harness("analyze drift nowhere").err
+    assert "or the --out folder" in harness("analyze drift nowhere").err
 
 
 def test_low_resource_scores_only_examples_whose_descriptions_were_trained_on(

@@ -13,6 +13,8 @@ from scipy.stats import pearsonr
 
 import tiny
 from harness import Injector, Retriever, Shape, hookimpl
+from harness._progress import Progress
+from harness._runs.store import Store
 from harness._training.trainer import Trainer
 
 ALL = "--injectors ok,expbert,continue"
@@ -170,6 +172,14 @@ def test_a_truncated_file_is_made_again(compare, pattern):
     assert all(
         cell["predictions"] == before[row]["predictions"] for row, cell in tiny.cells().items()
     )
+
+
+def test_a_run_of_the_first_release_opens_whole():
+    stored = json.loads(text := (Path(__file__).parent / "stored/run-1.json").read_text())
+    Path("runs").mkdir()
+    Path("runs/old.json").write_text(text)
+    del stored["format"]
+    assert stored.items() <= vars(Store(Path(), Progress()).load("old")).items()
 
 
 def test_a_failed_run_shows_its_reason_and_the_others_finish(compare, trained):

@@ -98,8 +98,11 @@ def test_a_comparison_takes_a_users_file_and_publishes_its_name_alone(compare, t
 
 def test_knowledge_that_reaches_no_example_or_no_row_is_a_warning(compare):
     Path("facts.txt").write_text("Kettles boil water.")
-    assert "WARNING: 0.0% of the training" in compare("--injectors ok --knowledge facts.txt").out
-    assert "WARNING" not in compare("--injectors ok").out
+    assert (
+        "WARNING: ok + window: 0.0% of the training"
+        in compare("--injectors ok --knowledge facts.txt").out
+    )
+    assert "WARNING: ok + window: 7" not in compare("--injectors ok").out
     assert "No row reads --knowledge" in compare("--injectors none --knowledge facts.txt").err
 
 

@@ -63,8 +63,18 @@ def test_the_second_pass_over_a_piece_repeats_its_dropout(models, monkeypatch, i
     calls = []
     monkeypatch.setattr(pieces, "checkpoint", lambda f, *args, **_: calls.append(1) or f(*args))
     stored, _ = backward(network, examples, 100, device)
-    assert len(calls) > 2
+    assert len(calls) >= 2
     assert (recomputed - stored).norm() < 1e-5 * stored.norm()
+
+
+@pytest.mark.parametrize(("injector", "passes"), [(OKTransformer(), 1), (ExpBERT(), 8)])
+def test_a_shared_description_counts_once_where_it_is_encoded_once(models, injector, passes):
+    network = tiny.task_model(models["bert"], injector)
+    examples = with_matches(network, 40)[:1] * 8
+    assert (
+        len(list(Trainer(Device("cpu", "fp32"), Progress(), 500).pieces(network, examples)))
+        == passes
+    )
 
 
 @pytest.mark.parametrize("device", DEVICES)

@@ -58,9 +58,19 @@ def test_a_kept_model_gives_its_runs_predictions_in_a_new_process(compare, model
 
 
 @pytest.mark.parametrize(
-    "line", ["--help", "compare --help", "plugins list", "data show probe", "retrieve --task probe"]
+    "line",
+    [
+        "--help",
+        "compare --help",
+        "plugins list",
+        "data show probe",
+        "retrieve --task probe",
+        "report a.json --format latex --appendix",
+        "gate a.json a.json",
+    ],
 )
 def test_light_commands_import_no_torch(line):
+    shutil.copyfile(Path(__file__).parent / "stored/leaderboard-1.json", "a.json")
     Path("tasks.py").write_text("raise SystemExit('the user\\'s own file was imported')")
     log = python("-X", "importtime", "-m", "harness", *line.split()).stderr
     imported = {entry.rpartition("|")[2].strip() for entry in log.splitlines()}

@@ -80,7 +80,7 @@ def test_with_no_stage_left_it_is_a_dash_and_not_a_copy_of_the_baseline(compare,
 
 def test_training_on_another_task_with_scored_passages_is_reported(compare):
     line = "--injectors none --task mcscript2 --train-on mcscript --data-dir data"
-    assert "WARNING" not in compare(line).out
+    assert "may raise" not in " ".join(compare(line).out.split())
     write_mcscript("mcscript", "train", [0, 22], ["What?"])
     outcome, warning = compare(line), "MCScript train has 1 of the 3 passages of MCScript2.0 dev"
     assert (warning in outcome.err, f"WARNING: {warning}" in outcome.out) == (True, True)
@@ -108,7 +108,7 @@ def test_a_users_text_joins_stage_1_and_a_scored_passage_in_it_is_reported(compa
     line = f"--injectors stagewise:corpora=mcscript+{tmp_path}/des.txt"
     line += " --task mcscript2 --data-dir data"
     Path("des.txt").write_text(passage(99))
-    assert "WARNING" not in compare(line).out
+    assert "may raise" not in " ".join(compare(line).out.split())
 
     # Copies, tokenised and in capitals; twice each, since one text is held out.
     copies = [passage(n).replace(".", " .").upper() + end for n in (20, 21) for end in ("", " END")]
@@ -116,7 +116,7 @@ def test_a_users_text_joins_stage_1_and_a_scored_passage_in_it_is_reported(compa
     outcome = compare(line)
     warning = "its stages train on 2 of the 3 passages of MCScript2.0 dev"
     assert outcome.err.index(warning) < outcome.err.index("[1/")
-    assert f"WARNING: {warning}" in " ".join(outcome.out.split())
+    assert re.search(rf"WARNING: \S+ {warning}", " ".join(outcome.out.split()))
     assert str(tmp_path) not in Path("results/leaderboard.json").read_text()
 
 

@@ -9,7 +9,7 @@ from .._errors import HarnessError
 from .._leaderboard.board import Leaderboard, Score
 from .._progress import Progress
 from .._runs.job import Job
-from .._runs.notes import cap_notes, describe_schedule, source_notes
+from .._runs.notes import cap_notes, describe_grid, source_notes
 from .._runs.retrieval import Retrieval
 from .._runs.scoring import score_subset
 
@@ -32,6 +32,11 @@ def check_jobs(jobs: Sequence[Job], k: int) -> None:
             "This analysis takes one task, one retriever, and an injector that retrieves, "
             "such as --injectors ok --task sst2."
         )
+    if any(job.selecting for job in jobs):
+        raise HarnessError(
+            "This analysis scores the last epoch of one setting. Give one --lr and one "
+            "--batch-size, under the quick or the standard preset."
+        )
     if len({job.train.digest for job in jobs}) != 1:
         raise HarnessError(
             "These models train on different tasks. Give --train-on or --formulation."
@@ -43,20 +48,19 @@ def check_jobs(jobs: Sequence[Job], k: int) -> None:
 def rescore(jobs: Sequence[Job], board: Leaderboard, progress: Progress) -> Point:
     job = next(job for job in jobs if job.cell.method.retriever and not job.unsupported)
     subset = sharing_examples(job, progress)
-    name = "row" if len({cell.model for cell in board.cells}) > 1 else "method"
     scores: dict[str, dict[str, Score] | str] = {}
     for cell in board.cells:
         if cell.status != "complete" or not subset:
-            scores[getattr(cell, name)] = cell.status if subset else "no examples"
+            scores[board.name(cell)] = cell.status if subset else "no examples"
         else:
-            scores[getattr(cell, name)] = score_subset(
+            scores[board.name(cell)] = score_subset(
                 board.tasks[cell.task], cell.predictions, subset
             )
     return Point(k=len(job.train.items), examples=len(subset), scores=scores, notes=_notes(jobs))
 
 
 def _notes(jobs: Sequence[Job]) -> list[str]:
-    schedule = describe_schedule(jobs[0].cell.protocol.schedule)
+    schedule = describe_grid(jobs[0].cell.protocol.grid)
     notes = [
         f"Trained for {schedule}. Every seed trains on the same k examples, so the SD leaves out "
         "the luck of that sample."

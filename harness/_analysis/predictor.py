@@ -51,7 +51,8 @@ class Predictor:
         registry, self._manifest = inputs.registry, manifest
         kept = manifest.retriever
         retriever = _restore(registry.retrievers, kept, folder) if kept else None
-        method = Method(_restore(registry.injectors, manifest.injector, folder), retriever)
+        configured = _restore(registry.injectors, manifest.injector, folder)
+        method = Method(configured, retriever, manifest.control)
         for part, then in zip(method.parts, (manifest.injector, kept), strict=False):
             if then and digest(part.identity) != then.digest:
                 inputs.progress.say(

@@ -2,27 +2,41 @@
 
 import io
 import sys
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from .._errors import HarnessError
 from . import analyze, compare, data, plugins, predict, retrieve
+from .arguments import installed_plugins
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
-app.command()(compare.compare)
-app.command()(retrieve.retrieve)
-app.command()(predict.predict)
-app.command()(predict.explain)
-app.add_typer(analyze.app, name="analyze")
-app.add_typer(data.app, name="data")
-app.add_typer(plugins.app, name="plugins")
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "compare": compare.compare,
+    "retrieve": retrieve.retrieve,
+    "predict": predict.predict,
+    "explain": predict.explain,
+}
+_GROUPS = {"analyze": analyze.app, "data": data.app, "plugins": plugins.app}
+
+
+def _assemble(arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+        callback=_harness,
+    )
+    commands, own = _COMMANDS, {*_COMMANDS, *_GROUPS}
+    if own.isdisjoint(arguments[:1]):  # The core's commands load the plugins themselves.
+        commands = commands | installed_plugins().commands(own)
+    for name, command in commands.items():
+        app.command(name)(command)
+    for name, group in _GROUPS.items():
+        app.add_typer(group, name=name)
+    return app
 
 
 def _show_version(asked: bool) -> None:
@@ -33,7 +47,6 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
 def _harness(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
@@ -47,7 +60,8 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="harness")
+        arguments = sys.argv[1:] if arguments is None else arguments
+        _assemble(arguments)(arguments, prog_name="harness")
     except HarnessError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -22,6 +22,8 @@ def compare(
     epochs: flags.Epochs = None,
     lr: flags.LearningRate = None,
     batch_size: flags.BatchSize = None,
+    select: flags.Select = None,
+    controls: flags.Controls = None,
     max_length: flags.MaxLength = None,
     limit: flags.Limit = None,
     train_on: flags.TrainOn = None,

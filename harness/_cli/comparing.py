@@ -6,12 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 from .._disk import write_text
-from .._leaderboard.board import Leaderboard
+from .._leaderboard.board import BASELINE, Leaderboard
+from .._leaderboard.files import EXAMPLES, examples_json
 from .._plugins.registry import Registry
 from .._runs.comparison import Comparison
+from .._runs.gathering import make_jobs, missing_inputs
 from .._runs.inputs import Inputs
-from .._runs.job import make_jobs, missing_inputs
-from .._runs.notes import count, describe_schedule
+from .._runs.notes import count, describe_grid
 from .._runs.plan import Plan, make_plan
 from .._runs.request import Request
 from .progress import ConsoleProgress, clock
@@ -19,6 +20,7 @@ from .tables import numbers_table
 
 FAILED, INTERRUPTED = 1, 130
 _FILES = {"json": "leaderboard.json", "markdown": "leaderboard.md"}
+_SELECTING = {"last": "", "holdout": "; chosen on a held-out slice", "dev": "; chosen on dev"}
 
 
 def rehearse(request: Request, registry: Registry) -> None:
@@ -78,6 +80,7 @@ def perform(comparison: Comparison, registry: Registry, folder: Path) -> tuple[L
     board = comparison.leaderboard()
     for name, filename in _FILES.items():
         write_text(folder / filename, registry.formats[name].render(board))
+    write_text(folder / EXAMPLES, examples_json(board))
     progress.say(f"Wrote {' and '.join(str(folder / name) for name in _FILES.values())}\n")
     return board, status or (FAILED if any(cell.status == "failed" for cell in board.cells) else 0)
 
@@ -94,12 +97,13 @@ def _describe_plan(plan: Plan) -> Iterator[str]:
         )
         yield (
             f"Task     {protocol.name} {protocol.split} ({protocol.shape}{source}): "
-            f"{describe_schedule(protocol.schedule)}"
+            f"{describe_grid(protocol.grid)}{_SELECTING[protocol.select]}"
         )
-    supported = sum(not cell.unsupported for cell in cells)
+    grids = [len(cell.protocol.grid) for cell in cells if not cell.unsupported]
+    searched = f", with {count(sum(grids), 'setting')} in all," if sum(grids) > len(grids) else ""
     yield (
-        f"Runs     {supported * len(plan.seeds)} "
-        f"({count(supported, 'cell')} × {count(len(plan.seeds), 'seed')})"
+        f"Runs     {sum(grids) * len(plan.seeds)} "
+        f"({count(len(grids), 'cell')}{searched} × {count(len(plan.seeds), 'seed')})"
     )
 
 
@@ -112,6 +116,10 @@ def _describe_work(comparison: Comparison, request: Request) -> Iterator[str]:
     retrieved = grouped or any(job.cell.method.retriever for job in jobs)
     if request.retrievers != ["window"] and not retrieved:
         yield "Warning  No row uses a retriever, so --retrievers has no effect."
+    for method in {job.cell.method.label: job.cell.method for job in jobs}.values():
+        needs_one = request.controls and not method.control and method.injector.name != BASELINE
+        if needs_one and not any(map(method.controlled, request.controls)):
+            yield f"Warning  {method.label} has no control of that kind."
     yield from dict.fromkeys(f"Warning  {job.overlap}" for job in jobs if job.overlap)
     for job in jobs:
         if job.unsupported:

@@ -10,6 +10,8 @@ from .._leaderboard.board import Leaderboard
 class Format:
     title: str
     render: Callable[[Leaderboard], str]
+    with_appendix: Callable[[Leaderboard], str] | None = None
+    """Renders for `--appendix`, which adds what it takes to repeat the experiment."""
 
 
 @dataclass(frozen=True, kw_only=True)

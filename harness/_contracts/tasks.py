@@ -50,6 +50,7 @@ class Settings:
     learning_rate: float | None = None
     batch_size: int | None = None
     max_length: int | None = None
+    models: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

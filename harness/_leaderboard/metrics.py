@@ -50,3 +50,15 @@ METRICS = {
     "pearson": Metric(("regression",), _correlation("pearsonr")),
     "spearman": Metric(("regression",), _correlation("spearmanr")),
 }
+
+
+def mean_score(metrics: Sequence[str], gold: Values, predicted: Values) -> float | None:
+    scores = [METRICS[name].score(gold, predicted) for name in metrics]
+    return None if None in scores else sum(filter(None, scores)) / len(scores)
+
+
+def best_of(scores: Sequence[float | None]) -> int:
+    """The place of the highest: the first of equals, and an undefined one only if all are."""
+    return max(
+        range(len(scores)), key=lambda place: (scores[place] is not None, scores[place] or 0)
+    )

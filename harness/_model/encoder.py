@@ -33,6 +33,8 @@ class Encoder(nn.Module):
 
     features: int | None = None
     """Set this to return that many features per row, which the head reads without pooling."""
+    shares_descriptions: bool = False
+    """Set this if a description is encoded once per batch, however many rows have it."""
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()

@@ -17,18 +17,21 @@ _BUDGET: ContextVar[int | None] = ContextVar("token budget", default=None)
 
 
 def divide(
-    items: Iterable[Item], tokens: Callable[[Item], int], budget: int
+    items: Iterable[Item], counter: Callable[[], Callable[[Item], int]], budget: int
 ) -> Iterator[list[Item]]:
-    """The items in order, in runs that fit. One that is too large by itself is a run alone."""
+    """The items in order, in runs that fit. One that is too large by itself is a run alone.
+
+    `counter` starts a run's count: a function that says how many tokens each next item adds.
+    """
     piece: list[Item] = []
-    held = 0
+    held, count = 0, counter()
     for item in items:
-        size = tokens(item)
-        if piece and held + size > budget:
+        held += count(item)
+        if piece and held > budget:
             yield piece
-            piece, held = [], 0
+            piece, count = [], counter()
+            held = count(item)
         piece.append(item)
-        held += size
     yield piece
 
 
@@ -51,11 +54,12 @@ def in_pieces(read: Callable[[Sequence[Row]], Tensor], rows: Sequence[Row]) -> T
     budget = _BUDGET.get()
     if budget is None or sum(map(len, rows)) <= budget:
         return read(rows)
+    # The last piece is the first to go backward, so it can keep its own. That makes it a full one.
+    *others, last = [piece[::-1] for piece in divide(rows[::-1], lambda: len, budget)][::-1]
     # The marker tells `checkpoint` which device's random state to replay.
     marker = torch.empty(0, device="cuda" if torch.cuda.is_initialized() else "cpu")
-    return torch.cat(
-        [
-            checkpoint(lambda piece, _: read(piece), piece, marker, use_reentrant=False)
-            for piece in divide(rows, len, budget)
-        ]
-    )
+    outputs = [
+        checkpoint(lambda piece, _: read(piece), piece, marker, use_reentrant=False)
+        for piece in others
+    ]
+    return torch.cat([*outputs, read(last)])

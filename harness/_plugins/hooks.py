@@ -1,6 +1,6 @@
 """The hooks. Most return plugins by name; a "module:attribute" is imported on first use."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Protocol
 
@@ -37,6 +37,12 @@ class Hooks(Protocol):
     @hookspec
     def harness_formats(self) -> Mapping[str, Format | str]:
         """Names for `--format`."""
+
+    @hookspec
+    def harness_commands(
+        self, formats: Callable[[str], Format]
+    ) -> Mapping[str, Callable[..., None]]:
+        """Functions that Typer makes commands of. `formats` finds an installed format by name."""
 
     @hookspec(firstresult=True)
     def harness_knowledge_file(self, path: Path) -> KnowledgeSource | None:

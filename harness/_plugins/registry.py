@@ -1,10 +1,10 @@
 """Finds every plugin, built in or not, through the `harness` entry-point group."""
 
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from importlib.metadata import entry_points
 from pathlib import Path
-from typing import Generic, Self, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
 import pluggy
 
@@ -33,10 +33,7 @@ class Catalog(Generic[Plugin]):
                 raise HarnessError(f"{hook.name} in {origin} must return a dict of {kind}s.")
             for name, offer in offers.items():
                 if name in self.origins:
-                    raise HarnessError(
-                        f"Both {self.origins[name]} and {origin} offer the {kind} {name!r}. "
-                        "Rename or uninstall one."
-                    )
+                    raise _clash(self.origins[name], origin, kind, name)
                 self.origins[name], self._offers[name] = origin, offer
 
     def __iter__(self) -> Iterator[str]:
@@ -58,6 +55,12 @@ class Catalog(Generic[Plugin]):
             relation = "a subclass" if wants_class else "an instance"
             raise HarnessError(f"{who} must be {relation} of harness.{self._contract.__name__}.")
         return cast(Plugin, offer)
+
+
+def _clash(first: str, second: str, kind: str, name: str) -> HarnessError:
+    return HarnessError(
+        f"Both {first} and {second} offer the {kind} {name!r}. Rename or uninstall one."
+    )
 
 
 class Registry:
@@ -82,6 +85,17 @@ class Registry:
         )
         self.tasks = Catalog[Task]("task", Task, hook.harness_tasks)
         self.formats = Catalog[Format]("format", Format, hook.harness_formats)
+
+    def commands(self, taken: Collection[str]) -> dict[str, Callable[..., None]]:
+        commands, origins = {}, dict.fromkeys(taken, PROJECT)
+        arguments = {"formats": self.formats.__getitem__}
+        for hook in self.hook.harness_commands.get_hookimpls():
+            offers: Any = hook.function(*(arguments[name] for name in hook.argnames))
+            for name, command in offers.items():
+                if name in origins:
+                    raise _clash(origins[name], hook.plugin_name, "command", name)
+                commands[name], origins[name] = command, hook.plugin_name
+        return commands
 
     def source(self, name: str) -> KnowledgeSource:
         """The knowledge source of that name, or else of that file."""

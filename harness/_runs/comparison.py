@@ -15,6 +15,7 @@ from .._leaderboard.board import Leaderboard
 from .._progress import Progress
 from .job import Job
 from .kept import keep_model, kept_folder
+from .notes import describe_point
 from .plan import Plan
 from .scoring import build_leaderboard
 from .store import Store
@@ -24,12 +25,15 @@ if TYPE_CHECKING:
 
 
 class Comparison:
-    def __init__(self, plan: Plan, jobs: Sequence[Job], progress: Progress) -> None:
-        self._plan, self.jobs, self._progress = plan, jobs, progress
+    def __init__(self, plan: Plan, grids: Sequence[Sequence[Job]], progress: Progress) -> None:
+        self._plan, self._grids, self._progress = plan, grids, progress
+        self.jobs = [grid[0] for grid in grids]
+        """One for each cell."""
         self._out = plan.request.out
         self._store = Store(self._out, progress)
         self._failures: dict[str, str] = {}
-        self.runs = [(job, seed) for job in jobs if not job.unsupported for seed in plan.seeds]
+        supported = [job for grid in grids for job in grid if not job.unsupported]
+        self.runs = [(job, seed) for job in supported for seed in plan.seeds]
         self.pending = [run for run in self.runs if not self._is_done(*run)]
         # Tasks that train on the same data, as WSC273 and PDP do, share one training.
         self.trainings: dict[tuple[str, int], list[Job]] = {}
@@ -51,7 +55,7 @@ class Comparison:
                 self._train_and_score(runner, jobs, seed, title)
 
     def leaderboard(self) -> Leaderboard:
-        return build_leaderboard(self._plan, self.jobs, self._store, self._failures)
+        return build_leaderboard(self._plan, self._grids, self._store, self._failures)
 
     def start(self) -> Runner:
         """Raise for whatever would fail every run, before any of them starts."""
@@ -90,7 +94,8 @@ class Comparison:
 
     def _title(self, jobs: Sequence[Job]) -> str:
         tasks = " and ".join(dict.fromkeys(job.cell.protocol.task.title for job in jobs))
-        return f"{self.name(jobs[0])}, {tasks}"
+        point = [describe_point(jobs[0].schedule)] if len(jobs[0].cell.protocol.grid) > 1 else []
+        return ", ".join([self.name(jobs[0]), tasks, *point])
 
     @contextmanager
     def _recording_failure(self, jobs: Sequence[Job], seed: int, title: str) -> Iterator[None]:

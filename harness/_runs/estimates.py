@@ -8,6 +8,7 @@ from .._training.estimate import Estimate, estimate_training
 from .._training.masked_lm import prepare_masked_lm
 from .comparison import Comparison
 from .job import Job
+from .notes import describe_point
 from .runner import Runner
 from .stages import stage_path
 
@@ -38,6 +39,8 @@ def estimate_work(comparison: Comparison) -> Iterator[Work]:
                 staged.add(weights)
                 yield Work(row, "pretraining", _stage(runner, jobs[0], stage), 1)
         tasks = " and ".join(dict.fromkeys(job.cell.protocol.task.title for job in jobs))
+        if len(jobs[0].cell.protocol.grid) > 1:
+            tasks += f" at {describe_point(jobs[0].schedule)}"
         yield Work(row, tasks, _fine_tuning(runner, jobs[0]), len(each_seed))
 
 
@@ -49,7 +52,7 @@ def _stage(runner: Runner, job: Job, stage: MaskedLM) -> Estimate:
 def _fine_tuning(runner: Runner, job: Job) -> Estimate:
     # Stages change the weights and not the cost, so they are left out.
     prepared = runner.prepare(job, 0, runner.load(job.checkpoint))
-    schedule = job.cell.protocol.schedule
+    schedule = job.schedule
     return estimate_training(
         runner.trainer(), prepared.model, prepared.examples, schedule, prepared.matches
     )

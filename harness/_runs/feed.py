@@ -1,9 +1,13 @@
 """Prepares examples for one model: their rows, and the descriptions that go with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from .._contracts.knowledge import Hit
 from .._contracts.tasks import Example, Shape
+from .._hashing import derive_seed
 from .._model.encoder import Description, Encoder
 from .._model.examples import Encoded, encode_examples
 from .methods import Method
@@ -46,11 +50,29 @@ class Feed:
             for example in examples
         ]
         if self.retrieval and (injector := self.method.retrieving):
+            for example, own, hits in zip(
+                examples, wanted, self.hits(examples, title), strict=True
+            ):
+                query = example.query
+                for hit in hits:
+                    text = self.retrieval.entries[hit.entry].text
+                    phrase = query[slice(*hit.span)] if hit.span else None
+                    own.append((text, injector.description_length, phrase))
+        return wanted
+
+    def hits(self, examples: Sequence[Example], title: str) -> Iterator[list[Hit]]:
+        """What each example is given of the knowledge source. Nothing, if there is no retriever."""
+        if self.retrieval and (injector := self.method.retrieving):
             queries = [example.query for example in examples]
             hits = self.retrieval.hits(queries, title)
             for index, query in enumerate(queries):
-                for hit in hits.best(index, query, self.seed, injector.max_knowledge):
-                    text = self.retrieval.entries[hit.entry].text
-                    phrase = query[slice(*hit.span)] if hit.span else None
-                    wanted[index].append((text, injector.description_length, phrase))
-        return wanted
+                best = hits.best(index, query, self.seed, injector.max_knowledge)
+                if self.method.control == "random":
+                    best = self._at_random(best, query, len(self.retrieval.entries))
+                yield best
+
+    def _at_random(self, hits: list[Hit], query: str, entries: int) -> list[Hit]:
+        """As many, at the same words, and the same in every epoch."""
+        random = np.random.default_rng(derive_seed(self.seed, "control", query))
+        drawn = random.choice(entries, len(hits), replace=False).tolist()
+        return [hit._replace(entry=entry) for hit, entry in zip(hits, drawn, strict=True)]

@@ -57,6 +57,7 @@ class Manifest:
     retriever: KeptPlugin | None
     knowledge: str
     knowledge_digest: str | None
+    control: str | None = None
 
 
 def kept_folder(out: Path, fingerprint: str) -> Path | None:
@@ -92,7 +93,7 @@ def keep_model(job: Job, seed: int, model: nn.Module) -> Path:
             shape=protocol.shape,
             labels=protocol.task.labels,
             paired=job.scored.items[0].pair is not None,
-            max_length=protocol.schedule.max_length,
+            max_length=job.schedule.max_length,
             precision=job.plan.device.precision,
             token_budget=job.plan.request.token_budget,
             heads=sorted(job.checkpoint.heads),
@@ -100,6 +101,7 @@ def keep_model(job: Job, seed: int, model: nn.Module) -> Path:
             retriever=_keep_plugin(method.retriever, draft) if method.retriever else None,
             knowledge=_absolute(protocol.knowledge, Path.is_file),
             knowledge_digest=job.knowledge.digest if method.retriever else None,
+            control=method.control,
         )
         (draft / MANIFEST).write_text(json.dumps({"format": FORMAT, **asdict(manifest)}, indent=1))
         shutil.rmtree(folder, ignore_errors=True)

@@ -1,13 +1,25 @@
-"""Finds scored passages among the texts that a stage trains on."""
+"""Finds scored examples and passages among what is trained on."""
 
 import re
 from collections.abc import Iterable
 
+from .._contracts.tasks import Example
 from .._training.corpus import sentences
 
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 # Shorter sentences, such as "It was fun.", recur by chance.
 _TELLING_LETTERS = 20
+
+
+def count_repeats(scored: Iterable[Example], training: Iterable[Example]) -> int:
+    """How many scored examples are trained on, whatever their label, case and spacing."""
+
+    def content(example: Example) -> tuple[object, ...]:
+        texts = (example.text, example.pair or "", *sorted(example.choices), *example.entities)
+        return (example.blank, *("".join(text.lower().split()) for text in texts))
+
+    known = set(map(content, training))
+    return sum(content(example) in known for example in scored)
 
 
 def count_seen(passages: Iterable[str], texts: Iterable[str]) -> int:

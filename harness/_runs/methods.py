@@ -7,17 +7,18 @@ from .._contracts.injectors import Injector, RetrievingInjector
 from .._contracts.knowledge import Retriever
 from .._contracts.tasks import Shape
 from .._errors import HarnessError
+from .._leaderboard.board import BASELINE
 from .._plugins.options import Configured, configure, parse_assignments, reject_unused
 from .._plugins.registry import Registry
 from .request import Request
-
-BASELINE = "none"
 
 
 @dataclass(frozen=True)
 class Method:
     injector: Configured[Injector]
     retriever: Configured[Retriever] | None
+    control: str | None = None
+    """`random` or `empty`, for a row whose knowledge is made useless."""
 
     @property
     def parts(self) -> list[Configured[Injector] | Configured[Retriever]]:
@@ -25,13 +26,24 @@ class Method:
 
     @property
     def label(self) -> str:
-        return " + ".join(part.label for part in self.parts)
+        label = " + ".join(part.label for part in self.parts)
+        return f"{label} ({self.control})" if self.control else label
 
     @property
     def retrieving(self) -> RetrievingInjector | None:
         """The injector, if it is one that retrieves."""
         injector = self.injector.plugin
-        return injector if isinstance(injector, RetrievingInjector) and injector.retrieves else None
+        if isinstance(injector, RetrievingInjector) and injector.retrieves:
+            return None if self.control == "empty" else injector
+        return None
+
+    def controlled(self, control: str) -> "Method | None":
+        """This method's control of that kind, if it has one."""
+        if self.retrieving:
+            return Method(self.injector, self.retriever if control == "random" else None, control)
+        has_stages = type(self.injector.plugin).stages is not Injector.stages
+        # Without its stages, such an injector is the baseline, which is its empty control.
+        return Method(self.injector, None, control) if has_stages and control == "random" else None
 
     def unsupported(self, shape: Shape) -> str | None:
         if shape not in self.injector.plugin.shapes:
@@ -55,8 +67,10 @@ def choose_methods(
     methods: dict[str, Method] = {}
     for spec in (BASELINE, *request.injectors):
         injector = configure(registry.injectors, spec, assignments, caps)
-        for retriever in retrievers if Method(injector, None).retrieving else [None]:
-            method = Method(injector, retriever)
+        alone = Method(injector, None)
+        rows = [Method(injector, one) for one in retrievers] if alone.retrieving else [alone]
+        controls = [row.controlled(control) for control in request.controls for row in rows]
+        for method in (*rows, *filter(None, controls)):
             if methods.setdefault(method.label, method) != method:
                 raise HarnessError(f"Two rows would be called {method.label}. Rename one's file.")
     used = [part.name for method in methods.values() for part in method.parts]

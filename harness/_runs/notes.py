@@ -4,10 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from .._contracts.injectors import MaskedLM
-from .._contracts.tasks import Shape
+from .._contracts.tasks import Example, Shape
+from .._data.load import Loaded
+from .._leaderboard.board import WARNING
 from .._training.schedule import Schedule
 from .job import Job
 from .store import Result
+
+_FEW_MATCHED = 0.05
 
 
 def data_notes(job: Job) -> Iterator[str]:
@@ -18,19 +22,21 @@ def data_notes(job: Job) -> Iterator[str]:
     source = "" if protocol.trained_on == protocol.name else f" of {train.title}"
     yield (
         f"{task.title}{put}: {'/'.join(task.metrics)} on {len(scored.items):,} {protocol.split} "
-        f"examples, after the last epoch. Trained on {len(train.items):,}{source}: "
-        f"{describe_schedule(protocol.schedule)}."
+        f"examples, after the {'best' if job.selecting else 'last'} epoch. Trained on "
+        f"{len(train.items):,}{source}: {describe_grid(protocol.grid)}."
     )
+    if job.selecting:
+        yield _describe_selection(job, job.selecting)
     if job.grouping:
         retriever, knowledge = job.grouping
         yield (
             f"Batches are not random: for every row, they group examples for which "
             f"{retriever.label} finds the same descriptions in {knowledge.title}."
         )
-        yield from knowledge.notes
+        yield from _caveats(knowledge)
     if job.overlap:
-        yield f"WARNING: {job.overlap}"
-    yield from (note for split in (train, *job.context.splits.values()) for note in split.notes)
+        yield WARNING + job.overlap
+    yield from _caveats(train, *job.context.splits.values())
     yield from source_notes(job)
 
 
@@ -39,23 +45,41 @@ def source_notes(job: Job) -> Iterator[str]:
     task = job.cell.protocol.task
     if task.note:
         yield task.note
-    yield from job.scored.notes
-    yield from (note for source in job.context.sources.values() for note in source.notes)
+    yield from _caveats(job.scored, *job.context.sources.values())
+
+
+def _caveats(*data: Loaded[Any]) -> Iterator[str]:
+    return (WARNING + note for own in data for note in own.notes)
+
+
+def _describe_selection(job: Job, selecting: Loaded[Example]) -> str:
+    protocol = job.cell.protocol
+    what = "epoch and the settings were" if len(protocol.grid) > 1 else "epoch was"
+    chosen = f"{protocol.task.title}: the {what} chosen on"
+    if protocol.select == protocol.split:
+        return f"{WARNING}{chosen} the scored examples, so every score is optimistic."
+    where = "held out from training" if protocol.select == "holdout" else "of the dev split"
+    return f"{chosen} {count(len(selecting.items), 'example')} {where}."
 
 
 def method_notes(job: Job, results: Sequence[Result]) -> Iterator[str]:
     title = job.cell.protocol.task.title
     if job.leak:
-        yield f"WARNING: {job.leak}"
+        yield WARNING + job.leak
+    if job.cell.method.control:
+        yield _describe_control(job)
+    if len(job.cell.protocol.grid) > 1 and results:
+        yield f"for {title}, chose {describe_point(job.schedule)}."
     yield from cap_notes(job)
     for extra in job.auxiliary:
         yield f"for {title}, also trained on {len(extra.items):,} examples of {extra.title}."
-        yield from extra.notes
+        yield from _caveats(extra)
     for result in results[:1]:
         if job.cell.method.retrieving:
             train, scored = result.matched["train"], result.matched["scored"]
             yield (
-                f"{'' if train and scored else 'WARNING: '}{train:.1%} of the training and "
+                f"{WARNING if min(train, scored) < _FEW_MATCHED else ''}{train:.1%} of the "
+                "training and "
                 f"{scored:.1%} of the scored examples of {title} retrieved something."
             )
         for stage, report in zip(job.pretraining, result.stages, strict=True):
@@ -75,11 +99,23 @@ def cap_notes(job: Job) -> Iterator[str]:
         )
 
 
-def describe_schedule(schedule: Schedule) -> str:
-    return (
-        f"{count(schedule.epochs, 'epoch')}, learning rate {schedule.learning_rate:g}, "
-        f"batch {schedule.batch_size}, at most {schedule.max_length} tokens"
-    )
+def _describe_control(job: Job) -> str:
+    if job.cell.method.control == "empty":
+        return "a control, with the same parameters and steps, and nothing retrieved."
+    parts = ["as many descriptions, drawn at random"] if job.cell.method.retriever else []
+    parts += ["the words of each text of its corpus shuffled"] if job.pretraining else []
+    return f"a control, with {' and '.join(parts)}."
+
+
+def describe_grid(grid: Sequence[Schedule]) -> str:
+    epochs, length = count(grid[0].epochs, "epoch"), grid[0].max_length
+    return f"{epochs}, {describe_point(*grid)}, at most {length} tokens"
+
+
+def describe_point(*points: Schedule) -> str:
+    rates = dict.fromkeys(f"{point.learning_rate:g}" for point in points)
+    sizes = dict.fromkeys(str(point.batch_size) for point in points)
+    return f"learning rate {' or '.join(rates)}, batch {' or '.join(sizes)}"
 
 
 def count(number: int, noun: str) -> str:

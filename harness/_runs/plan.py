@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from .._contracts.knowledge import Retriever
@@ -35,7 +35,9 @@ class Protocol:
     split: str
     trained_on: str
     knowledge: str
-    schedule: Schedule
+    grid: Sequence[Schedule]
+    select: str
+    """What chooses among the grid and the epochs: `holdout`, `dev`, or nothing for `last`."""
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def make_plan(request: Request, inputs: Inputs) -> Plan:
     preset = request.preset or ("standard" if device.kind == "cuda" else "quick")
     methods = choose_methods(request, registry, PRESETS[preset].caps)
     cells = []
-    for model in _models(request.model or PRESETS[preset].models):
+    for model in _models(request.model or _usual_models(request, preset, registry)):
         protocols = [_protocol(name, model, preset, request, inputs) for name in request.task]
         cells += [PlannedCell(model, method, each) for method in methods for each in protocols]
     seeds = range(request.seeds or PRESETS[preset].seeds)
@@ -105,6 +107,19 @@ def _check_names(request: Request, registry: Registry) -> None:
     choose_methods(request, registry, {})
 
 
+def _usual_models(request: Request, preset: str, registry: Registry) -> Sequence[str]:
+    usual = {
+        registry.tasks[name].settings.get(preset, Settings()).models or PRESETS[preset].models: name
+        for name in request.task
+    }
+    if len(usual) > 1:
+        raise HarnessError(
+            f"The {preset} preset runs {' and '.join(usual.values())} on different models. "
+            "Give --model, or compare them apart."
+        )
+    return next(iter(usual))
+
+
 def _models(given: Sequence[str]) -> list[Model]:
     named: dict[str, Model] = {}
     for model in map(Model, given):
@@ -128,14 +143,15 @@ def _protocol(name: str, model: Model, preset: str, request: Request, inputs: In
     _check_training(task, shape, source)
 
     # Epochs and learning rate suit the data trained on; the length must suit both tasks.
-    layers = [
-        Settings(max_length=max(filter(None, (source.max_length, task.max_length)), default=None)),
-        source.settings.get(preset, Settings()),
-        request.for_task(name),
-    ]
-    changes = {
-        key: value for layer in layers for key, value in asdict(layer).items() if value is not None
-    }
+    length = max(filter(None, (source.max_length, task.max_length)), default=None)
+    own = vars(source.settings.get(preset, Settings()))
+    grid = PRESETS[preset].schedules({"max_length": length}, own, request.for_task(name))
+    select = request.select or PRESETS[preset].select or ("holdout" if len(grid) > 1 else "last")
+    if select == "last" and len(grid) > 1:
+        raise HarnessError(
+            f"--select last cannot choose among the {len(grid)} settings of {task.title}. "
+            "Use --select holdout, or give one --lr and one --batch-size."
+        )
     return Protocol(
         name=name,
         task=task,
@@ -143,7 +159,8 @@ def _protocol(name: str, model: Model, preset: str, request: Request, inputs: In
         split=request.score_on,
         trained_on=trained_on,
         knowledge=request.knowledge or task.knowledge,
-        schedule=replace(PRESETS[preset].schedule, **changes),
+        grid=grid,
+        select=select,
     )
 
 

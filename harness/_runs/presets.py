@@ -1,7 +1,9 @@
 """Named sets of defaults."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
 
 from .._training.schedule import Schedule
 
@@ -13,6 +15,22 @@ class Preset:
     schedule: Schedule
     caps: Mapping[str, object]
     """Defaults for every injector that has an option of that name, built in or not."""
+    grid: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """Values to search, in place of the schedule's own."""
+    select: str | None = None
+
+    def schedules(self, *layers: Mapping[str, Any]) -> list[Schedule]:
+        """Every combination of the settings. Of a name's values or lists, the last counts."""
+        choices = {
+            name: value if isinstance(value, Sequence) else [value]
+            for layer in (self.grid, *layers)
+            for name, value in layer.items()
+            if value is not None and hasattr(self.schedule, name)
+        }
+        return [
+            replace(self.schedule, **dict(zip(choices, values, strict=True)))
+            for values in product(*map(dict.fromkeys, choices.values()))
+        ]
 
 
 PRESETS = {
@@ -27,5 +45,13 @@ PRESETS = {
         seeds=5,
         schedule=Schedule(epochs=3, learning_rate=2e-5, batch_size=32, max_length=128),
         caps={},
+    ),
+    "paper": Preset(
+        models=("google-bert/bert-base-uncased", "FacebookAI/roberta-large"),
+        seeds=5,
+        schedule=Schedule(epochs=10, learning_rate=2e-5, batch_size=32, max_length=128),
+        caps={},
+        grid={"learning_rate": (1e-5, 2e-5, 5e-5), "batch_size": (8, 16, 32, 64)},
+        select="dev",
     ),
 }

@@ -7,16 +7,23 @@ from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from .._contracts.tasks import Settings, Shape
+from .._contracts.tasks import Shape
 from .._errors import HarnessError, summarise, unknown
 from .._plugins.options import spell
 
 _LEAST = {"epochs": 0, "max_length": 8, "seeds": 1, "batch_size": 1, "limit": 1, "token_budget": 1}
-_PER_TASK = ("epochs", "lr", "batch_size", "max_length")
+_PER_TASK = {
+    "epochs": "epochs",
+    "lr": "learning_rate",
+    "batch_size": "batch_size",
+    "max_length": "max_length",
+}
 _CHOICES = {
     "formulation": ("auto", Shape.CLOZE, Shape.MULTIPLE_CHOICE),
     "score_on": ("dev", "test"),
     "batches": ("random", "shared"),
+    "select": ("last", "holdout", "dev"),
+    "controls": ("random", "empty"),
 }
 
 
@@ -33,8 +40,10 @@ class Request:
     preset: str | None = None
     seeds: int | None = None
     epochs: int | None = None
-    lr: float | None = None
-    batch_size: int | None = None
+    lr: float | list[float] | None = None
+    batch_size: int | list[int] | None = None
+    select: str | None = None
+    controls: list[str] = field(default_factory=list)
     max_length: int | None = None
     limit: int | None = None
     train_on: str | dict[Shape, str] | None = None
@@ -47,7 +56,7 @@ class Request:
     data_dir: Path | None = None
     out: Path = Path("results")
     keep_models: bool = False
-    settings: dict[str, dict[str, int | float]] = field(default_factory=dict)
+    settings: dict[str, dict[str, int | float | list[int | float]]] = field(default_factory=dict)
     """By task, values of `epochs`, `lr`, `batch_size` and `max_length` for that task alone."""
 
     def __post_init__(self) -> None:
@@ -55,31 +64,40 @@ class Request:
             if not getattr(self, name):
                 raise HarnessError(f"Give --{name} one name or more, as a flag or in --config.")
         for name, bound in _LEAST.items():
-            if (value := getattr(self, name)) is not None and value < bound:
-                flag = name.replace("_", "-")
-                raise HarnessError(f"--{flag} must be {bound} or more, not {value}.")
-        if self.lr is not None and not 0 < self.lr < math.inf:
-            raise HarnessError(f"--lr must be a number above 0, such as 2e-5, not {self.lr}.")
+            for value in self._values(name):
+                if value < bound:
+                    raise HarnessError(f"{_flag(name)} must be {bound} or more, not {value}.")
+        for value in self._values("lr"):
+            if not 0 < value < math.inf:
+                raise HarnessError(f"--lr must be a number above 0, such as 2e-5, not {value}.")
+        if [] in (self.lr, self.batch_size):
+            raise HarnessError("A list of learning rates or batch sizes needs one value or more.")
         for name, allowed in _CHOICES.items():
-            if getattr(self, name) not in allowed:
-                raise unknown(f"--{name.replace('_', '-')}", getattr(self, name), allowed)
+            for value in self._values(name):
+                if value not in allowed:
+                    raise unknown(_flag(name), value, allowed)
         for task in self.settings:
             self.for_task(task)
 
-    def for_task(self, task: str) -> Settings:
+    def _values(self, name: str) -> list[Any]:
+        value = getattr(self, name)
+        return value if isinstance(value, list) else [] if value is None else [value]
+
+    def for_task(self, task: str) -> dict[str, Any]:
+        """What it sets of the task's schedule."""
         own: dict[str, Any] = self.settings.get(task, {})
         for name, value in own.items():
             if name not in _PER_TASK:
                 raise unknown(f"setting of {task}", name, _PER_TASK)
-            if name != "lr" and not isinstance(value, int):
+            listed = value if name == "batch_size" and isinstance(value, list) else [value]
+            if name != "lr" and not all(isinstance(one, int) for one in listed):
                 raise HarnessError(f"{name} of {task} must be a whole number, not {value}.")
         merged = replace(self, settings={}, **own)
-        return Settings(
-            epochs=merged.epochs,
-            learning_rate=merged.lr,
-            batch_size=merged.batch_size,
-            max_length=merged.max_length,
-        )
+        return {_PER_TASK[name]: getattr(merged, name) for name in _PER_TASK}
+
+
+def _flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def make_request(
@@ -90,8 +108,11 @@ def make_request(
     known = {field.name for field in fields(Request)}
     given = {name: flags[name] for name in known & flags.keys() if flags[name] not in (None, ())}
     given |= {name: Path(given[name]) for name in ("data_dir", "out") if name in given}
+    for name, kind in (("lr", float), ("batch_size", int)):
+        if isinstance(given.get(name), str):
+            given[name] = _numbers(name, given[name], kind)
     values = {**defaults, **stored, **given, "set": [*stored.get("set", ()), *given.get("set", ())]}
-    for name in ("injectors", "task", "retrievers", "model"):
+    for name in ("injectors", "task", "retrievers", "model", "controls"):
         if name in values:
             names = (part.strip() for value in values[name] for part in value.split(","))
             values[name] = list(dict.fromkeys(filter(None, names)))
@@ -100,6 +121,16 @@ def make_request(
         for task, own in values.get("settings", {}).items()
     }
     return Request(**values)
+
+
+def _numbers(name: str, text: str, kind: type[float]) -> list[float]:
+    try:
+        return [kind(part) for part in text.split(",")]
+    except ValueError:
+        noun = "whole numbers" if kind is int else "numbers"
+        raise HarnessError(
+            f"{_flag(name)} takes {noun}, with commas between, not {text}."
+        ) from None
 
 
 def _read_config(path: Path) -> dict[str, Any]:
@@ -120,7 +151,7 @@ def _read_config(path: Path) -> dict[str, Any]:
             value = [value]
         try:
             # Strict for numbers, or `seeds = true` would pass for 1.
-            strict = isinstance(value, int | float)
+            strict = isinstance(value, int | float | list)
             values[name] = TypeAdapter(hints[name]).validate_python(value, strict=strict)
         except ValidationError as error:
             cause = error.errors()[0]["msg"]

@@ -8,12 +8,14 @@ from typing import Any
 from .._contracts.knowledge import Entry, Retriever
 from .._data.load import Loaded
 from .._hashing import digest
+from .._leaderboard.metrics import mean_score
 from .._model.checkpoint import Checkpoint
 from .._model.examples import Encoded
 from .._model.pretrained import Pretrained, load_pretrained, load_tokenizer
 from .._plugins.options import Configured
 from .._progress import Progress
 from .._training.batches import Matches
+from .._training.best_epoch import BestEpoch
 from .._training.drift import drift, snapshot
 from .._training.memory import peak_memory
 from .._training.task_model import TaskModel
@@ -25,6 +27,8 @@ from .plan import Plan
 from .retrieval import Retrieval
 from .stages import apply_stages
 from .store import Result
+
+_RETRIEVED_KEPT = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +46,7 @@ class Trained:
     losses: Sequence[float]
     seconds: float
     peak_memory: int
+    selecting: Sequence[float | None]
     drift: Sequence[dict[str, float]]
     stages: Sequence[dict[str, Any]]
 
@@ -78,7 +83,7 @@ class Runner:
             if method.retriever
             else None,
             shape=protocol.shape,
-            max_length=min(protocol.schedule.max_length, model.backbone.max_length),
+            max_length=min(job.schedule.max_length, model.backbone.max_length),
             seed=seed,
         )
         splits = (job.train, *job.auxiliary)
@@ -87,22 +92,24 @@ class Runner:
 
     def train(self, job: Job, seed: int, title: str) -> Trained:
         self.pretrain(job)
-        trainer, schedule = self.trainer(), job.cell.protocol.schedule
+        trainer, schedule = self.trainer(), job.schedule
         pretrained = self.load(job.checkpoint)
         original = snapshot(pretrained.backbone)
         stages = apply_stages(pretrained, job, trainer)
         prepared = self.prepare(job, seed, pretrained)
+        model, best = prepared.model, _best_epoch(job, prepared, trainer)
         with peak_memory(trainer.device.kind) as peak:
             started = time.perf_counter()
             losses = trainer.train(
-                prepared.model, prepared.examples, schedule, seed, title, matches=prepared.matches
+                model, prepared.examples, schedule, seed, title, matches=prepared.matches, best=best
             )
             return Trained(
                 seconds=time.perf_counter() - started,
                 peak_memory=peak(),
                 prepared=prepared,
                 losses=losses,
-                drift=drift(original, prepared.model.backbone),
+                drift=drift(original, model.backbone),
+                selecting=best.scores if best else [],
                 stages=stages,
             )
 
@@ -132,6 +139,11 @@ class Runner:
             drift=trained.drift,
             stages=trained.stages,
             environment=self._plan.device.environment(),
+            selecting=trained.selecting,
+            retrieved=[
+                [hit.entry for hit in hits[:_RETRIEVED_KEPT]]
+                for hits in feed.hits(job.scored.items, job.scored.title)
+            ],
         )
 
     def _matches(self, job: Job) -> Matches | None:
@@ -149,6 +161,15 @@ class Runner:
             (digest(retriever.identity), knowledge.digest),
             lambda: Retrieval(retriever, knowledge, self._progress),
         )
+
+
+def _best_epoch(job: Job, prepared: Prepared, trainer: Trainer) -> BestEpoch | None:
+    if job.selecting is None:
+        return None
+    examples = prepared.feed.encode(job.selecting.items, job.selecting.title)
+    gold = [example.label for example in examples if example.label is not None]
+    metrics = job.cell.protocol.task.metrics
+    return BestEpoch(lambda: mean_score(metrics, gold, prepared.model.predict(examples, trainer)))
 
 
 def _matched(examples: Sequence[Encoded]) -> float:

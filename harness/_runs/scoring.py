@@ -2,29 +2,39 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 
 from .._hashing import digest
+from .._leaderboard.assessment import assess
 from .._leaderboard.board import Cell, Leaderboard, Score, Status, TaskColumn
 from .._leaderboard.metrics import METRICS
+from .changes import find_changes
+from .curves import loss_curve
 from .job import Job
-from .notes import data_notes, method_notes
+from .notes import data_notes, describe_point, method_notes
 from .plan import Plan
-from .store import Result, Store
+from .selection import Trial, choose, describe_choice
+from .store import Store
 
 
 def build_leaderboard(
-    plan: Plan, jobs: Sequence[Job], store: Store, failures: Mapping[str, str]
+    plan: Plan, grids: Sequence[Sequence[Job]], store: Store, failures: Mapping[str, str]
 ) -> Leaderboard:
-    columns = {job.cell.protocol.name: _column(job) for job in jobs}
-    cells = []
+    columns = {grid[0].cell.protocol.name: _column(grid[0]) for grid in grids}
+    cells: list[Cell] = []
+    changes, baselines = {}, dict[tuple[str, str], Cell]()
     environments: dict[str, Mapping[str, object]] = {}
-    for job in jobs:
-        stored = [store.load(job.fingerprint(seed)) for seed in plan.seeds]
-        results = [result for result in stored if result]
-        environments |= {digest(result.environment): result.environment for result in results}
-        cells.append(_cell(job, columns[job.cell.protocol.name], results, failures))
-    return Leaderboard(
+    for grid in grids:
+        trials = [Trial.load(job, store) for job in grid]
+        chosen = choose(trials)
+        cells.append(cell := _cell(chosen, trials, columns[grid[0].cell.protocol.name], failures))
+        environments |= {digest(one.environment): one.environment for one in chosen.results}
+        # A model's baseline comes before its other rows.
+        baseline = baselines.setdefault((cell.model, cell.task), cell)
+        if baseline is not cell and baseline.status == cell.status == "complete":
+            changes[cell.key] = find_changes(chosen.job, chosen.results, baseline.predictions)
+    board = Leaderboard(
         preset=plan.preset,
         device=plan.device.kind,
         precision=plan.device.precision,
@@ -32,7 +42,9 @@ def build_leaderboard(
         environments=list(environments.values()),
         tasks=columns,
         cells=cells,
+        changes=changes,
     )
+    return assess(board)
 
 
 def score_subset(
@@ -69,11 +81,13 @@ def _column(job: Job) -> TaskColumn:
 
 
 def _cell(
-    job: Job, column: TaskColumn, results: Sequence[Result], failures: Mapping[str, str]
+    chosen: Trial, trials: Sequence[Trial], column: TaskColumn, failures: Mapping[str, str]
 ) -> Cell:
+    job, results = chosen.job, chosen.results
     cell, protocol = job.cell, job.cell.protocol
     injector, retriever = cell.method.injector, cell.method.retriever
-    status, reason = _status(job, results, failures)
+    status, reason = _status(trials, failures)
+    curve = loss_curve(results)
     predictions = [result.predictions for result in results]
     groups: dict[str, list[int]] = {}
     for index, group in enumerate(column.groups or ()):
@@ -92,12 +106,12 @@ def _cell(
         retriever=retriever.name if retriever else None,
         retriever_options=retriever.options if retriever else {},
         knowledge="+".join(Path(name).name for name in job.context.sources) or None,
-        control=None,
+        control=cell.method.control,
         task=protocol.name,
         shape=protocol.shape,
         trained_on=protocol.trained_on,
         training=digest(job.training),
-        settings=asdict(protocol.schedule) | sizes | {"batches": job.plan.request.batches},
+        settings=asdict(job.schedule) | sizes | {"batches": job.plan.request.batches},
         status=status,
         reason=reason,
         examples=len(column.gold),
@@ -112,22 +126,27 @@ def _cell(
         runs=[result.fingerprint for result in results],
         predictions=predictions,
         notes=[] if job.unsupported else list(data_notes(job)),
-        method_notes=[] if job.unsupported else list(method_notes(job, results)),
+        method_notes=[] if job.unsupported else [*method_notes(job, results), *chosen.warnings],
+        selection=describe_choice(chosen, trials),
+        losses={"step": curve.x, "loss": [round(loss, 4) for loss in curve.y]},
+        digests={cell.model.name: job.weights[0]} | {one.title: one.digest for one in job.data},
     )
 
 
-def _status(
-    job: Job, results: Sequence[Result], failures: Mapping[str, str]
-) -> tuple[Status, str | None]:
+def _status(trials: Sequence[Trial], failures: Mapping[str, str]) -> tuple[Status, str | None]:
+    """A cell is complete only when all of its grid is, or the rows' searches would differ."""
+    job = trials[0].job
     if job.unsupported:
         return "unsupported", job.unsupported
     seeds = job.plan.seeds
     failed: dict[str, list[str]] = {}
-    for seed in seeds:
-        if reason := failures.get(job.fingerprint(seed)):
-            failed.setdefault(reason, []).append(str(seed))
+    for trial, seed in product(trials, seeds):
+        if reason := failures.get(trial.job.fingerprint(seed)):
+            where = f"At {describe_point(trial.job.schedule)}: " if len(trials) > 1 else ""
+            failed.setdefault(where + reason, []).append(str(seed))
     if failed:
         return "failed", " ".join(f"{why} (seed {', '.join(by)})" for why, by in failed.items())
-    if len(results) < len(seeds):
-        return "incomplete", f"{len(results)} of {len(seeds)} seeds are done."
+    done, runs = sum(len(trial.results) for trial in trials), len(trials) * len(seeds)
+    if done < runs:
+        return "incomplete", f"{done} of {runs} runs are done."
     return "complete", None

@@ -34,6 +34,10 @@ class Result:
     """Per layer and weight matrix, the L1 distance from the pretrained model."""
     stages: Sequence[Mapping[str, Any]]
     environment: Mapping[str, Any]
+    selecting: Sequence[float | None] = ()
+    """The score on the selecting examples after each epoch. The predictions are of the best."""
+    retrieved: Sequence[Sequence[int]] = ()
+    """For each scored example, the first few entries that it was given."""
 
 
 class Store:

@@ -15,7 +15,7 @@ from .schedule import Schedule
 from .trainer import Item, Items, Objective, Trainer
 
 _BATCHES_SIZED = 500
-_LEAST_STEPS, _LEAST_SECONDS = 2, 3.0
+_LEAST_STEPS, _LEAST_SECONDS = 3, 5.0
 
 
 @dataclass(frozen=True)
@@ -36,28 +36,31 @@ def estimate_training(
     """This changes the model's weights."""
     first_epoch = plan_batches(len(items), replace(schedule, epochs=1), 0, matches)
     batches = [[items[i] for i in batch] for batch in islice(first_epoch, _BATCHES_SIZED)]
-    sizes = np.array([sum(map(model.tokens, batch)) for batch in batches])
+    sizes = np.array([trainer.tokens(model, batch) for batch in batches])
     steps = schedule.steps(len(items))
 
     with peak_memory(trainer.device.kind) as peak:
         model.to(trainer.device.kind).train()
         optimizer = Optimizer(model, schedule, max(steps, 1), trainer.device)
 
-        def take(some: Sequence[Sequence[Item]]) -> float:
+        def step(batch: Sequence[Item]) -> float:
             started = time.perf_counter()
-            for batch in some:
-                loss = trainer.backward(model, batch, optimizer.scaler)
-                optimizer.update(0)
+            loss = trainer.backward(model, batch, optimizer.scaler)
+            optimizer.update(0)
             loss.item()  # Waits for a GPU.
             return time.perf_counter() - started
 
         # The first update makes the optimizer's state, which the largest batch must find in place.
         largest = batches[sizes.argmax()]
-        take([largest[:1]])
-        pace = take([largest])
-        count = min(len(batches), max(_LEAST_STEPS, int(_LEAST_SECONDS / pace)))
-        # Evenly spread from the smallest batch to the largest.
-        chosen = sizes.argsort()[((np.arange(count) + 0.5) * len(batches) / count).astype(int)]
-        per_token = take([batches[index] for index in chosen]) / sizes[chosen].sum()
+        step(largest[:1])
+        step(largest)
+        # Batches of the usual size, and their median, since a busy moment can slow any one step.
+        spent, rates = 0.0, list[float]()
+        for index in np.abs(sizes - sizes.mean()).argsort()[: max(_LEAST_STEPS, len(sizes) // 2)]:
+            spent += (seconds := step(batches[index]))
+            rates.append(seconds / sizes[index])
+            if len(rates) >= _LEAST_STEPS and spent >= _LEAST_SECONDS:
+                break
+        per_token = np.median(rates)
         frozen = any(isinstance(module, Frozen) for module in model.modules())
         return Estimate(float(per_token * sizes.mean() * steps), peak(), at_most=frozen)

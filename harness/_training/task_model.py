@@ -1,6 +1,6 @@
 """An injector's encoder under the task's head."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -54,6 +54,19 @@ class TaskModel(Objective[Encoded]):
 
     def tokens(self, item: Encoded) -> int:
         return sum(self.encoder.tokens(row, item.knowledge) for row in item.rows)
+
+    def counter(self) -> Callable[[Encoded], int]:
+        if not self.encoder.shares_descriptions:
+            return self.tokens
+        held = set[tuple[int, ...]]()
+
+        def count(item: Encoded) -> int:
+            new = [one for one in item.knowledge if one.ids not in held]
+            held.update(one.ids for one in new)
+            first, *others = item.rows
+            return self.encoder.tokens(first, new) + sum(self.encoder.tokens(r, ()) for r in others)
+
+        return count
 
     def scores(self, examples: Sequence[Encoded], trainer: Trainer) -> Tensor:
         """`[examples, scores]` on the CPU, with dropout off."""

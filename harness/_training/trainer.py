@@ -14,6 +14,7 @@ from .._model.backbone import Backbone
 from .._model.pieces import budgeted, divide
 from .._progress import Progress
 from .batches import Matches, plan_batches
+from .best_epoch import BestEpoch
 from .device import Device
 from .optimizer import Optimizer
 from .schedule import Schedule
@@ -48,6 +49,10 @@ class Objective(nn.Module, Generic[Item]):
     def tokens(self, item: Item) -> int:
         raise NotImplementedError
 
+    def counter(self) -> Callable[[Item], int]:
+        """Says how many tokens each item in turn adds to one pass."""
+        return self.tokens
+
 
 @dataclass
 class Trainer:
@@ -65,6 +70,7 @@ class Trainer:
         title: str,
         *,
         matches: Matches | None = None,
+        best: BestEpoch | None = None,
     ) -> list[float]:
         """Train in place, and return each step's loss."""
         steps = schedule.steps(len(items))
@@ -81,7 +87,11 @@ class Trainer:
                 if len(unread) == _STEPS_PER_CHECK or step + 1 == steps:
                     losses += _read(unread, first_step=len(losses) + 1)
                     unread.clear()
+                if best and (step + 1) % (steps // schedule.epochs) == 0:
+                    best.consider(model)
                 advance()
+        if best:
+            best.restore(model)
         return losses
 
     def backward(
@@ -109,7 +119,10 @@ class Trainer:
             return self._each_piece(model, items, read)
 
     def pieces(self, model: Objective[Item], items: Sequence[Item]) -> Iterator[list[Item]]:
-        return divide(items, model.tokens, self._budget(model))
+        return divide(items, model.counter, self._budget(model))
+
+    def tokens(self, model: Objective[Item], batch: Sequence[Item]) -> int:
+        return sum(sum(map(model.counter(), piece)) for piece in self.pieces(model, batch))
 
     def _budget(self, model: Objective[Item]) -> int:
         layers, hidden_size = len(model.backbone.layers), model.backbone.hidden_size

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from harness import HarnessError
-from harness.nn import Backbone, Batch, Encoder, Frozen, Row, in_pieces, indices
+from harness.nn import Backbone, Batch, Description, Encoder, Frozen, Row, in_pieces, indices
 
 from .integration import Block, Candidates, Integration
 from .sites import find_sites
@@ -14,6 +14,8 @@ from .sites import find_sites
 
 class OKEncoder(Encoder):
     """`backbone` is the paper's Transformer 1, `reader` its 2, and `integrations` its 3."""
+
+    shares_descriptions = True
 
     def __init__(
         self, backbone: Backbone, site: str, *, released: bool, frozen: bool, head_reads_first: bool
@@ -36,6 +38,9 @@ class OKEncoder(Encoder):
 
     def text_length(self, max_length: int) -> int:
         return max_length - (self.site == "token")
+
+    def tokens(self, row: Row, knowledge: Sequence[Description]) -> int:
+        return super().tokens(row, knowledge) + 2 * len(knowledge) + 1  # With the special ones.
 
     def forward(self, batch: Batch) -> Tensor:
         backbone = self.backbone

@@ -1,0 +1,54 @@
+"""The scored examples that a method fixed or broke."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._contracts.tasks import Shape
+from .._leaderboard.board import Change, Changes
+from .job import Job
+from .store import Result
+
+_SHOWN = 8
+_FAR = 0.25
+"""For regression, the share of the labels' SD by which the mean error must move."""
+
+Predictions = Sequence[Sequence[float]]
+
+
+def find_changes(job: Job, results: Sequence[Result], baseline: Predictions) -> Changes:
+    """An example is fixed if most seeds get it right, and most of the baseline's do not."""
+    ours = [result.predictions for result in results]
+    gold = np.array([example.label for example in job.scored.items], float)
+    if job.cell.protocol.shape is Shape.REGRESSION:
+        gain = np.abs(baseline - gold).mean(0) - np.abs(ours - gold).mean(0)
+        changed = np.abs(gain) > _FAR * gold.std()
+    else:
+        before, after = (gold == baseline).mean(0), (gold == ours).mean(0)
+        gain, changed = after - before, (before > 0.5) != (after > 0.5)
+    order = [index for index in np.argsort(-np.abs(gain), kind="stable") if changed[index]]
+    fixed, broken = ([index for index in order if sign * gain[index] > 0] for sign in (1, -1))
+
+    def change(index: int) -> Change:
+        example, retrieved = job.scored.items[index], results[0].retrieved
+        names = job.cell.protocol.task.labels or example.choices
+        return Change(
+            text=example.query,
+            gold=_answer(gold[index], names),
+            before=[_answer(seed[index], names) for seed in baseline],
+            after=[_answer(seed[index], names) for seed in ours],
+            retrieved=[job.knowledge.items[i].text for i in retrieved[index]] if retrieved else [],
+        )
+
+    return Changes(
+        fixed=len(fixed),
+        broken=len(broken),
+        clearest_fixed=list(map(change, fixed[:_SHOWN])),
+        clearest_broken=list(map(change, broken[:_SHOWN])),
+    )
+
+
+def _answer(prediction: float, names: Sequence[str]) -> str:
+    if not names:
+        return f"{prediction:.2f}"
+    return "(tie)" if prediction < 0 else names[int(prediction)]

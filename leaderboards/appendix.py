@@ -1,0 +1,105 @@
+"""What it takes to repeat the experiment."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from harness import Cell, Leaderboard
+
+from .grid import Grid, words
+
+_SELECTION = {"holdout": "held-out slice", "dev": "dev split"}
+
+
+def appendix(board: Leaderboard) -> list[Grid]:
+    cells = [cell for cell in board.cells if cell.status != "unsupported"]
+    titles = {name: column.title for name, column in board.tasks.items()}
+    digests = [
+        (f"{titles[name]}, as scored", column.digest) for name, column in board.tasks.items()
+    ]
+    return [
+        _grid(
+            "Settings",
+            "What each cell was trained with. Epochs kept are per seed.",
+            ("Method", "Task", "Learning rate", "Batch", "Epochs", "Kept", "Length", "Examples"),
+            ((board.name(cell), titles[cell.task], *_settings(cell)) for cell in cells),
+        ),
+        _grid(
+            "Search",
+            "The bounds of each search, and the optimiser: AdamW, linear warm-up and decay.",
+            ("Task", "Learning rates", "Batches", "Chosen on", "Warm-up", "Decay", "Clipping"),
+            ((titles[cell.task], *_search(cell)) for cell in cells),
+        ),
+        _grid(
+            "Options",
+            "Every option of each injector and retriever.",
+            ("Method", "Option", "Value"),
+            ((cell.method, *option) for cell in cells for option in _options(cell)),
+        ),
+        _grid("Runs", "All that was trained for this table.", ("What", "Amount"), _runs(cells)),
+        _grid(
+            "Environment",
+            f"Versions and hardware, at {board.precision}.",
+            ("What", "Value"),
+            ((key, str(value)) for one in board.environments for key, value in one.items()),
+        ),
+        _grid(
+            "Data",
+            "Digests of the content, as the harness computes them.",
+            ("What", "Digest"),
+            [*digests, *(item for cell in cells for item in cell.digests.items())],
+        ),
+    ]
+
+
+def _grid(title: str, caption: str, header: Sequence[str], rows: Iterable[tuple[str, ...]]) -> Grid:
+    block = [words(*row) for row in dict.fromkeys(rows)]
+    return Grid(
+        title=title, caption=caption, header=words(*header), blocks=[block], labels=len(header)
+    )
+
+
+def _settings(cell: Cell) -> list[str]:
+    settings = cell.settings
+    kept = _listed(cell.selection.get("epochs", ())) or "last"
+    examples = settings["train_examples"] + settings["auxiliary_examples"]
+    chosen = [f"{settings[name]:g}" for name in ("learning_rate", "batch_size", "epochs")]
+    return [*chosen, kept, str(settings["max_length"]), f"{examples:,}"]
+
+
+def _search(cell: Cell) -> list[str]:
+    grid = cell.selection.get("grid") or [cell.settings]
+    bounds = [
+        _listed(sorted({one[key] for one in grid})) for key in ("learning_rate", "batch_size")
+    ]
+    fixed = [f"{cell.settings[key]:g}" for key in ("warmup", "weight_decay", "max_gradient_norm")]
+    return [*bounds, _SELECTION.get(cell.selection.get("on", ""), "nothing"), *fixed]
+
+
+def _listed(values: Iterable[float]) -> str:
+    return ", ".join(f"{value:g}" for value in values)
+
+
+def _options(cell: Cell) -> list[tuple[str, str]]:
+    parts: Mapping[Any, Mapping[str, Any]] = {
+        cell.injector: cell.options,
+        cell.retriever: cell.retriever_options,
+    }
+    options = [(f"{part}.{k}", str(v)) for part, own in parts.items() for k, v in own.items()]
+    return options + ([("knowledge", cell.knowledge)] if cell.knowledge else [])
+
+
+def _runs(cells: Sequence[Cell]) -> list[tuple[str, str]]:
+    total = Counter[str]()
+    # Tasks that share a training count it once.
+    for cell in {cell.training: cell for cell in cells}.values():
+        alone = {"runs": len(cell.seeds), "train_seconds": sum(cell.cost["train_seconds"])}
+        for point in cell.selection.get("grid") or [alone]:
+            total.update({name: point[name] for name in alone})
+    stages = {stage["fingerprint"]: stage["seconds"] for cell in cells for stage in cell.stages}
+    return [
+        ("Seeds", _listed(sorted({seed for cell in cells for seed in cell.seeds}))),
+        ("Fine-tuning runs, search included", f"{total['runs']:,}"),
+        ("Pretraining stages", f"{len(stages):,}"),
+        ("Seconds of training", f"{total['train_seconds'] + sum(stages.values()):,.0f}"),
+    ]

@@ -1,0 +1,95 @@
+"""`harness report` and `harness gate`."""
+
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from harness import Format, HarnessError, Leaderboard, replacing
+
+
+def make_report(formats: Callable[[str], Format]) -> Callable[..., None]:
+    def report(
+        paths: Annotated[
+            list[Path],
+            Argument(metavar="DIR_OR_JSON...", help="Several are merged into one table."),
+        ],
+        name: Annotated[
+            str,
+            Option(
+                "--format", metavar="NAME", help="terminal, markdown, latex, csv, json or html."
+            ),
+        ] = "terminal",
+        appendix: Annotated[
+            bool, Option("--appendix", help="Add settings, search bounds, versions and digests.")
+        ] = False,
+        output: Annotated[
+            Path | None, Option("--output", "-o", metavar="FILE", help="Write here, and not print.")
+        ] = None,
+    ) -> None:
+        """Show stored results in any format."""
+        render = formats(name).with_appendix if appendix else formats(name).render
+        if render is None:
+            raise HarnessError(f"The {name} format has no appendix. Use another, such as markdown.")
+        first, *others = map(_read_valid, paths)
+        text = render(first.merge(*others))
+        if output:
+            _write(output, text)
+        else:
+            print(text, end="")
+
+    return report
+
+
+def gate(
+    baseline: Annotated[Path, Argument(metavar="BASELINE.json")],
+    candidate: Annotated[Path, Argument(metavar="CANDIDATE.json")],
+    margin: Annotated[
+        float, Option(metavar="X", help="The drop that does not matter: 0.02 is two points.")
+    ] = 0.02,
+    strict: Annotated[bool, Option("--strict", help="Fail on an inconclusive cell too.")] = False,
+    max_time_growth: Annotated[
+        float | None, Option(metavar="X", help="0.5 fails a cell that trains over 50% longer.")
+    ] = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
+    summary: Annotated[Path | None, Option(metavar="FILE", help="Write Markdown.")] = None,
+) -> None:
+    """Fail if a leaderboard has regressed from a baseline one."""
+    from .gate import run_gate
+    from .gate_reports import as_junit, as_markdown, as_text
+
+    if not 0 <= margin < 1:
+        raise HarnessError(f"--margin is a fraction, such as 0.02 for two points, not {margin:g}.")
+    if max_time_growth is not None and not 0 <= max_time_growth < math.inf:
+        raise HarnessError("--max-time-growth is a fraction of 0 or more, such as 0.5 for 50%.")
+    boards = Leaderboard.read(baseline), Leaderboard.read(candidate)
+    result = run_gate(*boards, margin=margin, strict=strict, max_time_growth=max_time_growth)
+    print(as_text(result), end="")
+    for path, render in ((junit, as_junit), (summary, as_markdown)):
+        if path:
+            _write(path, render(result))
+    raise Exit(0 if result.passed else 1)
+
+
+def _read_valid(path: Path) -> Leaderboard:
+    board = Leaderboard.read(path)
+    for cell in board.cells:
+        if fault := board.fault(cell):
+            raise HarnessError(
+                f"In {path}, {cell.row} on {cell.task} is not valid: {fault}. "
+                "`harness compare` writes the file again."
+            )
+    return board
+
+
+def _write(path: Path, text: str) -> None:
+    try:
+        if path.exists() and not path.is_file():  # Such as /dev/stdout, which must not be replaced.
+            path.write_text(text, encoding="utf-8")
+        else:
+            with replacing(path.resolve()) as draft:
+                draft.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise HarnessError(f"Cannot write {path}: {error.strerror}. Choose another.") from error

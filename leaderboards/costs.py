@@ -1,0 +1,33 @@
+"""What a row cost."""
+
+from collections.abc import Sequence
+from statistics import fmean
+
+from harness import Cell
+
+from .grid import DASH, Entry, Row, number
+
+COSTS = ("Train time", "Memory", "Parameters")
+
+
+def seconds(cells: Sequence[Cell]) -> list[float]:
+    """One seed's fine-tuning for all the tasks, and then the shared stages if there are any."""
+    trainings = {cell.training: fmean(cell.cost["train_seconds"]) for cell in cells}
+    stages = {stage["fingerprint"]: stage["seconds"] for cell in cells for stage in cell.stages}
+    return [sum(part.values()) for part in (trainings, stages) if part]
+
+
+def cost_entries(cells: Sequence[Cell]) -> Row:
+    cells = [cell for cell in cells if cell.status != "unsupported"]
+    if not cells or any(cell.status != "complete" for cell in cells):
+        return [DASH] * len(COSTS)
+
+    def most(name: str, unit: float) -> float | None:
+        return max((x / unit for cell in cells for x in cell.cost.get(name, ())), default=None)
+
+    parts = seconds(cells)
+    return [
+        Entry(" + ".join(f"{part:,.0f} s" for part in parts), value=sum(parts)),
+        number(most("peak_memory_bytes", 1e9), "{:.1f} GB"),
+        number(most("parameters", 1e6), "{:,.1f} M"),
+    ]

@@ -1,0 +1,159 @@
+"""Has a candidate leaderboard regressed from a baseline one?"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any, Literal
+
+from harness import Cell, Difference, HarnessError, Leaderboard
+
+Outcome = Literal["pass", "inconclusive", "regressed", "missing", "failed", "slower", "new"]
+
+
+@dataclass(frozen=True)
+class Check:
+    row: str
+    task: str
+    outcome: Outcome
+    reason: str
+    before: float | None = None
+    after: float | None = None
+    difference: Difference | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Gate:
+    checks: Sequence[Check]
+    changed: Sequence[str]
+    """How the two differ in environment and settings."""
+    margin: float
+    strict: bool
+
+    def fails(self, check: Check) -> bool:
+        allowed = ("pass", "new") if self.strict else ("pass", "new", "inconclusive")
+        return check.outcome not in allowed
+
+    @property
+    def passed(self) -> bool:
+        return not any(map(self.fails, self.checks))
+
+
+def run_gate(
+    baseline: Leaderboard,
+    candidate: Leaderboard,
+    *,
+    margin: float,
+    strict: bool = False,
+    max_time_growth: float | None = None,
+) -> Gate:
+    olds, news = ({(c.row, c.task): c for c in board.cells} for board in (baseline, candidate))
+    _check_comparable(baseline, candidate, shared=bool(olds.keys() & news.keys()))
+    checks: dict[tuple[str, str], Check] = {}
+    pairs: dict[tuple[str, str], tuple[Cell, Cell]] = {}
+    for key in olds | news:
+        old, new = olds.get(key), news.get(key)
+        old, new = (cell if cell and cell.status != "unsupported" else None for cell in (old, new))
+        if flaw := _flaw(new, candidate, "candidate") or _flaw(old, baseline, "baseline"):
+            checks[key] = Check(*key, "failed", flaw)
+        elif old and new:
+            pairs[key] = new, old
+            checks[key] = Check(*key, "pass", "Identical predictions.", old.score, new.score)
+        elif old:
+            checks[key] = Check(*key, "missing", "The candidate has no such score.", old.score)
+        elif new:
+            checks[key] = Check(*key, "new", "The baseline has no such score.", None, new.score)
+    if not checks:
+        raise HarnessError("Neither leaderboard has a score. Gate on a comparison that has some.")
+
+    differing = {key: pair for key, pair in pairs.items() if not _identical(*pair)}
+    for key, found in zip(differing, baseline.differences(list(differing.values())), strict=True):
+        outcome, reason = _judge(found, margin)
+        checks[key] = replace(checks[key], outcome=outcome, reason=reason, difference=found)
+    times = [] if max_time_growth is None else _time_checks(pairs, max_time_growth)
+    changed = dict.fromkeys(_changed(baseline, candidate, list(pairs.values())))
+    return Gate(checks=[*checks.values(), *times], changed=[*changed], margin=margin, strict=strict)
+
+
+def _check_comparable(baseline: Leaderboard, candidate: Leaderboard, *, shared: bool) -> None:
+    fix = "Run the baseline's command for the candidate, or make the baseline again."
+    for name, column in baseline.tasks.items():
+        if not column.scores_as(candidate.tasks.get(name, column)):
+            raise HarnessError(
+                f"The two are not comparable: they score different examples or metrics of {name}. "
+                + fix
+            )
+    if not shared:
+        raise HarnessError(f"The two are not comparable: they have no cell in common. {fix}")
+
+
+def _flaw(cell: Cell | None, board: Leaderboard, side: str) -> str | None:
+    if cell is None:
+        return None
+    if cell.status != "complete":
+        return f"The {side}'s cell is {cell.status}. {cell.reason or ''}".strip()
+    if fault := board.fault(cell):
+        return f"The {side}'s cell is not valid: {fault}."
+    return f"The {side}'s score is undefined." if cell.score is None else None
+
+
+def _identical(new: Cell, old: Cell) -> bool:
+    """For every seed that both have."""
+    ours, theirs = (dict(zip(cell.seeds, cell.predictions, strict=True)) for cell in (new, old))
+    shared = ours.keys() & theirs.keys()
+    return bool(shared) and all(list(ours[seed]) == list(theirs[seed]) for seed in shared)
+
+
+def _judge(difference: Difference, margin: float) -> tuple[Outcome, str]:
+    if difference.low is None:
+        return "inconclusive", "One seed gives no verdict. Use two or more on each side."
+    if difference.low >= -margin:
+        return "pass", "A drop larger than the margin is ruled out."
+    if difference.verdict == "worse" and difference.value < -margin:
+        return "regressed", "The drop is significant, and larger than the margin."
+    return "inconclusive", "A drop larger than the margin is neither shown nor ruled out."
+
+
+def _time_checks(pairs: Mapping[tuple[str, str], tuple[Cell, Cell]], most: float) -> list[Check]:
+    checks = []
+    for (row, task), cells in pairs.items():
+        after, before = (
+            fmean(cell.cost["train_seconds"]) + sum(stage["seconds"] for stage in cell.stages)
+            for cell in cells
+        )
+        outcome: Outcome = "slower" if after > (1 + most) * before else "pass"
+        reason = f"{before:,.1f} s became {after:,.1f} s, and {most:.0%} more is allowed."
+        checks.append(Check(row, f"{task}, training time", outcome, reason))
+    return checks
+
+
+def _changed(
+    baseline: Leaderboard, candidate: Leaderboard, pairs: Sequence[tuple[Cell, Cell]]
+) -> Iterator[str]:
+    yield from _compared(_environment(baseline), _environment(candidate), "")
+    for new, old in pairs:
+        yield from _compared(_protocol(old), _protocol(new), f"{new.task}: ")
+        yield from _compared(old.options, new.options, f"{new.injector}: ")
+        yield from _compared(old.retriever_options, new.retriever_options, f"{new.retriever}: ")
+        for title in old.digests.keys() & new.digests.keys():
+            if old.digests[title] != new.digests[title]:
+                yield f"{title} has changed."
+
+
+def _environment(board: Leaderboard) -> dict[str, str]:
+    values: dict[str, set[str]] = {"preset": {board.preset}, "precision": {board.precision}}
+    for environment in board.environments:
+        for name, value in environment.items():
+            values.setdefault(name, set()).add(str(value))
+    return {name: " and ".join(sorted(own)) for name, own in values.items()}
+
+
+def _protocol(cell: Cell) -> dict[str, Any]:
+    more = {"seeds": len(cell.seeds), "knowledge": cell.knowledge, "trained on": cell.trained_on}
+    return {**cell.settings, **more, "selection": cell.selection.get("on", "last")}
+
+
+def _compared(old: Mapping[str, Any], new: Mapping[str, Any], about: str) -> Iterator[str]:
+    for name in {**old, **new}:
+        if old.get(name) != new.get(name):
+            then, now = (side.get(name, "not given") for side in (old, new))
+            yield f"{about}{name} was {then}, and is {now}."

@@ -1,0 +1,61 @@
+"""What stands under the table: numbered warnings, and then the other notes, each once."""
+
+from harness import Cell, Leaderboard
+
+_WARNING = "WARNING: "
+
+
+class Notes:
+    def __init__(self, board: Leaderboard) -> None:
+        self._board = board
+        rows: dict[str, dict[str, None]] = {note: {} for c in board.cells for note in c.notes}
+        for cell in board.cells:
+            for note in cell.method_notes:
+                rows.setdefault(note, {})[board.name(cell)] = None
+        self._warnings = list(dict.fromkeys(note for c in board.cells for note in c.warnings))
+
+        def about(note: str) -> str:
+            text = note.removeprefix(_WARNING)
+            return f"{', '.join(rows[note])}: {text}" if rows[note] else text
+
+        self.warnings = [
+            f"[{number}] {_WARNING}{about(note)}" for number, note in enumerate(self._warnings, 1)
+        ]
+        self.others = [
+            *(
+                f"{board.name(c)} on {board.tasks[c.task].title}: {c.status}. {c.reason}"
+                for c in board.cells
+                if c.reason
+            ),
+            *(about(note) for note in rows if note not in self._warnings),
+            *_legend(board),
+        ]
+
+    def of_task(self, task: str) -> list[int]:
+        """The warnings that every scored cell of the task has. They mark its column."""
+        cells = [c for c in self._board.cells if c.task == task and c.status == "complete"]
+        return sorted(set.intersection(*map(self._numbers, cells))) if cells else []
+
+    def of_cell(self, cell: Cell) -> list[int]:
+        return sorted(self._numbers(cell) - set(self.of_task(cell.task)))
+
+    def _numbers(self, cell: Cell) -> set[int]:
+        return {1 + self._warnings.index(note) for note in cell.warnings}
+
+
+def _legend(board: Leaderboard) -> list[str]:
+    cells = board.cells
+    searched = any(len(cell.selection.get("grid", ())) > 1 for cell in cells)
+    staged = any(cell.stages for cell in cells)
+    lines = [
+        f"Train time is per seed{', at the chosen settings' if searched else ''}, over all tasks"
+        f"{', plus shared stages' if staged else ''}. Memory is fine-tuning's peak."
+    ]
+    if len(board.tasks) > 1:
+        lines.append("Average is over the tasks, of each one's mean metric. Rank tests nothing.")
+    verdicts = {
+        cell.differences["baseline"].verdict for cell in cells if "baseline" in cell.differences
+    }
+    if verdicts & {"better", "worse"}:
+        lines.append("↑ is better than the baseline, and ↓ worse, by the test of differences.")
+    return lines

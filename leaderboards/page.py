@@ -1,0 +1,40 @@
+"""The report as one HTML page that needs nothing else."""
+
+from pathlib import Path
+
+from harness import Leaderboard
+
+from .appendix import appendix
+from .notes import Notes
+from .table import score_grid
+from .verdicts import difference_grid, findings
+
+
+def html(board: Leaderboard, *, with_appendix: bool = False) -> str:
+    from jinja2 import Environment, StrictUndefined
+
+    from . import plots
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+    )
+    template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+    notes = Notes(board)
+    page = template.render(
+        tasks=", ".join(column.title for column in board.tasks.values()),
+        scores=score_grid(board, notes),
+        notes=notes,
+        differences=difference_grid(board),
+        findings=findings(board),
+        forest=list(plots.forest(board)),
+        cost=list(plots.score_against_cost(board)),
+        losses=list(plots.loss_curves(board)),
+        changes=[
+            (f"{board.name(cell)} on {board.tasks[cell.task].title}", board.changes[cell.key])
+            for cell in board.cells
+            if cell.key in board.changes and "baseline" in cell.differences
+        ],
+        appendix=appendix(board) if with_appendix else [],
+    )
+    # In ASCII, so that it survives a redirection in any terminal's encoding.
+    return page.encode("ascii", "xmlcharrefreplace").decode()

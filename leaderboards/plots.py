@@ -1,0 +1,86 @@
+"""The figures of the HTML page."""
+
+import base64
+import io
+from collections.abc import Iterator
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from harness import Chart, Leaderboard, Line
+
+from .costs import seconds
+from .figures import MARKERS, chart_figure, literal
+from .table import average, by_model
+from .verdicts import tests
+
+_COLOURS = {"better": "#1a7f37", "worse": "#c4321c"}
+
+
+def forest(board: Leaderboard) -> Iterator[tuple[str, str]]:
+    """A plot per task. Like the others, it yields a description and an image's address."""
+    for task, column in board.tasks.items():
+        if not (found := list(tests(board, task))):
+            continue
+        figure = Figure(figsize=(9, 1.1 + 0.3 * len(found)), layout="constrained")
+        axes = figure.add_subplot(xlabel="Difference in points, with its 95% interval")
+        axes.set_title(literal(column.title), fontsize="medium", loc="left")
+        axes.axvline(0, color="black", linewidth=0.8)
+        for y, (_, _, one) in enumerate(found):
+            colour = _COLOURS.get(one.verdict or "", "#57606a")
+            if one.low is not None and one.high is not None:
+                axes.plot([100 * one.low, 100 * one.high], [y, y], color=colour)
+            axes.plot(100 * one.value, y, "o", color=colour)
+        names = [literal(f"{board.name(cell)} vs {against}") for cell, against, _ in found]
+        axes.set_yticks(range(len(found)), names)
+        verdicts = [one.verdict or "no verdict" for _, _, one in found]
+        axes.secondary_yaxis("right").set_yticks(range(len(found)), verdicts)
+        axes.set_ylim(len(found) - 0.4, -0.6)
+        axes.grid(axis="x", alpha=0.3)
+        yield f"Differences on {column.title}", _address(figure)
+
+
+def score_against_cost(board: Leaderboard) -> Iterator[tuple[str, str]]:
+    rows = [
+        (list(cells.values()), mean)
+        for methods in by_model(board).values()
+        for cells in methods.values()
+        if (mean := average(cells, board)) is not None
+    ]
+    if not rows:
+        return
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    axes = figure.add_subplot(xlabel="Seconds of training for one seed, stages included")
+    axes.set_ylabel("Average score, %" if len(board.tasks) > 1 else "Score, %")
+    handles = []
+    for number, (cells, mean) in enumerate(rows):
+        marker, fill = MARKERS[number % len(MARKERS)], "none" if cells[0].control else "full"
+        handles += axes.plot(sum(seconds(cells)), 100 * mean, marker, fillstyle=fill, markersize=8)
+    axes.margins(0.1)
+    axes.set_xlim(left=0)
+    axes.grid(alpha=0.3)
+    names = [literal(board.name(cells[0])) for cells, _ in rows]
+    figure.legend(handles, names, loc="outside right upper", frameon=False)
+    yield "Score against training time", _address(figure)
+
+
+def loss_curves(board: Leaderboard) -> Iterator[tuple[str, str]]:
+    for task, column in board.tasks.items():
+        lines = {
+            board.name(cell): Line(x=cell.losses["step"], y=cell.losses["loss"])
+            for cell in board.cells
+            if cell.task == task and cell.status == "complete" and cell.losses.get("step")
+        }
+        if lines:
+            title = f"{column.title}: training loss, mean over seeds"
+            chart = Chart(title=title, x_label="Step", y_label="Loss", lines=lines)
+            yield title, _address(chart_figure(chart))
+
+
+def _address(figure: Figure) -> str:
+    """As an image, an SVG can run no script and cannot clash with the page's ids."""
+    svg = io.BytesIO()
+    # With a fixed salt and no date, the same leaderboard gives the same page.
+    with rc_context({"svg.hashsalt": "harness"}):
+        figure.savefig(svg, format="svg", metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
