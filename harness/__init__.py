@@ -1,6 +1,8 @@
-"""The public API for plugins. Its torch half is `harness.nn`; every other module is private."""
+"""The public API, with `harness.nn` and `harness.testing`. Every other module is private."""
 
+from ._api import compare
 from ._contracts.data import Data, Download, Dropped, Files, Generated, Hub
+from ._contracts.events import RunEvent
 from ._contracts.formats import Chart, Format, Line
 from ._contracts.injectors import Auxiliary, Context, Injector, MaskedLM, RetrievingInjector, Stage
 from ._contracts.knowledge import Entry, FromTask, Hit, KnowledgeSource, Retriever, Search
@@ -41,6 +43,7 @@ __all__ = [
     "Record",
     "Retriever",
     "RetrievingInjector",
+    "RunEvent",
     "Score",
     "Search",
     "Settings",
@@ -48,6 +51,7 @@ __all__ = [
     "Stage",
     "Task",
     "TaskColumn",
+    "compare",
     "hookimpl",
     "read_csv",
     "read_jsonl",

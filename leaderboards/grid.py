@@ -43,6 +43,8 @@ class Grid:
     blocks: Sequence[Sequence[Row]]
     labels: int
     """How many columns hold words, which come first."""
+    grouped: bool = False
+    """Whether the first column names each block."""
 
 
 def words(*texts: str) -> list[Entry]:

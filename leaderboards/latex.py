@@ -46,19 +46,24 @@ def latex(board: Leaderboard, *, with_appendix: bool = False) -> str:
 
 def _tables(grid: Grid, notes: Sequence[str] = ()) -> Iterator[str]:
     """One, or several where it would not fit on a page."""
-    lines = [
-        f"{'' if place else _MIDRULE}{_lines(row)}"
-        for block in grid.blocks
-        for place, row in enumerate(block)
-    ]
-    columns = "l" * grid.labels + "c" * (len(grid.header) - grid.labels)
+    # What a block's rows have in common becomes its heading, which saves a column's width.
+    skip = int(grid.grouped)
+    columns = "l" * (grid.labels - skip) + "c" * (len(grid.header) - grid.labels)
+    lines = []
+    for block in filter(None, grid.blocks):
+        heading = (
+            f"\\multicolumn{{{len(columns)}}}{{l}}{{\\emph{{{_escape(block[0][0].text)}}}}} \\\\\n"
+        )
+        first, *rest = (_lines(row[skip:]) for row in block)
+        lines += [f"{_MIDRULE}{heading * skip}{first}", *rest]
     for start in range(0, len(lines), _ROWS_PER_PAGE):
         body = "".join(lines[start : start + _ROWS_PER_PAGE]).removeprefix(_MIDRULE)
         last = start + _ROWS_PER_PAGE >= len(lines)
         below = "".join(f"\\par {_escape(note)}\n" for note in notes if last)
         yield (
             "\\begin{table*}[tp]\n\\centering\\footnotesize\\setlength{\\tabcolsep}{4pt}\n"
-            f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n{_lines(grid.header)}{_MIDRULE}{body}"
+            f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n"
+            f"{_lines(grid.header[skip:])}{_MIDRULE}{body}"
             "\\bottomrule\n\\end{tabular}\n"
             f"\\caption{{{'Continued.' if start else _escape(grid.caption)}}}\n"
             + (f"\\raggedright\\scriptsize\n{below}" if below else "")

@@ -71,6 +71,7 @@ def _grid(
             for model, methods in models.items()
         ],
         labels=labels,
+        grouped=labels > 1,
     )
 
 

@@ -47,6 +47,7 @@ def difference_grid(board: Leaderboard) -> Grid | None:
         header=words(*header),
         blocks=list(filter(None, blocks)),
         labels=3,
+        grouped=True,
     )
 
 

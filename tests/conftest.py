@@ -79,7 +79,7 @@ def plugins(monkeypatch):
     """Plugins to register beside the installed ones. A test may add to them."""
     extra = {"tiny": tiny}
     discover = Registry.discover
-    monkeypatch.setattr(Registry, "discover", lambda: discover(extra))
+    monkeypatch.setattr(Registry, "discover", lambda files=(): discover(extra, files))
     return extra
 
 

@@ -102,12 +102,12 @@ def test_an_estimate_covers_what_is_left_to_do_and_stores_nothing(compare, train
     trained.clear()
     work = compare(f"{line} --estimate --format json").json
     assert [(one["row"], one["what"], one["to_do"], one["at_most"]) for one in work] == [
+        ("continue", "pretraining", 1, False),
         ("none", "Toy", 1, False),
         ("ok:encoder=frozen + window", "Toy", 2, True),
-        ("continue", "pretraining", 1, False),
         ("continue", "Toy", 2, False),
     ]
     assert all(one["seconds"] > 0 and one["peak_memory_bytes"] > 1e8 for one in work)
-    assert "one run at a time" in compare(f"{line} --estimate").out
+    assert "1 run at a time" in compare(f"{line} --estimate").out
     assert (trained, len(list(Path("results/runs").glob("*.json")))) == ([], 1)
     assert compare("--injectors none --estimate").out == "Nothing is left to train.\n"

@@ -17,7 +17,7 @@ import sys, tiny
 from harness._cli.app import main
 from harness._plugins.registry import Registry
 discover = Registry.discover
-Registry.discover = lambda: discover({"tiny": tiny})
+Registry.discover = lambda files=(): discover({"tiny": tiny}, files)
 main(sys.argv[1:])
 """
 

@@ -155,10 +155,8 @@ def test_csv_has_a_line_per_metric_with_numbers_left_as_numbers(report):
         "f1",
         "worse",
     )
-    assert float(accuracy["mean_percent"]) == pytest.approx(
-        100 * (MRPC.gold == LOW).mean(), abs=1e-4
-    )
-    assert float(f1["vs_baseline_value"]) < -20
+    assert float(accuracy["mean"]) == pytest.approx(np.mean(np.equal(LOW, MRPC.gold)))
+    assert float(f1["vs_baseline_value"]) < -0.2
     assert report(worse, flags="--format csv --appendix").status == 2
 
 

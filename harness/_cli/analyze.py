@@ -13,7 +13,7 @@ from typer import Argument, Context, Exit, Option, Typer
 from .._contracts.formats import Chart, Line
 from .._disk import write_text
 from .._errors import HarnessError
-from .._plugins.registry import Registry
+from .._plugins.registry import Registry, installed_plugins
 from .._runs.request import Request, make_request
 from . import arguments as flags
 from .progress import ConsoleProgress
@@ -41,7 +41,7 @@ def drift(
     """How far each layer moved from its pretrained weights, and the loss curves."""
     from .._analysis.drift import analyze_drift
 
-    registry = flags.installed_plugins()
+    registry = installed_plugins()
     analyses = analyze_drift(out, matrix, ConsoleProgress())
     for analysis in analyses:
         _draw(registry, analysis.distances, out / "analysis" / f"drift-{analysis.task}-{matrix}")
@@ -78,18 +78,20 @@ def low_resource(
     batch_size: Annotated[int | None, Option(metavar="N", help="[default: 8]")] = None,
     precision: flags.Precision = None,
     device: flags.DeviceKind = None,
+    workers: flags.Workers = None,
+    plugin: flags.Plugins = None,
     data_dir: flags.DataDir = None,
     out: flags.Out = None,
     as_json: flags.AsJson = False,
 ) -> None:
     """Train on k examples, and score the ones whose descriptions occurred in training."""
     from .._analysis.low_resource import check_jobs, rescore
-    from .comparing import INTERRUPTED, perform, prepare
+    from .comparing import FAILED, perform, prepare
 
     if not all(part.strip().isdecimal() and int(part) > 0 for part in k.split(",")):
         raise HarnessError(f"--k takes whole numbers above 0, as in 8,16,32,64, not {k}.")
     request = make_request(context.params, config, _LOW_RESOURCE)
-    registry = flags.installed_plugins()
+    registry = installed_plugins(request.plugin)
     folder, worst = request.out / "analysis", 0
     points: list[Point] = []
     # The largest first, so that one which is too large is refused before any training.
@@ -97,7 +99,7 @@ def low_resource(
         comparison = prepare(replace(request, limit=size), registry)
         check_jobs(comparison.jobs, size)
         board, status = perform(comparison, registry, folder / f"{request.task[0]}-k{size}")
-        if status == INTERRUPTED:
+        if status > FAILED:
             raise Exit(status)
         points.insert(0, rescore(comparison.jobs, board, ConsoleProgress()))
         worst = max(worst, status)

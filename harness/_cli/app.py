@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from .._errors import HarnessError
+from .._plugins.registry import installed_plugins
 from . import analyze, compare, data, plugins, predict, retrieve
-from .arguments import installed_plugins
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "compare": compare.compare,

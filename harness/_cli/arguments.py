@@ -1,12 +1,9 @@
 """Arguments that several commands take. None means that a flag was not given."""
 
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Option
-
-from .._plugins.registry import Registry
 
 
 def _option(metavar: str, text: str, *flags: str) -> Any:
@@ -41,10 +38,15 @@ DeviceKind = Annotated[str | None, _option("auto|cpu|cuda", "[default: cuda if t
 DataDir = Annotated[Path | None, _option("DIR", "A folder per data set.  [default: $HARNESS_DATA]")]
 Out = Annotated[Path | None, _option("DIR", "Runs and leaderboards.  [default: results]")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+Plugins = Annotated[
+    Names, _option("FILE.py", "A plugin's file or module. May be repeated.", "--plugin")
+]
 
-
-def installed_plugins() -> Registry:
-    registry = Registry.discover()
-    for origin, reason in registry.broken.items():
-        print(f"warning: the plugin {origin} failed to import: {reason}", file=sys.stderr)
-    return registry
+CheckpointSeconds = Annotated[int | None, _option("N", "Between checkpoints.  [default: 300]")]
+Workers = Annotated[int | None, _option("N", "Runs at once.  [default: by GPUs or cores]")]
+Executor = Annotated[str | None, _option("local|slurm", "[default: local]")]
+Partition = Annotated[str | None, _option("NAME", "Slurm: the partition.")]
+Gpus = Annotated[int | None, _option("0|1", "Slurm: GPUs per run.  [default: 0]")]
+Cpus = Annotated[int | None, _option("N", "Slurm: cores, and so threads, per run.  [default: 1]")]
+Time = Annotated[int | None, _option("MINUTES", "Slurm: time per job.  [default: 60]")]
+Memory = Annotated[str | None, _option("SIZE", "Slurm: memory per job, such as 16G.")]

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Context, Exit, Option
 
+from .._errors import HarnessError
+from .._plugins.registry import installed_plugins
 from .._runs.request import make_request
 from . import arguments as flags
 
@@ -33,6 +35,15 @@ def compare(
     token_budget: flags.TokenBudget = None,
     precision: flags.Precision = None,
     device: flags.DeviceKind = None,
+    workers: flags.Workers = None,
+    executor: flags.Executor = None,
+    partition: flags.Partition = None,
+    gpus: flags.Gpus = None,
+    cpus: flags.Cpus = None,
+    time: flags.Time = None,
+    memory: flags.Memory = None,
+    checkpoint_seconds: flags.CheckpointSeconds = None,
+    plugin: flags.Plugins = None,
     data_dir: flags.DataDir = None,
     out: flags.Out = None,
     keep_models: Annotated[
@@ -50,11 +61,13 @@ def compare(
     from .comparing import forecast, perform, prepare, rehearse
 
     request = make_request(context.params, config)
-    registry = flags.installed_plugins()
+    registry = installed_plugins(request.plugin)
     render = registry.formats[table_format].render
     if dry_run:
         rehearse(request, registry)
         return
+    if estimate and request.executor == "slurm":
+        raise HarnessError("--estimate times this machine. Drop --executor, and run it with srun.")
     if estimate:
         forecast(prepare(request, registry), as_json=table_format == "json")
         return

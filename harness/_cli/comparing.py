@@ -6,19 +6,23 @@ from dataclasses import asdict
 from pathlib import Path
 
 from .._disk import write_text
+from .._executors import execute
+from .._executors.slots import share_machine, threads_per_run
 from .._leaderboard.board import BASELINE, Leaderboard
 from .._leaderboard.files import EXAMPLES, examples_json
 from .._plugins.registry import Registry
+from .._progress import clock
 from .._runs.comparison import Comparison
 from .._runs.gathering import make_jobs, missing_inputs
 from .._runs.inputs import Inputs
 from .._runs.notes import count, describe_grid
 from .._runs.plan import Plan, make_plan
 from .._runs.request import Request
-from .progress import ConsoleProgress, clock
+from .._training.signals import Terminated
+from .progress import ConsoleProgress
 from .tables import numbers_table
 
-FAILED, INTERRUPTED = 1, 130
+FAILED, INTERRUPTED, TERMINATED = 1, 130, 143
 _FILES = {"json": "leaderboard.json", "markdown": "leaderboard.md"}
 _SELECTING = {"last": "", "holdout": "; chosen on a held-out slice", "dev": "; chosen on dev"}
 
@@ -30,7 +34,7 @@ def rehearse(request: Request, registry: Registry) -> None:
     if missing := missing_inputs(plan, inputs):
         print("\nMissing inputs:", *missing, sep="\n\n")
     else:
-        comparison = Comparison(plan, make_jobs(plan, inputs), inputs.progress)
+        comparison = Comparison(plan, make_jobs(plan, inputs), registry, inputs.progress)
         print("\n".join(_describe_work(comparison, request)))
 
 
@@ -39,7 +43,7 @@ def prepare(request: Request, registry: Registry) -> Comparison:
     inputs = Inputs(registry, request.data_dir, progress, download=True)
     plan = make_plan(request, inputs)
     progress.say("\n".join(_describe_plan(plan)))
-    comparison = Comparison(plan, make_jobs(plan, inputs), progress)
+    comparison = Comparison(plan, make_jobs(plan, inputs), registry, progress)
     progress.say("\n".join(_describe_work(comparison, request)) + "\n")
     return comparison
 
@@ -47,7 +51,9 @@ def prepare(request: Request, registry: Registry) -> Comparison:
 def forecast(comparison: Comparison, *, as_json: bool) -> None:
     from .._runs.estimates import estimate_work
 
-    work = list(estimate_work(comparison))
+    slots = share_machine(comparison)
+    with threads_per_run(slots.threads):
+        work = list(estimate_work(comparison))
     if as_json:
         items = [{"row": w.row, "what": w.what, "to_do": w.to_do, **asdict(w.each)} for w in work]
         print(json.dumps(items, indent=1))
@@ -66,30 +72,43 @@ def forecast(comparison: Comparison, *, as_json: bool) -> None:
     ]
     total = sum(one.each.seconds * one.to_do for one in work)
     print(numbers_table(["Training", "Time each", "Peak memory", "To do"], rows))
-    print(f"\nAbout {clock(total)} of training, one run at a time, plus loading and scoring.")
+    workers = max(1, slots.workers)
+    print(
+        f"\nAbout {clock(total / min(workers, len(comparison.trainings)))} of training, "
+        f"{count(workers, 'run')} at a time, plus loading and scoring."
+    )
 
 
 def perform(comparison: Comparison, registry: Registry, folder: Path) -> tuple[Leaderboard, int]:
     """Do the runs and write the leaderboard in `folder`. Returns it, and the exit status."""
-    progress, status = ConsoleProgress(), 0
+    status = 0
     try:
-        comparison.run()
-    except KeyboardInterrupt:
-        status = INTERRUPTED
-        progress.say("\nInterrupted. Finished runs are kept, and the same command does the rest.")
+        execute(comparison)
+    except KeyboardInterrupt as stop:
+        status = TERMINATED if isinstance(stop, Terminated) else INTERRUPTED
+        comparison.progress.say(
+            "\nInterrupted. Finished runs are kept, and the same command does the rest."
+        )
+    board = finish(comparison, registry, folder)
+    return board, status or (FAILED if any(cell.status == "failed" for cell in board.cells) else 0)
+
+
+def finish(comparison: Comparison, registry: Registry, folder: Path) -> Leaderboard:
     board = comparison.leaderboard()
     for name, filename in _FILES.items():
         write_text(folder / filename, registry.formats[name].render(board))
     write_text(folder / EXAMPLES, examples_json(board))
-    progress.say(f"Wrote {' and '.join(str(folder / name) for name in _FILES.values())}\n")
-    return board, status or (FAILED if any(cell.status == "failed" for cell in board.cells) else 0)
+    written = " and ".join(str(folder / name) for name in _FILES.values())
+    comparison.progress.say(f"Wrote {written}\n")
+    return board
 
 
 def _describe_plan(plan: Plan) -> Iterator[str]:
     cells, device = plan.cells, plan.device
     yield f"Preset   {plan.preset}"
     yield f"Model    {', '.join(dict.fromkeys(str(cell.model) for cell in cells))}"
-    yield f"Device   {device.kind} ({device.name}), {device.precision}"
+    where = "on Slurm" if plan.request.executor == "slurm" else device.name
+    yield f"Device   {device.kind} ({where}), {device.precision}"
     yield f"Methods  {', '.join(dict.fromkeys(cell.method.label for cell in cells))}"
     for protocol in {(c.protocol.name, c.protocol.shape): c.protocol for c in cells}.values():
         source = (
@@ -126,6 +145,12 @@ def _describe_work(comparison: Comparison, request: Request) -> Iterator[str]:
             yield f"Skipped  {job.cell.row} on {job.cell.protocol.name}: {job.unsupported}"
         elif job.leak:
             yield f"Warning  {job.cell.row}: {job.leak}"
-    pending, trainings = len(comparison.pending), len(comparison.trainings)
+    if request.executor == "local" and (slots := share_machine(comparison)).workers:
+        unit = "GPU" if slots.gpus else "core"
+        fewer = (
+            f", since there is no {unit} for more" if slots.workers < (request.workers or 0) else ""
+        )
+        yield f"Workers  {slots.workers}, of {count(slots.threads, 'thread')} each{fewer}"
+    pending, trainings = sum(len(u.runs) for u in comparison.trainings), len(comparison.trainings)
     shared = f", in {count(trainings, 'training')}" if trainings < pending else ""
-    yield f"To do    {pending}{shared}; {len(comparison.runs) - pending} already in {request.out}"
+    yield f"To do    {pending}{shared}; {comparison.runs - pending} already in {request.out}"

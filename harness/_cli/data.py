@@ -12,7 +12,8 @@ from typer import Argument, Typer
 
 from .._contracts.tasks import Example, Task
 from .._errors import unknown
-from .arguments import AsJson, DataDir, installed_plugins
+from .._plugins.registry import Registry, installed_plugins
+from .arguments import AsJson, DataDir, Plugins
 from .progress import ConsoleProgress
 
 if TYPE_CHECKING:
@@ -24,21 +25,26 @@ Name = Annotated[str, Argument(metavar="NAME", help="A task or a knowledge sourc
 
 
 @app.command()
-def show(name: Name, data_dir: DataDir = None, as_json: AsJson = False) -> None:
+def show(
+    name: Name, plugin: Plugins = None, data_dir: DataDir = None, as_json: AsJson = False
+) -> None:
     """Count the examples and labels that are on this machine."""
-    _report(name, data_dir, as_json, download=False)
+    _report(installed_plugins(plugin), name, data_dir, as_json, download=False)
 
 
 @app.command()
-def fetch(name: Name, data_dir: DataDir = None, as_json: AsJson = False) -> None:
+def fetch(
+    name: Name, plugin: Plugins = None, data_dir: DataDir = None, as_json: AsJson = False
+) -> None:
     """Download what is not on this machine into the cache."""
-    _report(name, data_dir, as_json, download=True)
+    _report(installed_plugins(plugin), name, data_dir, as_json, download=True)
 
 
-def _report(name: str, data_dir: Path | None, as_json: bool, *, download: bool) -> None:
+def _report(
+    registry: Registry, name: str, data_dir: Path | None, as_json: bool, *, download: bool
+) -> None:
     from .._runs.inputs import Inputs
 
-    registry = installed_plugins()
     inputs = Inputs(registry, data_dir, ConsoleProgress(), download=download)
     if name in registry.tasks:
         task = registry.tasks[name]

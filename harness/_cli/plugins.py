@@ -1,25 +1,28 @@
-"""`harness plugins list`."""
+"""`harness plugins list`, `new` and `check`."""
 
 import json
+import textwrap
+from collections import Counter
 from dataclasses import fields
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-from typer import Typer
+from typer import Argument, Exit, Option, Typer
 
 from .._contracts.injectors import Injector
 from .._contracts.tasks import Shape, Task
 from .._errors import HarnessError
 from .._plugins.options import spell
-from .._plugins.registry import Catalog
-from .arguments import AsJson, installed_plugins
+from .._plugins.registry import Catalog, installed_plugins
+from .arguments import AsJson, Plugins
 
-app = Typer(no_args_is_help=True, help="See what is installed.")
+app = Typer(no_args_is_help=True, help="List, start and check plugins.")
 
 
 @app.command("list")
-def list_plugins(as_json: AsJson = False) -> None:
+def list_plugins(plugin: Plugins = None, as_json: AsJson = False) -> None:
     """List injectors, retrievers, knowledge sources, tasks and formats."""
-    registry = installed_plugins()
+    registry = installed_plugins(plugin)
     listing = {
         kind: [_describe(catalog, name) for name in catalog]
         for kind, catalog in vars(registry).items()
@@ -31,8 +34,59 @@ def list_plugins(as_json: AsJson = False) -> None:
     from tabulate import tabulate
 
     for kind, plugins in listing.items():
-        rows = [[plugin["name"], plugin["origin"], _details(plugin)] for plugin in plugins]
+        rows = [[one["name"], one["origin"], _details(one)] for one in plugins]
         print(tabulate(rows, [kind.capitalize(), "From", ""], disable_numparse=True), end="\n\n")
+
+
+@app.command()
+def new(
+    kind: Annotated[str, Argument(metavar="injector|retriever|task")],
+    name: Annotated[str, Argument(metavar="NAME")],
+    folder: Annotated[
+        Path | None, Option("--dir", metavar="DIR", help="The package's folder.  [default: NAME]")
+    ] = None,
+) -> None:
+    """Write a small working package, with its entry point and a test."""
+    from .._plugins.scaffold import scaffold
+
+    folder = folder or Path(name)
+    files = scaffold(kind, name, folder, installed_plugins())
+    rows = {"injector": name, "retriever": f"ok --retrievers {name}", "task": f"none --task {name}"}
+    print(*(f"Wrote {file}" for file in files), sep="\n")
+    print(
+        "\nNext:",
+        f"pip install -e {folder if folder.is_absolute() else f'./{folder}'}",
+        f"harness plugins check {name}",
+        f"harness compare --injectors {rows[kind]}",
+        sep="\n  ",
+    )
+
+
+@app.command()
+def check(
+    name: Annotated[str, Argument(metavar="NAME", help="An injector, a retriever or a task.")],
+    plugin: Plugins = None,
+) -> None:
+    """Check that a plugin keeps its contract, on a tiny random model."""
+    from unittest import SkipTest
+
+    from .._conformance.suite import checks_in
+
+    tally = Counter[str]()
+    for one in checks_in(installed_plugins(plugin), name):
+        outcome, remark = "pass", ""
+        try:
+            one()
+        except (AssertionError, SkipTest) as error:
+            outcome, remark = "skip" if isinstance(error, SkipTest) else "FAIL", str(error)
+        tally[outcome] += 1
+        print(f"{outcome}  {one}", flush=True)
+        for line in textwrap.wrap(remark, 90):
+            print(f"      {line}")
+    print(f"\n{tally['pass']} passed, {tally['FAIL']} failed, {tally['skip']} skipped.")
+    if set(tally) == {"skip"}:
+        print("Nothing was checked.")
+    raise Exit(1 if tally["FAIL"] else 0)
 
 
 def _describe(catalog: Catalog[Any], name: str) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from .._errors import HarnessError
+from .._plugins.registry import installed_plugins
 from .._runs.request import Request
 from . import arguments as flags
 from .progress import ConsoleProgress
@@ -31,6 +32,7 @@ def predict(
     ] = None,
     knowledge: OtherKnowledge = None,
     device: flags.DeviceKind = None,
+    plugin: flags.Plugins = None,
     data_dir: flags.DataDir = None,
     out: flags.Out = None,
     as_json: flags.AsJson = False,
@@ -43,7 +45,7 @@ def predict(
     if (file is None) == (split is None):
         raise HarnessError("Give either a FILE of examples or --split dev.")
     folder, manifest = open_kept(run, out or Request.out)
-    inputs = Inputs(flags.installed_plugins(), data_dir, ConsoleProgress(), download=True)
+    inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)
     if file:
         examples = read_examples(
             file, manifest, inputs.registry.tasks[manifest.task], inputs.progress
@@ -74,6 +76,7 @@ def explain(
     top: Annotated[int, Option(metavar="N", min=1, help="Descriptions to show.")] = 5,
     knowledge: OtherKnowledge = None,
     device: flags.DeviceKind = None,
+    plugin: flags.Plugins = None,
     data_dir: flags.DataDir = None,
     out: flags.Out = None,
     as_json: flags.AsJson = False,
@@ -86,7 +89,7 @@ def explain(
     from .._runs.kept import open_kept
 
     folder, manifest = open_kept(run, out or Request.out)
-    inputs = Inputs(flags.installed_plugins(), data_dir, ConsoleProgress(), download=True)
+    inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)
     if text is not None and example is None:
         task = inputs.registry.tasks[manifest.task]
         asked = make_example(manifest, task, text, pair, choice or (), entity or ())

@@ -10,7 +10,8 @@ from typer import Option
 
 from .._errors import HarnessError
 from .._plugins.options import configure, parse_assignments, reject_unused
-from .arguments import AsJson, Assignments, DataDir, Knowledge, installed_plugins
+from .._plugins.registry import installed_plugins
+from .arguments import AsJson, Assignments, DataDir, Knowledge, Plugins
 from .data import describe_size
 from .progress import ConsoleProgress
 from .tables import numbers_table
@@ -30,6 +31,7 @@ def retrieve(
     knowledge: Knowledge = None,
     assignments: Assignments = None,
     top: Annotated[int, Option(metavar="N", min=1, help="Lines to show for --text.")] = 20,
+    plugin: Plugins = None,
     data_dir: DataDir = None,
     as_json: AsJson = False,
 ) -> None:
@@ -40,7 +42,7 @@ def retrieve(
 
     if task is None and text is None:
         raise HarnessError('Give --task NAME for statistics, or --text "..." for its hits.')
-    registry, progress = installed_plugins(), ConsoleProgress()
+    registry, progress = installed_plugins(plugin), ConsoleProgress()
     options = parse_assignments(assignments or ())
     configured = configure(registry.retrievers, retriever, options)
     reject_unused(options, [configured.name])

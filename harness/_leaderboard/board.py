@@ -7,9 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from .._hashing import digest
+
+if TYPE_CHECKING:
+    import pandas
 
 BASELINE = "none"
 WARNING = "WARNING: "
@@ -178,7 +181,7 @@ class Leaderboard:
     """Each distinct combination of versions and hardware that trained a run."""
     tasks: Mapping[str, TaskColumn]
     cells: Sequence[Cell]
-    changes: Mapping[str, Changes] = field(default_factory=dict, repr=False)
+    changes: Mapping[str, Changes] = field(default_factory=dict)
     """By a cell's `key`. They quote the data, so `to_json` leaves them out."""
 
     @staticmethod
@@ -192,6 +195,34 @@ class Leaderboard:
         from .files import board_json
 
         return board_json(self)
+
+    def records(self) -> list[dict[str, Any]]:
+        """A flat one for each cell and metric."""
+        from .records import record
+
+        return [record(cell, metric) for cell in self.cells for metric in cell.metrics]
+
+    def to_frame(self) -> pandas.DataFrame:
+        import pandas
+
+        return pandas.DataFrame(self.records())
+
+    def render(self, format: str = "terminal") -> str:
+        """In any installed format."""
+        from .._plugins.registry import Registry
+
+        return Registry.discover().formats[format].render(self)
+
+    def __str__(self) -> str:
+        return self.render()
+
+    def __repr__(self) -> str:
+        return f"<Leaderboard of {len(self.cells)} cells on {', '.join(self.tasks)}>"
+
+    def _repr_html_(self) -> str:
+        from markdown_it import MarkdownIt
+
+        return str(MarkdownIt().enable("table").render(self.render("markdown")))
 
     def merge(self, *others: Leaderboard) -> Leaderboard:
         """One table of all the cells, with its statistics computed afresh."""

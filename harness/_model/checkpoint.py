@@ -23,6 +23,12 @@ class Checkpoint:
     def family(self) -> Family:
         return FAMILIES[self.config["model_type"]]
 
+    @property
+    def size(self) -> int:
+        """Layers × hidden size, under either family of names."""
+        layers = self.config.get("num_hidden_layers") or self.config.get("n_layers", 12)
+        return int(layers * (self.config.get("hidden_size") or self.config.get("dim", 768)))
+
     @cached_property
     def tensors(self) -> list[str]:
         from safetensors import safe_open

@@ -1,5 +1,6 @@
 """A model that never trains, and so needs to read each row only once."""
 
+import json
 from collections.abc import Sequence
 from typing import Self
 
@@ -24,3 +25,17 @@ class Frozen(nn.Module):
         if new := [row for row in dict.fromkeys(rows) if row not in self._known]:
             self._known.update(zip(new, self.module(new), strict=True))
         return torch.stack([self._known[row] for row in rows])
+
+    def _export(self) -> dict[str, Tensor]:
+        if not self._known:
+            return {}
+        rows = json.dumps([(row.ids, row.first_segment, row.reads) for row in self._known])
+        text = torch.frombuffer(bytearray(rows.encode()), dtype=torch.uint8)
+        return {"rows": text, "outputs": torch.stack(list(self._known.values()))}
+
+    def _restore(self, stored: dict[str, Tensor]) -> None:
+        if stored:
+            rows = json.loads(stored["rows"].numpy().tobytes())
+            outputs = stored["outputs"].to(next(self.parameters()).device)
+            keys = (Row(tuple(ids), first, tuple(reads)) for ids, first, reads in rows)
+            self._known = dict(zip(keys, outputs, strict=True))

@@ -34,7 +34,7 @@ class Pretrained(nn.Module):
 
 
 def load_pretrained(checkpoint: Checkpoint, tokenizer: Tokenizer) -> Pretrained:
-    with _quietly():
+    with quietly():
         stock, report = getattr(transformers, checkpoint.family.model_class).from_pretrained(
             checkpoint.folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True
         )
@@ -58,19 +58,19 @@ def load_pretrained(checkpoint: Checkpoint, tokenizer: Tokenizer) -> Pretrained:
 
 def load_architecture(checkpoint: Checkpoint, heads: Collection[str]) -> Pretrained:
     """With random weights, for the caller to replace."""
-    with _quietly():
+    with quietly():
         config = transformers.AutoConfig.from_pretrained(checkpoint.folder)
         stock = getattr(transformers, checkpoint.family.model_class)(config)
     return Pretrained(stock.float(), heads, load_tokenizer(checkpoint))
 
 
 def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
-    with _quietly():
+    with quietly():
         return Tokenizer(transformers.AutoTokenizer.from_pretrained(checkpoint.folder))
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def quietly() -> Iterator[None]:
     """transformers lists every unused weight; the ones that matter are checked above."""
     log = transformers.logging
     level, bars = log.get_verbosity(), log.is_progress_bar_enabled()

@@ -6,6 +6,7 @@ from typing import Protocol
 
 import pluggy
 
+from .._contracts.events import RunEvent
 from .._contracts.formats import Chart, Format
 from .._contracts.injectors import Injector
 from .._contracts.knowledge import KnowledgeSource, Retriever
@@ -43,6 +44,10 @@ class Hooks(Protocol):
         self, formats: Callable[[str], Format]
     ) -> Mapping[str, Callable[..., None]]:
         """Functions that Typer makes commands of. `formats` finds an installed format by name."""
+
+    @hookspec
+    def harness_run_event(self, event: RunEvent) -> None:
+        """Hear of a run's start, steps and end, in the process that trains it."""
 
     @hookspec(firstresult=True)
     def harness_knowledge_file(self, path: Path) -> KnowledgeSource | None:

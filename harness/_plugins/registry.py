@@ -1,9 +1,11 @@
 """Finds every plugin, built in or not, through the `harness` entry-point group."""
 
 import pkgutil
-from collections.abc import Callable, Collection, Iterator, Mapping
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Generic, Self, TypeVar, cast
 
 import pluggy
@@ -13,7 +15,8 @@ from .._contracts.injectors import Injector
 from .._contracts.knowledge import KnowledgeSource, Retriever
 from .._contracts.tasks import Task
 from .._errors import HarnessError, MissingInputError, summarise, unknown
-from .hooks import PROJECT, Hooks
+from .hooks import PROJECT, Hooks, hookimpl
+from .loading import load_plugin
 
 Plugin = TypeVar("Plugin")
 
@@ -21,14 +24,21 @@ Plugin = TypeVar("Plugin")
 class Catalog(Generic[Plugin]):
     """The plugins of one kind, by name."""
 
-    def __init__(self, kind: str, contract: type, hook: pluggy.HookCaller) -> None:
+    def __init__(
+        self, kind: str, contract: type, hook: pluggy.HookCaller, broken: dict[str, str]
+    ) -> None:
         self.kind = kind
         self.origins: dict[str, str] = {}
-        self._contract = contract
+        self._contract, self._broken = contract, broken
         self._offers: dict[str, object] = {}
         # Called one by one, since pluggy's own call does not say who returned what.
         for implementation in hook.get_hookimpls():
-            origin, offers = implementation.plugin_name, implementation.function()
+            origin = implementation.plugin_name
+            try:
+                offers = implementation.function()
+            except Exception as error:  # A hook may import what its module did not.
+                broken[origin] = summarise(error)
+                continue
             if not isinstance(offers, Mapping):
                 raise HarnessError(f"{hook.name} in {origin} must return a dict of {kind}s.")
             for name, offer in offers.items():
@@ -41,7 +51,8 @@ class Catalog(Generic[Plugin]):
 
     def __getitem__(self, name: str) -> Plugin:
         if name not in self._offers:
-            raise unknown(self.kind, name, self._offers)
+            failed = (f" {who} failed to import: {why}." for who, why in self._broken.items())
+            raise HarnessError(f"{unknown(self.kind, name, self._offers)}{''.join(failed)}")
         offer, who = self._offers[name], f"The {self.kind} {name!r} from {self.origins[name]}"
         if isinstance(offer, str):
             try:
@@ -65,26 +76,39 @@ def _clash(first: str, second: str, kind: str, name: str) -> HarnessError:
 
 class Registry:
     def __init__(self, plugins: Mapping[str, object], broken: Mapping[str, str] = {}) -> None:
-        self.broken = broken
-        """Why each entry point that could not be imported failed."""
+        self._plugins = plugins
+        self.broken = broken = dict(broken)
+        """Why each plugin that could not be imported failed."""
         manager = pluggy.PluginManager(PROJECT)
         manager.add_hookspecs(Hooks)
-        try:
-            for origin, plugin in plugins.items():
+        for origin, plugin in plugins.items():
+            _check_hooks(origin, plugin, manager)
+            try:
                 manager.register(plugin, origin)
-            manager.check_pending()
-        except pluggy.PluginValidationError as error:
-            hooks = ", ".join(name for name in vars(Hooks) if name.startswith(PROJECT))
-            raise HarnessError(f"{error}. The hooks are: {hooks}.") from error
+            except pluggy.PluginValidationError as error:
+                raise HarnessError(" ".join(str(error).split())) from error
 
         self.hook = hook = manager.hook
-        self.injectors = Catalog[type[Injector]]("injector", Injector, hook.harness_injectors)
-        self.retrievers = Catalog[type[Retriever]]("retriever", Retriever, hook.harness_retrievers)
-        self.knowledge = Catalog[KnowledgeSource](
-            "knowledge source", KnowledgeSource, hook.harness_knowledge
+        self.injectors = Catalog[type[Injector]](
+            "injector", Injector, hook.harness_injectors, broken
         )
-        self.tasks = Catalog[Task]("task", Task, hook.harness_tasks)
-        self.formats = Catalog[Format]("format", Format, hook.harness_formats)
+        self.retrievers = Catalog[type[Retriever]](
+            "retriever", Retriever, hook.harness_retrievers, broken
+        )
+        self.knowledge = Catalog[KnowledgeSource](
+            "knowledge source", KnowledgeSource, hook.harness_knowledge, broken
+        )
+        self.tasks = Catalog[Task]("task", Task, hook.harness_tasks, broken)
+        self.formats = Catalog[Format]("format", Format, hook.harness_formats, broken)
+
+    @property
+    def checkable(self) -> dict[str, Catalog[Any]]:
+        """The kinds that `plugins new` writes and `plugins check` checks."""
+        return {"injector": self.injectors, "retriever": self.retrievers, "task": self.tasks}
+
+    def with_task(self, name: str, task: Task) -> "Registry":
+        offer = SimpleNamespace(harness_tasks=hookimpl(lambda: {name: task}))
+        return Registry({**self._plugins, name: offer}, self.broken)
 
     def commands(self, taken: Collection[str]) -> dict[str, Callable[..., None]]:
         commands, origins = {}, dict.fromkeys(taken, PROJECT)
@@ -110,12 +134,37 @@ class Registry:
         return source
 
     @classmethod
-    def discover(cls, extra: Mapping[str, object] = {}) -> Self:
-        """Load the entry points. One that fails to import does not stop the others."""
+    def discover(cls, extra: Mapping[str, object] = {}, files: Sequence[str] = ()) -> Self:
+        """Load the entry points and `--plugin`s. Only one that was asked for stops the others."""
         plugins, broken = {}, {}
         for point in sorted(entry_points(group=PROJECT), key=lambda point: point.value):
             try:
                 plugins[point.value] = point.load()
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 broken[point.value] = summarise(error)
-        return cls({**plugins, **extra}, broken)
+        asked = {name: load_plugin(name) for name in files}
+        # A plugin that is both installed and asked for counts once.
+        places = {module.__file__ for module in asked.values()} - {None}
+        plugins = {k: v for k, v in plugins.items() if getattr(v, "__file__", None) not in places}
+        registry = cls({**plugins, **extra, **asked}, broken)
+        for name in asked.keys() & registry.broken.keys():
+            raise HarnessError(f"The plugin {name} failed to import: {registry.broken[name]}")
+        return registry
+
+
+def _check_hooks(origin: str, plugin: Any, manager: pluggy.PluginManager) -> None:
+    """pluggy would pass over a hook that is misspelt or unmarked."""
+    hooks = [name for name in vars(Hooks) if name.startswith(PROJECT)]
+    for name in dir(plugin):
+        marks = manager.parse_hookimpl_opts(plugin, name)
+        if marks is None and name in hooks and callable(getattr(plugin, name)):
+            raise HarnessError(f"{name} in {origin} lacks @harness.hookimpl. Add that above it.")
+        if marks and not marks.get("optionalhook") and (marks.get("specname") or name) not in hooks:
+            raise HarnessError(f"In {origin}: {unknown('hook', name, hooks)}")
+
+
+def installed_plugins(files: Sequence[str] | None = None) -> Registry:
+    registry = Registry.discover(files=files or ())
+    for origin, reason in registry.broken.items():
+        print(f"warning: the plugin {origin} failed to import: {reason}", file=sys.stderr)
+    return registry

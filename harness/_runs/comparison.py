@@ -1,115 +1,95 @@
-"""Does the runs that the store lacks, one training after another."""
+"""A comparison's runs: which are stored, which are to do, and which have failed."""
 
 from __future__ import annotations
 
-import re
-import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from .._disk import cache_dir, require_writable, write_text
+from .._disk import cache_dir, require_writable
 from .._errors import HarnessError, summarise
-from .._hashing import digest
 from .._leaderboard.board import Leaderboard
+from .._plugins.registry import Registry
 from .._progress import Progress
-from .job import Job
-from .kept import keep_model, kept_folder
-from .notes import describe_point
+from .job import Job, stage_path
+from .notes import describe_training
 from .plan import Plan
 from .scoring import build_leaderboard
 from .store import Store
+from .units import Failures, Performer, Unit, is_done
 
 if TYPE_CHECKING:
     from .runner import Runner
 
 
 class Comparison:
-    def __init__(self, plan: Plan, grids: Sequence[Sequence[Job]], progress: Progress) -> None:
-        self._plan, self._grids, self._progress = plan, grids, progress
+    def __init__(
+        self, plan: Plan, grids: Sequence[Sequence[Job]], registry: Registry, progress: Progress
+    ) -> None:
+        self.plan, self.progress, self._grids = plan, progress, grids
         self.jobs = [grid[0] for grid in grids]
         """One for each cell."""
-        self._out = plan.request.out
-        self._store = Store(self._out, progress)
-        self._failures: dict[str, str] = {}
-        supported = [job for grid in grids for job in grid if not job.unsupported]
-        self.runs = [(job, seed) for job in supported for seed in plan.seeds]
-        self.pending = [run for run in self.runs if not self._is_done(*run)]
-        # Tasks that train on the same data, as WSC273 and PDP do, share one training.
-        self.trainings: dict[tuple[str, int], list[Job]] = {}
-        for job, seed in self.pending:
-            self.trainings.setdefault((digest(job.training), seed), []).append(job)
+        self.performer = Performer(plan, registry, progress)
+        self.failures: Failures = {}
+        self._store = Store(plan.request.out, progress)
+        self.runs = len(plan.seeds) * sum(len(grid) for grid in grids if not grid[0].unsupported)
+        self.stages, self.trainings = self._to_do()
 
-    def run(self) -> None:
-        """A run that fails is recorded, and the others go on."""
-        require_writable(self._out, "Choose another --out.")
-        if not self.trainings:
-            return
-        runner = self.start()
-        for number, ((training, seed), jobs) in enumerate(self.trainings.items(), start=1):
-            title = f"[{number}/{len(self.trainings)}] {self._title(jobs)}, seed {seed}"
-            with (
-                self._recording_failure(jobs, seed, title),
-                self._store.claim(f"{training}-{seed}"),
-            ):
-                self._train_and_score(runner, jobs, seed, title)
+    def jobs_of(self, unit: Unit) -> list[Job]:
+        return [self._grids[cell][unit.point] for cell in unit.cells]
 
-    def leaderboard(self) -> Leaderboard:
-        return build_leaderboard(self._plan, self._grids, self._store, self._failures)
+    def is_done(self, unit: Unit) -> bool:
+        if unit.seed is None:
+            return stage_path(unit.key).is_file()
+        return all(is_done(job, unit.seed, self._store) for job in self.jobs_of(unit))
+
+    def is_blocked(self, unit: Unit) -> bool:
+        """Whether its stage has failed, which then fails it too."""
+        if reason := self.failures.get(unit.after or ""):
+            self.failures |= unit.failing(f"Its pretraining failed. {reason}")
+        return bool(reason)
 
     def start(self) -> Runner:
         """Raise for whatever would fail every run, before any of them starts."""
         require_writable(cache_dir(), "Set HARNESS_CACHE to another folder.")
-        from .runner import Runner
-
-        runner = Runner(self._plan, self._progress)
-        for model, checkpoint in {
-            job.cell.model: job.checkpoint for job, _ in self.pending
-        }.items():
+        jobs = [job for unit in self.trainings for job in self.jobs_of(unit)]
+        for model, checkpoint in {job.cell.model: job.checkpoint for job in jobs}.items():
             try:
-                runner.load(checkpoint)
+                self.performer.runner.load(checkpoint)
             except Exception as error:
                 raise HarnessError(f"Cannot use the model {model}. {summarise(error)}") from error
-        return runner
+        return self.performer.runner
 
-    def _is_done(self, job: Job, seed: int) -> bool:
-        fingerprint = job.fingerprint(seed)
-        if self._plan.request.keep_models and not kept_folder(self._out, fingerprint):
-            return False
-        return self._store.load(fingerprint) is not None
-
-    def _train_and_score(self, runner: Runner, jobs: Sequence[Job], seed: int, title: str) -> None:
-        # Another command may have done some of them while this one waited.
-        if jobs := [job for job in jobs if not self._is_done(job, seed)]:
-            trained = runner.train(jobs[0], seed, title)
-            for job in jobs:
-                with self._recording_failure([job], seed, title):
-                    self._store.save(runner.score(job, trained))
-                    if self._plan.request.keep_models:
-                        self._progress.say(f"Kept {keep_model(job, seed, trained.prepared.model)}")
+    def leaderboard(self) -> Leaderboard:
+        return build_leaderboard(self.plan, self._grids, self._store, self.failures)
 
     def name(self, job: Job) -> str:
         several_models = len({job.cell.model for job in self.jobs}) > 1
         return job.cell.row if several_models else job.cell.method.label
 
-    def _title(self, jobs: Sequence[Job]) -> str:
-        tasks = " and ".join(dict.fromkeys(job.cell.protocol.task.title for job in jobs))
-        point = [describe_point(jobs[0].schedule)] if len(jobs[0].cell.protocol.grid) > 1 else []
-        return ", ".join([self.name(jobs[0]), tasks, *point])
+    def _to_do(self) -> tuple[list[Unit], list[Unit]]:
+        # Tasks that train on the same data, as WSC273 and PDP do, share one training.
+        shared: dict[tuple[str, int, int], list[int]] = {}
+        for cell, grid in enumerate(self._grids):
+            for point, job in enumerate(() if grid[0].unsupported else grid):
+                for seed in self.plan.seeds:
+                    if not is_done(job, seed, self._store):
+                        shared.setdefault((job.key(seed), point, seed), []).append(cell)
 
-    @contextmanager
-    def _recording_failure(self, jobs: Sequence[Job], seed: int, title: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            for job in jobs:
-                self._failures[job.fingerprint(seed)] = _without_paths(summarise(error))
-            log = self._out / "runs" / f"{jobs[0].fingerprint(seed)}.log"
-            self._progress.say(f"{title} failed. {summarise(error)} (traceback: {log})")
-            with suppress(OSError):  # A full disk may be why it failed.
-                write_text(log, traceback.format_exc())
-
-
-def _without_paths(message: str) -> str:
-    """A leaderboard gets published, so a path in it keeps only its last part."""
-    return re.sub(r"(?<![\w:/.])(?:[A-Za-z]:)?(?:[/\\][^\s/\\'\"]+)+[/\\]", "", message)
+        stages: dict[str, Unit] = {}
+        trainings = []
+        for number, ((key, point, seed), cells) in enumerate(shared.items(), start=1):
+            jobs = [self._grids[cell][point] for cell in cells]
+            what = f"{self.name(jobs[0])}, {describe_training(jobs)}"
+            title = f"[{number}/{len(shared)}] {what}, seed {seed}"
+            runs = tuple(job.fingerprint(seed) for job in jobs)
+            unit = Unit(key=key, title=title, cells=tuple(cells), point=point, seed=seed, runs=runs)
+            weights = jobs[0].weights[-1]
+            if jobs[0].pretraining and not stage_path(weights).is_file():
+                title = f"{self.name(jobs[0])}: pretraining"
+                stages.setdefault(
+                    weights, replace(unit, key=weights, title=title, seed=None, runs=())
+                )
+                unit = replace(unit, after=weights)
+            trainings.append(unit)
+        return list(stages.values()), trainings

@@ -7,10 +7,10 @@ from .._contracts.injectors import MaskedLM
 from .._training.estimate import Estimate, estimate_training
 from .._training.masked_lm import prepare_masked_lm
 from .comparison import Comparison
-from .job import Job
-from .notes import describe_point
+from .job import Job, stage_path
+from .notes import describe_training
 from .runner import Runner
-from .stages import stage_path
+from .units import Unit
 
 
 @dataclass(frozen=True)
@@ -27,21 +27,23 @@ def estimate_work(comparison: Comparison) -> Iterator[Work]:
     if not comparison.trainings:
         return
     runner = comparison.start()
-    seeds: dict[str, list[list[Job]]] = {}
-    for (training, _), jobs in comparison.trainings.items():
-        seeds.setdefault(training, []).append(jobs)
-    staged = set[str]()
-    for each_seed in seeds.values():
-        jobs = each_seed[0]
-        row = comparison.name(jobs[0])
-        for stage, weights in zip(jobs[0].pretraining, jobs[0].weights[1:], strict=True):
-            if not (weights in staged or stage_path(weights).is_file()):
-                staged.add(weights)
-                yield Work(row, "pretraining", _stage(runner, jobs[0], stage), 1)
-        tasks = " and ".join(dict.fromkeys(job.cell.protocol.task.title for job in jobs))
-        if len(jobs[0].cell.protocol.grid) > 1:
-            tasks += f" at {describe_point(jobs[0].schedule)}"
-        yield Work(row, tasks, _fine_tuning(runner, jobs[0]), len(each_seed))
+    stages: dict[str, tuple[Job, MaskedLM]] = {}
+    for unit in comparison.stages:
+        job = comparison.jobs_of(unit)[0]
+        stages |= {
+            key: (job, one) for key, one in zip(job.weights[1:], job.pretraining, strict=True)
+        }
+    for weights, (job, stage) in stages.items():
+        if not stage_path(weights).is_file():
+            yield Work(comparison.name(job), "pretraining", _stage(runner, job, stage), 1)
+
+    seeds: dict[str, list[Unit]] = {}
+    for unit in comparison.trainings:
+        seeds.setdefault(comparison.jobs_of(unit)[0].key(seed=0), []).append(unit)
+    for units in seeds.values():
+        jobs = comparison.jobs_of(units[0])
+        estimate = _fine_tuning(runner, jobs[0])
+        yield Work(comparison.name(jobs[0]), describe_training(jobs), estimate, len(units))
 
 
 def _stage(runner: Runner, job: Job, stage: MaskedLM) -> Estimate:

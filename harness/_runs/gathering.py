@@ -18,9 +18,13 @@ from .plan import Plan, PlannedCell
 
 
 def make_jobs(plan: Plan, inputs: Inputs) -> list[list[Job]]:
-    """For each cell, a job per point of its grid."""
-    firsts = (_make_job(plan, cell, inputs) for cell in plan.cells)
-    return [[replace(job, schedule=point) for point in job.cell.protocol.grid] for job in firsts]
+    return [make_grid(plan, cell, inputs) for cell in plan.cells]
+
+
+def make_grid(plan: Plan, cell: PlannedCell, inputs: Inputs) -> list[Job]:
+    """A job per point of the cell's grid."""
+    job = _make_job(plan, cell, inputs)
+    return [replace(job, schedule=point) for point in cell.protocol.grid]
 
 
 def missing_inputs(plan: Plan, inputs: Inputs) -> list[str]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from .._contracts.injectors import Injector, MaskedLM
@@ -10,6 +11,7 @@ from .._contracts.knowledge import Entry, Retriever
 from .._contracts.models import Model
 from .._contracts.tasks import Example, Shape
 from .._data.load import Loaded
+from .._disk import cache_dir
 from .._hashing import digest
 from .._model.checkpoint import Checkpoint
 from .._plugins.options import Configured
@@ -112,8 +114,16 @@ class Job:
             "grouping": self.grouping and [self.grouping[0].identity, self.grouping[1].digest],
         }
 
+    def key(self, seed: int) -> str:
+        """Names a training, whichever tasks it is scored on."""
+        return f"{digest(self.training)}-{seed}"
+
     def fingerprint(self, seed: int) -> str:
         return digest([self.training, self.scored.digest, seed])
+
+
+def stage_path(weights: str) -> Path:
+    return cache_dir() / "stages" / f"{weights}.safetensors"
 
 
 def _numerics(plan: Plan) -> dict[str, Any]:

@@ -107,6 +107,13 @@ def _describe_control(job: Job) -> str:
     return f"a control, with {' and '.join(parts)}."
 
 
+def describe_training(jobs: Sequence[Job]) -> str:
+    """The tasks that share it, and its point if there is a grid."""
+    tasks = " and ".join(dict.fromkeys(job.cell.protocol.task.title for job in jobs))
+    searched = len(jobs[0].cell.protocol.grid) > 1
+    return f"{tasks}, {describe_point(jobs[0].schedule)}" if searched else tasks
+
+
 def describe_grid(grid: Sequence[Schedule]) -> str:
     epochs, length = count(grid[0].epochs, "epoch"), grid[0].max_length
     return f"{epochs}, {describe_point(*grid)}, at most {length} tokens"

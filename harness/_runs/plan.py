@@ -72,7 +72,10 @@ def make_plan(request: Request, inputs: Inputs) -> Plan:
     # Only now, so that a typing mistake is answered without waiting for torch.
     from .._training.device import choose_device
 
-    device = choose_device(request.device, request.precision)
+    if request.executor == "slurm":
+        device = choose_device(_slurm_device(request), request.precision, elsewhere=True)
+    else:
+        device = choose_device(request.device, request.precision)
     preset = request.preset or ("standard" if device.kind == "cuda" else "quick")
     methods = choose_methods(request, registry, PRESETS[preset].caps)
     cells = []
@@ -88,6 +91,19 @@ def make_plan(request: Request, inputs: Inputs) -> Plan:
         cells=cells,
         grouped_by=choose_retrievers(request, registry)[0] if request.batches == "shared" else None,
     )
+
+
+def _slurm_device(request: Request) -> str:
+    """By the flags alone, since the machine that submits need not be like the nodes."""
+    if (request.gpus or 0) > 1:
+        raise HarnessError("A run uses one GPU. Give --gpus 1, and --workers for how many at once.")
+    if request.device == "auto":
+        return "cuda" if request.gpus else "cpu"
+    if request.gpus is not None and bool(request.gpus) != (request.device == "cuda"):
+        raise HarnessError(
+            f"--gpus {request.gpus} contradicts --device {request.device}. Drop one."
+        )
+    return request.device
 
 
 def _check_names(request: Request, registry: Registry) -> None:

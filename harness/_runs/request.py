@@ -5,13 +5,14 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, ClassVar, get_type_hints
 
 from .._contracts.tasks import Shape
 from .._errors import HarnessError, summarise, unknown
 from .._plugins.options import spell
 
 _LEAST = {"epochs": 0, "max_length": 8, "seeds": 1, "batch_size": 1, "limit": 1, "token_budget": 1}
+_LEAST |= {"checkpoint_seconds": 0, "workers": 0, "gpus": 0, "cpus": 1, "time": 3}
 _PER_TASK = {
     "epochs": "epochs",
     "lr": "learning_rate",
@@ -21,6 +22,7 @@ _PER_TASK = {
 _CHOICES = {
     "formulation": ("auto", Shape.CLOZE, Shape.MULTIPLE_CHOICE),
     "score_on": ("dev", "test"),
+    "executor": ("local", "slurm"),
     "batches": ("random", "shared"),
     "select": ("last", "holdout", "dev"),
     "controls": ("random", "empty"),
@@ -30,6 +32,8 @@ _CHOICES = {
 @dataclass(frozen=True, kw_only=True)
 class Request:
     """Fields are named as the flags are. None, or nothing, leaves a choice to the preset."""
+
+    SLURM_ONLY: ClassVar = ("partition", "gpus", "cpus", "time", "memory")
 
     injectors: list[str] = field(default_factory=list)
     task: list[str] = field(default_factory=lambda: ["probe"])
@@ -56,6 +60,15 @@ class Request:
     data_dir: Path | None = None
     out: Path = Path("results")
     keep_models: bool = False
+    plugin: list[str] = field(default_factory=list)
+    checkpoint_seconds: int = 300
+    workers: int | None = None
+    executor: str = "local"
+    partition: str | None = None
+    gpus: int | None = None
+    cpus: int | None = None
+    time: int | None = None
+    memory: str | None = None
     settings: dict[str, dict[str, int | float | list[int | float]]] = field(default_factory=dict)
     """By task, values of `epochs`, `lr`, `batch_size` and `max_length` for that task alone."""
 
@@ -78,6 +91,9 @@ class Request:
                     raise unknown(_flag(name), value, allowed)
         for task in self.settings:
             self.for_task(task)
+        for name in self.SLURM_ONLY if self.executor != "slurm" else ():
+            if getattr(self, name) is not None:
+                raise HarnessError(f"{_flag(name)} is for --executor slurm. Add that, or drop it.")
 
     def _values(self, name: str) -> list[Any]:
         value = getattr(self, name)
@@ -112,6 +128,7 @@ def make_request(
         if isinstance(given.get(name), str):
             given[name] = _numbers(name, given[name], kind)
     values = {**defaults, **stored, **given, "set": [*stored.get("set", ()), *given.get("set", ())]}
+    values["plugin"] = list(dict.fromkeys([*stored.get("plugin", ()), *given.get("plugin", ())]))
     for name in ("injectors", "task", "retrievers", "model", "controls"):
         if name in values:
             names = (part.strip() for value in values[name] for part in value.split(","))
@@ -134,17 +151,22 @@ def _numbers(name: str, text: str, kind: type[float]) -> list[float]:
 
 
 def _read_config(path: Path) -> dict[str, Any]:
-    from pydantic import TypeAdapter, ValidationError
-
     try:
         table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise HarnessError(f"Cannot read {path} as TOML. {summarise(error)}") from error
+    return check_values(table, str(path))
+
+
+def check_values(table: Mapping[str, Any], source: str) -> dict[str, Any]:
+    """A config file's keys and values, as a request's fields."""
+    from pydantic import TypeAdapter, ValidationError
+
     hints, values = get_type_hints(Request), {}
     for key, value in table.items():
         name = key.replace("-", "_")
         if name not in hints:
-            raise unknown(f"key in {path}:", key, [field.name for field in fields(Request)])
+            raise unknown(f"key in {source}:", key, [field.name for field in fields(Request)])
         if name == "set" and isinstance(value, dict):
             value = _assignments(value)
         elif hints[name] == list[str] and isinstance(value, str):
@@ -155,7 +177,7 @@ def _read_config(path: Path) -> dict[str, Any]:
             values[name] = TypeAdapter(hints[name]).validate_python(value, strict=strict)
         except ValidationError as error:
             cause = error.errors()[0]["msg"]
-            raise HarnessError(f"{path}: {key} = {value!r} is not valid. {cause}.") from error
+            raise HarnessError(f"{source}: {key} = {value!r} is not valid. {cause}.") from error
     return values
 
 

@@ -1,7 +1,7 @@
 """Trains a model and scores it, sharing with other runs what can be shared."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +18,7 @@ from .._training.batches import Matches
 from .._training.best_epoch import BestEpoch
 from .._training.drift import drift, snapshot
 from .._training.memory import peak_memory
+from .._training.resume import Resume
 from .._training.task_model import TaskModel
 from .._training.trainer import Trainer
 from .feed import Feed
@@ -43,6 +44,7 @@ class Prepared:
 @dataclass(frozen=True, kw_only=True)
 class Trained:
     prepared: Prepared
+    resume: Resume
     losses: Sequence[float]
     seconds: float
     peak_memory: int
@@ -90,7 +92,9 @@ class Runner:
         examples = [one for split in splits for one in feed.encode(split.items, split.title)]
         return Prepared(model=model, feed=feed, examples=examples, matches=self._matches(job))
 
-    def train(self, job: Job, seed: int, title: str) -> Trained:
+    def train(
+        self, job: Job, seed: int, title: str, on_loss: Callable[[int, float], None]
+    ) -> Trained:
         self.pretrain(job)
         trainer, schedule = self.trainer(), job.schedule
         pretrained = self.load(job.checkpoint)
@@ -99,12 +103,23 @@ class Runner:
         prepared = self.prepare(job, seed, pretrained)
         model, best = prepared.model, _best_epoch(job, prepared, trainer)
         with peak_memory(trainer.device.kind) as peak:
-            started = time.perf_counter()
+            request = self._plan.request
+            file = request.out / "runs" / f"{job.key(seed)}.checkpoint"
+            resume = Resume(file, request.checkpoint_seconds, self._progress)
             losses = trainer.train(
-                model, prepared.examples, schedule, seed, title, matches=prepared.matches, best=best
+                model,
+                prepared.examples,
+                schedule,
+                seed,
+                title,
+                matches=prepared.matches,
+                best=best,
+                resume=resume,
+                on_loss=on_loss,
             )
             return Trained(
-                seconds=time.perf_counter() - started,
+                resume=resume,
+                seconds=resume.seconds,
                 peak_memory=peak(),
                 prepared=prepared,
                 losses=losses,

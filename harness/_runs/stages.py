@@ -1,22 +1,18 @@
 """The weights that a task starts from: pretrained, then trained by each stage, and cached."""
 
 import json
-import time
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 
-from .._disk import cache_dir, making, replacing
+from .._disk import making, replacing
 from .._model.pretrained import Pretrained
 from .._training.masked_lm import train_masked_lm
+from .._training.resume import Resume
 from .._training.trainer import Trainer
-from .job import Job
-
-
-def stage_path(fingerprint: str) -> Path:
-    return cache_dir() / "stages" / f"{fingerprint}.safetensors"
+from .job import Job, stage_path
 
 
 def apply_stages(pretrained: Pretrained, job: Job, trainer: Trainer) -> list[dict[str, Any]]:
@@ -27,13 +23,15 @@ def apply_stages(pretrained: Pretrained, job: Job, trainer: Trainer) -> list[dic
         with making(path):
             report = _restore(pretrained, path, trainer)
             if report is None:
-                started = time.perf_counter()
+                interval = job.plan.request.checkpoint_seconds
+                resume = Resume(path.with_suffix(".checkpoint"), interval, trainer.progress)
                 title = f"{job.cell.method.label}: pretraining"
-                report = train_masked_lm(pretrained, stage, trainer, title)
-                report |= {"fingerprint": fingerprint, "seconds": time.perf_counter() - started}
+                report = train_masked_lm(pretrained, stage, trainer, title, resume)
+                report |= {"fingerprint": fingerprint, "seconds": resume.seconds}
                 weights = {name: value.data for name, value in pretrained.named_parameters()}
                 with replacing(path) as draft:
                     save_file(weights, draft, {"report": json.dumps(report)})
+                resume.discard()
         reports.append(report)
     return reports
 

@@ -7,6 +7,12 @@ from torch import Tensor, nn
 from .._leaderboard.metrics import best_of
 
 
+def weights_of(model: nn.Module) -> dict[str, Tensor]:
+    """A shared one comes under one name alone, so load them with `strict=False`."""
+    named = (*model.named_parameters(), *model.named_buffers())
+    return {name: tensor.detach() for name, tensor in named}
+
+
 class BestEpoch:
     def __init__(self, score: Callable[[], float | None]) -> None:
         self._score = score
@@ -16,14 +22,11 @@ class BestEpoch:
     def consider(self, model: nn.Module) -> None:
         self.scores.append(self._score())
         if best_of(self.scores) == len(self.scores) - 1:
-            self.weights = {
-                name: parameter.detach().to("cpu", copy=True)
-                for name, parameter in model.named_parameters()
-            } | {name: buffer.to("cpu", copy=True) for name, buffer in model.named_buffers()}
+            weights = weights_of(model).items()
+            self.weights = {name: tensor.to("cpu", copy=True) for name, tensor in weights}
         model.train()
 
     def restore(self, model: nn.Module) -> None:
         if not self.scores:  # There was no epoch.
             self.consider(model)
-        # Not strict, since a shared parameter was kept under one of its names alone.
         model.load_state_dict(self.weights, strict=False)

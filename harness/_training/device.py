@@ -58,13 +58,16 @@ class Device:
         }
 
 
-def choose_device(kind: str, precision: str) -> Device:
+def choose_device(kind: str, precision: str, *, elsewhere: bool = False) -> Device:
+    """A GPU `elsewhere` cannot be asked, so it is taken to be a recent one."""
     for flag, value, allowed in (
         ("--device", kind, _KINDS),
         ("--precision", precision, _PRECISIONS),
     ):
         if value not in allowed:
             raise unknown(flag, value, allowed)
+    if elsewhere and kind == "cuda":
+        return Device(kind, "bf16" if precision == "auto" else precision)
     if kind == "auto":
         kind = "cuda" if torch.cuda.is_available() else "cpu"
     if kind == "cuda" and not torch.cuda.is_available():

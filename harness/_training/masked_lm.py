@@ -17,6 +17,7 @@ from .._model.pretrained import Pretrained
 from .corpus import STAGE_SEED, divide
 from .masking import Masked, MaskedTexts
 from .memory import peak_memory
+from .resume import Resume
 from .schedule import Schedule
 from .trainer import Objective, Trainer
 
@@ -88,7 +89,11 @@ def prepare_masked_lm(pretrained: Pretrained, stage: MaskedLM) -> PreparedStage:
 
 
 def train_masked_lm(
-    pretrained: Pretrained, stage: MaskedLM, trainer: Trainer, title: str
+    pretrained: Pretrained,
+    stage: MaskedLM,
+    trainer: Trainer,
+    title: str,
+    resume: Resume | None = None,
 ) -> dict[str, Any]:
     """Train `pretrained` in place, and report the loss on texts that it did not train on."""
     prepared = prepare_masked_lm(pretrained, stage)
@@ -102,7 +107,7 @@ def train_masked_lm(
 
     before = held_out_loss()
     with peak_memory(trainer.device.kind) as peak:
-        trainer.train(model, prepared.training, prepared.schedule, STAGE_SEED, title)
+        trainer.train(model, prepared.training, prepared.schedule, STAGE_SEED, title, resume=resume)
         memory = peak()
     return {
         "next_sentence": bool(model.next_sentence),

@@ -17,7 +17,9 @@ from .batches import Matches, plan_batches
 from .best_epoch import BestEpoch
 from .device import Device
 from .optimizer import Optimizer
+from .resume import Resume, State
 from .schedule import Schedule
+from .signals import postponed
 
 Item = TypeVar("Item")
 Drawn = TypeVar("Drawn", covariant=True)
@@ -71,28 +73,41 @@ class Trainer:
         *,
         matches: Matches | None = None,
         best: BestEpoch | None = None,
+        resume: Resume | None = None,
+        on_loss: Callable[[int, float], None] = lambda step, loss: None,
     ) -> list[float]:
         """Train in place, and return each step's loss."""
         steps = schedule.steps(len(items))
         model.to(self.device.kind).train()
         optimizer = Optimizer(model, schedule, steps, self.device)
         torch.manual_seed(derive_seed(seed, "dropout"))
+        state = State(model, optimizer, best)
+        if resume:
+            resume.load(state)
 
-        losses: list[float] = []
-        unread: list[Tensor] = []
-        with self.progress.track(title, steps) as advance:
-            for step, batch in enumerate(plan_batches(len(items), schedule, seed, matches)):
-                unread.append(self.backward(model, [items[i] for i in batch], optimizer.scaler))
-                optimizer.update(step)
-                if len(unread) == _STEPS_PER_CHECK or step + 1 == steps:
-                    losses += _read(unread, first_step=len(losses) + 1)
-                    unread.clear()
-                if best and (step + 1) % (steps // schedule.epochs) == 0:
+        done, unread = len(state.losses), list[Tensor]()
+        with self.progress.track(title, steps - done) as advance, postponed() as signals:
+            for step, chosen in enumerate(plan_batches(len(items), schedule, seed, matches), 1):
+                # Also for a step that is done, since taking an item can draw its masks.
+                batch = [items[index] for index in chosen]
+                if step <= done:
+                    continue
+                unread.append(self.backward(model, batch, optimizer.scaler))
+                optimizer.update(step - 1)
+                if best and step % (steps // schedule.epochs) == 0:
                     best.consider(model)
+                stopping = bool(signals)
+                saving = resume and (stopping or resume.due)
+                if saving or len(unread) == _STEPS_PER_CHECK or step == steps:
+                    _read(unread, state.losses, on_loss)
+                if resume and saving:
+                    resume.save(state)
+                if stopping:
+                    break
                 advance()
         if best:
             best.restore(model)
-        return losses
+        return state.losses
 
     def backward(
         self,
@@ -148,9 +163,11 @@ class Trainer:
             self.progress.say(f"Out of memory; going on with --token-budget {self.token_budget}.")
 
 
-def _read(losses: list[Tensor], first_step: int) -> list[float]:
-    values: list[float] = torch.stack(losses).tolist()
-    for step, value in enumerate(values, start=first_step):
-        if not math.isfinite(value):
-            raise HarnessError(f"The loss became {value} at step {step}. Try a lower --lr.")
-    return values
+def _read(unread: list[Tensor], losses: list[float], on_loss: Callable[[int, float], None]) -> None:
+    """Move losses from the device to the list."""
+    for step, loss in enumerate(torch.stack(unread).tolist(), start=len(losses) + 1):
+        if not math.isfinite(loss):
+            raise HarnessError(f"The loss became {loss} at step {step}. Try a lower --lr.")
+        losses.append(loss)
+        on_loss(step, loss)
+    unread.clear()

@@ -1,0 +1,135 @@
+"""What every injector must do, for each shape that it declares."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+from unittest import SkipTest
+
+import numpy as np
+import torch
+from safetensors.torch import load_model, save_model
+from torch import Tensor
+
+from .._contracts.tasks import Shape
+from .._errors import summarise
+from .sandbox import Sandbox, require
+
+
+def trains(box: Sandbox, spec: str, shape: Shape) -> None:
+    try:
+        box.trained(spec, shape).scores()
+    except Exception as error:
+        raise AssertionError(
+            f"{summarise(error)} Mend that, or take {shape} out of the injector's `shapes`."
+        ) from error
+
+
+def gradients(box: Sandbox, spec: str, shape: Shape) -> None:
+    # After training, since a gate that starts at zero passes no gradient at first.
+    run = box.trained(spec, shape)
+    model = run.trained.prepared.model.train()
+    loss = model.loss(run.examples, run.examples)
+    require(
+        set(_leaves(loss)) <= set(model.parameters()),
+        "The loss depends on parameters that the optimiser never sees. Make every layer in "
+        "__init__, and keep lists of them in nn.ModuleList.",
+    )
+    model.zero_grad()
+    loss.backward()
+    backbone = set(model.backbone.parameters())
+    # A softmax leaves some biases with a gradient of exactly zero.
+    idle = {
+        parameter: name
+        for name, parameter in model.encoder.named_parameters()
+        if parameter.requires_grad
+        and (parameter.grad is None or not (parameter.grad.any() or name.endswith("bias")))
+    }
+    own = [name for parameter, name in idle.items() if parameter not in backbone]
+    require(
+        not own and not backbone <= idle.keys(),
+        f"No gradient reaches {', '.join(own[:3]) or 'the backbone'}. Look for detach(), no_grad() "
+        "or a layer that is never called; or freeze it with requires_grad_(False).",
+    )
+
+
+def knowledge(box: Sandbox, spec: str, shape: Shape) -> None:
+    run = box.trained(spec, shape)
+    if any(example.knowledge for example in run.examples):
+        mask = run.trained.prepared.model.backbone.tokenizer.mask_id
+        other = [
+            replace(
+                one,
+                knowledge=[replace(d, text="", ids=(mask,) * len(d.ids)) for d in one.knowledge],
+            )
+            for one in run.examples
+        ]
+        changed, advice = run.scores(other), "Use the words of batch.knowledge in forward()."
+    elif run.job.context.sources or run.job.context.splits:
+        changed = box.train(spec, shape, variant=1).scores()
+        advice = "Put what the context gives into the stages, or into the encoder."
+    else:
+        raise SkipTest("It asks for no knowledge.")
+    require(
+        not _alike(run.scores(), changed, 1e-7), f"Other knowledge gives the same output. {advice}"
+    )
+
+
+def neighbours(box: Sandbox, spec: str, shape: Shape) -> None:
+    run = box.trained(spec, shape)
+    for example, together in zip(run.examples, run.scores(), strict=True):
+        [alone] = run.scores([example])
+        require(
+            _alike(alone, together[: len(alone)], 1e-4),
+            "An example's output depends on the rest of its batch. Mask padding and others' "
+            "descriptions, average within each example, and keep dropout off when scoring.",
+        )
+
+
+def determinism(box: Sandbox, spec: str, shape: Shape) -> None:
+    first = box.trained(spec, shape).scores()
+    random.random(), np.random.random()  # As another run in the same process might.
+    require(
+        torch.equal(first, box.train(spec, shape).scores()),
+        "One seed gives two results. Draw random numbers from torch alone, which the harness "
+        "seeds, and keep no state between runs.",
+    )
+
+
+def reloading(box: Sandbox, spec: str, shape: Shape) -> None:
+    run, file = box.trained(spec, shape), box.folder / "kept.safetensors"
+    fresh = run.runner.prepare(run.job, 0, run.runner.load(run.job.checkpoint)).model
+    save_model(run.trained.prepared.model, str(file))
+    missing, unexpected = load_model(fresh, file, strict=False)
+    scores = fresh.scores(run.examples, run.runner.trainer())
+    require(
+        not (missing or unexpected) and _alike(run.scores(), scores, 1e-5),
+        "Saved and loaded again, it gives other outputs. Keep all that training changes in "
+        "parameters or in register_buffer(), made in __init__.",
+    )
+
+
+def _alike(first: Tensor, second: Tensor, tolerance: float) -> bool:
+    return torch.allclose(first, second, atol=tolerance, rtol=tolerance)
+
+
+def _leaves(loss: Tensor) -> Iterator[Tensor]:
+    """The parameters in the loss's graph."""
+    waiting: list[Any] = [loss.grad_fn]
+    seen = set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+            if isinstance(leaf := getattr(node, "variable", None), torch.nn.Parameter):
+                yield leaf
+
+
+CHECKS = {
+    "it trains and predicts": trains,
+    "gradients reach its parameters": gradients,
+    "knowledge changes the output": knowledge,
+    "batch neighbours do not": neighbours,
+    "a seed gives one result": determinism,
+    "it survives saving and loading": reloading,
+}

@@ -1,0 +1,149 @@
+"""The real planner and trainer, on synthetic inputs, with nothing downloaded or kept."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from unittest.mock import patch
+
+from .._contracts.configurable import Configurable
+from .._contracts.data import Data
+from .._contracts.knowledge import Entry
+from .._contracts.models import Model
+from .._contracts.tasks import Example, Shape, Task
+from .._data.load import Loaded
+from .._plugins.options import configure
+from .._plugins.registry import Catalog, Registry
+from .._progress import Progress
+from .._runs.gathering import make_grid
+from .._runs.inputs import Inputs
+from .._runs.job import Job
+from .._runs.plan import make_plan
+from .._runs.request import Request
+from . import synthetic
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from .._model.examples import Encoded
+    from .._runs.runner import Runner, Trained
+
+
+class Sandbox:
+    def __init__(self, registry: Registry) -> None:
+        self.registry = registry
+        self._runs: dict[tuple[str, Shape], Run] = {}
+
+    @cached_property
+    def folder(self) -> Path:
+        folder = tempfile.mkdtemp()
+        weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
+        return Path(folder)
+
+    @contextmanager
+    def empty_cache(self) -> Iterator[None]:
+        with patch.dict(os.environ, HARNESS_CACHE=tempfile.mkdtemp(dir=self.folder)):
+            yield
+
+    def trained(self, injector: str, shape: Shape) -> Run:
+        """One training serves all the checks that only look at it."""
+        if (injector, shape) not in self._runs:
+            self._runs[injector, shape] = self.train(injector, shape)
+        return self._runs[injector, shape]
+
+    @cached_property
+    def model(self) -> Path:
+        return synthetic.save_model(self.folder / "model")
+
+    def offline(self, catalog: Catalog[Any], spec: str) -> str:
+        """`spec`, with the tiny model for any option that names a model."""
+        plugin: Configurable = configure(catalog, spec, {}).plugin
+        names = [one.name for one in fields(plugin) if isinstance(getattr(plugin, one.name), Model)]
+        return ":".join([spec, *(f"{name}={self.model}" for name in names)])
+
+    def train(
+        self,
+        injector: str,
+        shape: Shape,
+        *,
+        variant: int = 0,
+        task: tuple[Task, list[Example]] | None = None,
+    ) -> Run:
+        """A few steps on synthetic examples, or on those of `task`."""
+        from .._runs.runner import Runner
+
+        labels = ("no", "yes") if shape is Shape.CLASSIFICATION else ()
+        metric = "pearson" if shape is Shape.REGRESSION else "accuracy"
+        made = Task(title="Check", shape=shape, metrics=(metric,), labels=labels, splits={})
+        definition, examples = task or (made, synthetic.examples(shape, 12, 0))
+        inputs = _Synthetic(self.registry, definition, examples, variant)
+        request = Request(
+            injectors=[self.offline(self.registry.injectors, injector)],
+            task=[_TASK],
+            model=[str(self.model)],
+            preset="quick",
+            epochs=2,
+            lr=1e-3,
+            batch_size=4,
+            formulation=Shape.CLOZE,
+            device="cpu",
+            precision="fp32",
+            out=self.folder,
+        )
+        plan = make_plan(request, inputs)
+        [job], runner = make_grid(plan, plan.cells[-1], inputs), Runner(plan, Progress())
+        with self.empty_cache():  # So that a second training repeats the stages too.
+            return Run(job, runner, runner.train(job, 0, "", lambda step, loss: None))
+
+
+@dataclass(frozen=True)
+class Run:
+    job: Job
+    runner: Runner
+    trained: Trained
+
+    @property
+    def examples(self) -> list[Encoded]:
+        return list(self.trained.prepared.examples[: len(self.job.train.items)])
+
+    def scores(self, examples: list[Encoded] | None = None) -> Tensor:
+        return self.trained.prepared.model.scores(examples or self.examples, self.runner.trainer())
+
+
+_TASK = "the check's task"
+
+
+class _Synthetic(Inputs):
+    """Whatever source or task an injector asks for, it gets a synthetic one."""
+
+    def __init__(
+        self, registry: Registry, task: Task, examples: list[Example], variant: int
+    ) -> None:
+        stand_in = replace(
+            task, splits=dict.fromkeys(("train", "dev"), Data(origins=())), train_on={}, settings={}
+        )
+        super().__init__(registry.with_task(_TASK, stand_in), None, Progress(), download=False)
+        self._shape, self._examples, self._variant = task.shape, examples, variant
+
+    def split(self, task: str, split: str) -> Loaded[Example]:
+        own = task == _TASK
+        items = self._examples if own else synthetic.examples(self._shape, 8, 1 + self._variant)
+        return Loaded(task, items, {}, len(items), None)
+
+    def knowledge(self, name: str) -> Loaded[Entry]:
+        entries = synthetic.entries(self._variant)
+        return Loaded(name, entries, {}, len(entries), None)
+
+
+def require(condition: object, advice: str) -> None:
+    """Not `assert`, which `python -O` removes."""
+    if not condition:
+        raise AssertionError(advice)

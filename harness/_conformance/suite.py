@@ -1,0 +1,62 @@
+"""Lists a plugin's checks, and runs each in a sandbox."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from os import PathLike, fspath
+from unittest import SkipTest
+
+from .._contracts.tasks import Shape
+from .._errors import MissingInputError, summarise, unknown
+from .._plugins.options import configure
+from .._plugins.registry import Registry
+from .sandbox import Sandbox
+
+
+@dataclass(frozen=True)
+class Check:
+    """Call it. It raises AssertionError with what to fix, or SkipTest if it does not apply."""
+
+    title: str
+    _run: Callable[[Sandbox], None]
+    _box: Sandbox
+
+    def __str__(self) -> str:
+        return self.title
+
+    def __call__(self) -> None:
+        try:
+            self._run(self._box)
+        except (AssertionError, SkipTest):
+            raise
+        except MissingInputError as error:
+            raise SkipTest(f"{str(error).partition('. ')[0]}. Set HARNESS_DATA.") from error
+        except Exception as error:
+            raise AssertionError(summarise(error)) from error
+
+
+def checks(name: str, plugins: Sequence[str | PathLike[str]] = ()) -> list[Check]:
+    """For the injector, retriever or task of that name, which may carry options: `ok:site=cls`."""
+    return checks_in(Registry.discover(files=[fspath(plugin) for plugin in plugins]), name)
+
+
+def checks_in(registry: Registry, spec: str) -> list[Check]:
+    box = Sandbox(registry)
+    if not (found := [Check(title, run, box) for title, run in _listed(registry, spec)]):
+        names = {name for catalog in registry.checkable.values() for name in catalog}
+        raise unknown("injector, retriever or task", spec, names)
+    return found
+
+
+def _listed(registry: Registry, spec: str) -> Iterator[tuple[str, Callable[[Sandbox], None]]]:
+    from . import injectors, retrievers, tasks
+
+    name = spec.partition(":")[0]
+    if name in registry.injectors:
+        shapes = configure(registry.injectors, spec, {}).plugin.shapes
+        for shape in (shape for shape in Shape if shape in shapes):
+            for title, check in injectors.CHECKS.items():
+                yield f"{shape}: {title}", partial(check, spec=spec, shape=shape)
+    for catalog, module in ((registry.retrievers, retrievers), (registry.tasks, tasks)):
+        for title, run in module.CHECKS.items() if name in catalog else ():
+            yield title, partial(run, spec=spec)

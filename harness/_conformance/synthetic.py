@@ -1,0 +1,75 @@
+"""A tiny random model, with examples and knowledge in its own few words."""
+
+import random
+import string
+from dataclasses import replace
+from pathlib import Path
+
+from .._contracts.knowledge import Entry
+from .._contracts.tasks import Example, Shape
+
+_VERBS = ("help", "push", "call", "thank", "follow", "warn")
+_NOUNS = ("bird", "horse", "goat", "frog", "sheep", "mouse")
+_FEELINGS = ("good", "happy", "angry", "calm")
+
+
+def save_model(folder: Path) -> Path:
+    import torch
+    import transformers
+
+    from .._model.pretrained import quietly
+
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", "the", "it", "feels"]
+    pieces += [*_VERBS, *_NOUNS, *_FEELINGS]
+    pieces += [prefix + letter for prefix in ("", "##") for letter in string.ascii_lowercase]
+    config = {
+        "vocab_size": len(pieces),
+        "hidden_size": 32,
+        "num_hidden_layers": 3,
+        "num_attention_heads": 4,
+        "intermediate_size": 64,
+        # Weights this large let a mistake show in the output.
+        "initializer_range": 0.2,
+    }
+    with torch.random.fork_rng(), quietly():
+        torch.manual_seed(0)
+        transformers.BertForPreTraining(transformers.BertConfig.from_dict(config)).save_pretrained(
+            folder
+        )
+    transformers.BertTokenizer(vocab={piece: i for i, piece in enumerate(pieces)}).save_pretrained(
+        folder
+    )
+    return folder
+
+
+def entries(variant: int = 0) -> list[Entry]:
+    """Keys have different numbers of entries, and two verbs have none. Variants share the keys."""
+    return [
+        Entry(
+            f"{verb} the {noun}. It feels {_FEELINGS[(place + variant) % 4]}.", f"{verb} the {noun}"
+        )
+        for number, verb in enumerate(_VERBS[:4])
+        for noun in _NOUNS
+        for place in range(1 + number % 3)
+    ]
+
+
+def examples(shape: Shape, count: int, seed: int) -> list[Example]:
+    """Of different lengths, and with two or three candidates."""
+    pick, made = random.Random(seed).choice, []
+    for number in range(count):
+        who, whom, label = pick(_NOUNS), pick(_NOUNS), number % 2
+        text = f"the {who} {_VERBS[number % 6]} the {whom}." + " it feels calm." * (number % 3)
+        choices = (f"the {who}", "happy frog", "goat")[: 2 + number // 2 % 2]
+        match shape:
+            case Shape.CLOZE:
+                blank = (len(text) + 1, len(text) + 3)
+                example = Example(
+                    f"{text} it feels good.", label=label, choices=choices, blank=blank
+                )
+            case Shape.MULTIPLE_CHOICE:
+                example = Example(text, "it feels good.", label=label, choices=choices)
+            case _:
+                example = Example(text, f"it feels {_FEELINGS[label]}.", label=label)
+        made.append(replace(example, entities=(who, whom)))
+    return made

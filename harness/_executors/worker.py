@@ -1,0 +1,40 @@
+"""A worker process. It reads a briefing and then units, and answers each with a line of JSON."""
+
+import json
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from queue import SimpleQueue
+
+from pydantic import TypeAdapter
+
+from .._runs.units import Unit
+from .briefing import Briefed, Briefing
+
+
+def serve() -> None:
+    # The pipes move aside, so that a plugin can print without garbling an answer.
+    orders, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    lines = SimpleQueue[str]()
+
+    def listen() -> None:
+        for line in orders:
+            lines.put(line)
+        # The command has gone, perhaps killed. A training saves its checkpoint before it ends.
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=listen, daemon=True).start()
+    briefed = Briefed(TypeAdapter(Briefing).validate_json(lines.get()))
+    while line := lines.get().strip():
+        failures = briefed.perform(TypeAdapter(Unit).validate_json(line))
+        sys.stdout.flush()
+        print(json.dumps(failures), file=answers, flush=True)
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt):
+        serve()

@@ -1,0 +1,119 @@
+"""A training's checkpoint: all that it takes to go on as if never stopped."""
+
+import json
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from .._disk import replacing
+from .._errors import summarise
+from .._model.frozen import Frozen
+from .._progress import Progress
+from .best_epoch import BestEpoch, weights_of
+from .optimizer import Optimizer
+
+
+@dataclass(frozen=True)
+class State:
+    """What changes while a model trains."""
+
+    model: nn.Module
+    optimizer: Optimizer
+    best: BestEpoch | None
+    losses: list[float] = field(default_factory=list)
+    """One for each step that is done."""
+
+    def export(self) -> tuple[dict[str, dict[str, Tensor]], dict[str, Any]]:
+        """Tensors by part, and the rest as JSON can hold it."""
+        adamw = self.optimizer.adamw.state_dict()["state"]
+        random = {"cpu": torch.get_rng_state()}
+        if torch.cuda.is_initialized():
+            random["cuda"] = torch.cuda.get_rng_state()
+        parts = {
+            "model": weights_of(self.model),
+            "best": self.best.weights if self.best else {},
+            "random": random,
+            **{f"adamw.{number}": own for number, own in adamw.items()},
+            # Computed again in other batches, their last bits would differ.
+            **{f"frozen.{name}": module._export() for name, module in self._frozen().items()},
+        }
+        scores = self.best.scores if self.best else []
+        scaler = self.optimizer.scaler.state_dict()
+        return parts, {"losses": self.losses, "scores": scores, "scaler": scaler}
+
+    def restore(self, parts: dict[str, dict[str, Tensor]], rest: dict[str, Any]) -> None:
+        self.model.load_state_dict(parts["model"], strict=False)
+        adamw = {
+            int(n.partition(".")[2]): own for n, own in parts.items() if n.startswith("adamw.")
+        }
+        self.optimizer.adamw.load_state_dict(self.optimizer.adamw.state_dict() | {"state": adamw})
+        self.optimizer.scaler.load_state_dict(rest["scaler"])
+        if self.best:
+            self.best.weights, self.best.scores = parts.get("best", {}), rest["scores"]
+        for name, module in self._frozen().items():
+            module._restore(parts.get(f"frozen.{name}", {}))
+        torch.set_rng_state(parts["random"]["cpu"])
+        if "cuda" in parts["random"] and torch.cuda.is_initialized():
+            torch.cuda.set_rng_state(parts["random"]["cuda"])
+        self.losses[:] = rest["losses"]
+
+    def _frozen(self) -> dict[str, Frozen]:
+        return {name: one for name, one in self.model.named_modules() if isinstance(one, Frozen)}
+
+
+class Resume:
+    def __init__(self, path: Path, interval: float, progress: Progress) -> None:
+        self._path, self._interval, self._progress = path, interval, progress
+        self._started = self._saved = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        """Spent on this training, before any interruption too."""
+        return time.monotonic() - self._started
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self._saved >= self._interval
+
+    def save(self, state: State) -> None:
+        parts, rest = state.export()
+        tensors = {
+            f"{part}/{name}": tensor.contiguous()
+            for part, own in parts.items()
+            for name, tensor in own.items()
+        }
+        try:
+            with replacing(self._path) as draft:
+                save_file(tensors, draft, {"rest": json.dumps(rest | {"seconds": self.seconds})})
+        except (OSError, SafetensorError) as error:
+            self._progress.say(f"warning: cannot write {self._path}. {summarise(error)}")
+        self._saved = time.monotonic()
+
+    def load(self, state: State) -> None:
+        if not self._path.is_file():
+            return
+        parts: dict[str, dict[str, Tensor]] = {}
+        try:
+            with safe_open(self._path, framework="pt") as file:
+                rest, keys = json.loads(file.metadata()["rest"]), file.keys()
+                for key in keys:
+                    part, _, name = key.partition("/")
+                    # A copy, since the next checkpoint replaces the file that is mapped.
+                    parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
+        except SafetensorError:
+            self._progress.say(f"{self._path} is damaged, so its training starts again.")
+            return
+        state.restore(parts, rest)
+        self._started -= rest["seconds"]
+        self._progress.say(f"Resuming after step {len(state.losses):,}, from {self._path}")
+
+    def discard(self) -> None:
+        """Also the drafts of a process that was killed while it wrote one."""
+        for path in (self._path, *self._path.parent.glob(f".{self._path.name}.*")):
+            path.unlink(missing_ok=True)

@@ -1,0 +1,55 @@
+"""A plugin file whose runs go wrong on cue. The cues are files in the working folder."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+from harness import Injector, hookimpl
+from tiny import harness_knowledge, harness_tasks  # noqa: F401
+
+
+class Crashing(Injector):
+    def wrap(self, backbone, context):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Raising(Injector):
+    def wrap(self, backbone, context):
+        raise ValueError("no good")
+
+
+@hookimpl
+def harness_injectors():
+    return {"crashing": Crashing, "raising": Raising}
+
+
+@hookimpl
+def harness_run_event(event):
+    """Logs where each run starts, and holds a run of seed 1 for as long as `hold` exists."""
+    import torch
+
+    if event.kind == "started":
+        print("A plugin may print.")
+        node = os.environ.get("SLURMD_NODENAME", "-")
+        with Path("started.log").open("a") as log:
+            print(event.run, event.seed, os.getpid(), torch.get_num_threads(), node, file=log)
+        while event.seed == 1 and Path("hold").exists():
+            time.sleep(0.1)
+
+
+# `signal` holds a signal's name, and how many passes of training come before it.
+if Path("signal").exists():
+    from harness._training.trainer import Trainer
+
+    NAME, PASSES = Path("signal").read_text().split()
+    backward, done = Trainer.backward, []
+
+    def signalling(*arguments):
+        if len(done) == int(PASSES):
+            Path("signal").unlink()
+            os.kill(os.getpid(), signal.Signals[NAME])
+        done.append(1)
+        return backward(*arguments)
+
+    Trainer.backward = signalling

@@ -1,0 +1,123 @@
+"""Plugins as a newcomer writes them: from `plugins new`, or as one file."""
+
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import tiny
+
+MINE = """
+import harness
+
+class Mine(harness.Injector):
+    def wrap(self, backbone, context):
+        import my_helper
+        return super().wrap(backbone, context)
+
+@harness.hookimpl
+def harness_injectors():
+    return {"mine": Mine}
+"""
+
+
+@pytest.fixture(autouse=True)
+def forget_imports(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    yield
+    for name, module in list(sys.modules.items()):
+        if str(tmp_path) in str(vars(module).get("__file__")):
+            del sys.modules[name]
+
+
+@pytest.mark.parametrize(
+    ("kind", "flags"),
+    [
+        ("injector", "--injectors my-own"),
+        ("retriever", "--injectors ok --retrievers my-own"),
+        ("task", "--injectors none --task my-own"),
+    ],
+)
+def test_a_new_plugin_conforms_and_is_compared(harness, compare, monkeypatch, kind, flags):
+    assert harness(f"plugins new {kind} my-own --dir made").status == 0
+    project = tomllib.loads(Path("made/pyproject.toml").read_text())["project"]
+    [module] = project["entry-points"]["harness"].values()
+    monkeypatch.syspath_prepend("made")
+    outcome = harness(f"plugins check my-own --plugin {module}")
+    assert (outcome.status, "Nothing" in outcome.out) == (0, False), outcome.out
+    outcome = compare(f"{flags} --plugin {module}")
+    assert (outcome.status, "my-own" in outcome.out) == (0, True), outcome.err
+    assert "exists, and is left as it is" in harness(f"plugins new {kind} my-own --dir made").err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("injecter x", "Did you mean 'injector'?"),
+        ("injector ../x", "cannot name a plugin"),
+        ("injector ok", "harness_injectors has the injector 'ok'"),
+    ],
+)
+def test_a_bad_new_plugin_is_refused(harness, line, message):
+    outcome = harness(f"plugins new {line}")
+    assert (outcome.status, message in outcome.err, list(Path().iterdir())) == (2, True, [])
+
+
+def test_editing_a_file_or_its_helper_reruns_its_cells_alone(compare, trained):
+    def rerun():
+        trained.clear()
+        sys.modules.pop("my_helper", None)  # As in a new process.
+        assert compare("--injectors ok,mine --plugin mine.py").status == 0
+        return [title.partition(",")[0] for title in trained]
+
+    Path("mine.py").write_text(MINE)
+    Path("my_helper.py").write_text("x = 1")
+    assert len(rerun()) == 3
+    Path("unrelated.py").write_text("x = 1")
+    assert rerun() == []
+    Path("my_helper.py").write_text("x = 22")
+    assert rerun() == ["mine"]
+    Path("mine.py").write_text(MINE + "# A change.")
+    assert rerun() == ["mine"]
+
+    compare("--injectors mine --plugin mine.py")
+    Path("my_helper.py").write_text("x = 333")
+    assert "Restart Python" in compare("--injectors mine --plugin mine.py").err
+
+
+def test_a_file_may_have_the_name_of_another_module_and_its_kept_model_predicts(compare, harness):
+    Path("json.py").write_text(MINE.replace("import my_helper", ""))
+    assert compare("--injectors mine --plugin json.py --keep-models").status == 0
+    assert hasattr(sys.modules["json"], "dumps")
+    run = tiny.cells()["mine"]["runs"][0]
+    assert harness(f"predict {run} --split dev --plugin json.py").status == 0
+    listed = harness("plugins list --json --plugin json.py").json["injectors"]
+    assert [one["origin"] for one in listed if one["name"] == "mine"] == ["json.py"]
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        (None, "is not a .py file"),
+        ("import absent", "mine.py failed to import: ModuleNotFoundError"),
+        ("def broken(:", "failed to import: SyntaxError"),
+        ("x = 1", "has no hook"),
+        (
+            MINE.replace("@harness.hookimpl", ""),
+            "harness_injectors in mine.py lacks @harness.hookimpl",
+        ),
+        (
+            MINE.replace("_injectors", "_injector"),
+            "Unknown hook 'harness_injector'. Did you mean 'harness_injectors'",
+        ),
+        (MINE.replace('"mine"', '"ok"'), "Both harness_injectors and mine.py offer"),
+        (MINE.replace('{"mine": Mine}', "absent"), "mine.py failed to import: NameError"),
+    ],
+    ids=range(8),
+)
+def test_a_file_that_was_asked_for_and_cannot_be_used_stops_the_command(compare, code, message):
+    if code:
+        Path("mine.py").write_text(code)
+    outcome = compare("--injectors none --plugin mine.py")
+    assert (outcome.status, message in outcome.err) == (2, True), outcome.err
