@@ -6,6 +6,7 @@ from commands import run
 
 LINES = {
     "small": "--injectors ok,expbert,continue:max_texts=20000 --preset quick",
+    "selecting": "--injectors ok --preset quick --limit 640 --select dev",
     "base": "--injectors ok --preset standard --limit 192 --batch-size 16",
 }
 

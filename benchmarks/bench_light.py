@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -41,10 +42,12 @@ def bench_window(benchmark, show, inputs, window, retrieval):
     show(TITLE, {"Work": "window: SST-2", "Result": f"{rate:,.0f} rows/s"})
 
 
-@pytest.mark.parametrize("line", ["--help", "plugins list"])
+@pytest.mark.parametrize(
+    "line", ["--help", "plugins list", "report leaderboards/published/probe-gate.json"]
+)
 def bench_command(benchmark, show, line):
     benchmark.group = "start-up"
     command = [sys.executable, "-m", "harness", *line.split()]
-    options = {"check": True, "capture_output": True}
+    options = {"check": True, "capture_output": True, "cwd": Path(__file__).parent.parent}
     benchmark.pedantic(subprocess.run, (command,), options, warmup_rounds=1, rounds=10)
     show(TITLE, {"Work": f"harness {line}", "Result": f"{benchmark.stats.stats.median:.2f} s"})

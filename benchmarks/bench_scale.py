@@ -37,7 +37,7 @@ def bench_a_larger_job(benchmark, show, data, device, tmp_path, monkeypatch, row
     monkeypatch.setenv("HARNESS_CACHE", str(tmp_path / "cache"))
     enlarge(data, tmp_path, rows, facts)
     line = f"--injectors ok --task rte --preset quick --seeds 1 --epochs 1 --device {device.kind}"
-    board, memory = run(benchmark, line, "--data-dir", tmp_path)
+    board, memory = run(benchmark, line, "--workers", 0, "--data-dir", tmp_path)
     row = {
         "Job": f"RTE × {rows}, ATOMIC2020 × {facts}",
         "Command, s": f"{benchmark.stats.stats.mean:.0f}",

@@ -25,7 +25,7 @@ class Check:
 class Gate:
     checks: Sequence[Check]
     changed: Sequence[str]
-    """How the two differ in environment and settings."""
+    """How the two differ in environment, settings and warnings."""
     margin: float
     strict: bool
 
@@ -97,10 +97,9 @@ def _flaw(cell: Cell | None, board: Leaderboard, side: str) -> str | None:
 
 
 def _identical(new: Cell, old: Cell) -> bool:
-    """For every seed that both have."""
+    """For every seed of the candidate's."""
     ours, theirs = (dict(zip(cell.seeds, cell.predictions, strict=True)) for cell in (new, old))
-    shared = ours.keys() & theirs.keys()
-    return bool(shared) and all(list(ours[seed]) == list(theirs[seed]) for seed in shared)
+    return all(list(own) == list(theirs.get(seed, ())) for seed, own in ours.items())
 
 
 def _judge(difference: Difference, margin: float) -> tuple[Outcome, str]:
@@ -110,6 +109,8 @@ def _judge(difference: Difference, margin: float) -> tuple[Outcome, str]:
         return "pass", "A drop larger than the margin is ruled out."
     if difference.verdict == "worse" and difference.value < -margin:
         return "regressed", "The drop is significant, and larger than the margin."
+    if difference.high is not None and difference.high < 0 and difference.value < -margin:
+        return "inconclusive", "The drop is significant alone, but not among so many cells."
     return "inconclusive", "A drop larger than the margin is neither shown nor ruled out."
 
 
@@ -134,7 +135,8 @@ def _changed(
         yield from _compared(_protocol(old), _protocol(new), f"{new.task}: ")
         yield from _compared(old.options, new.options, f"{new.injector}: ")
         yield from _compared(old.retriever_options, new.retriever_options, f"{new.retriever}: ")
-        for title in old.digests.keys() & new.digests.keys():
+        yield from (f"{new.row}: {note}" for note in new.warnings if note not in old.warnings)
+        for title in sorted(old.digests.keys() & new.digests.keys()):
             if old.digests[title] != new.digests[title]:
                 yield f"{title} has changed."
 

@@ -82,7 +82,10 @@ def _caption(board: Leaderboard) -> str:
     spread = f"mean ± SD over {seeds} seeds" if most > 1 else "one seed"
     models = list(by_model(board))
     about = [f"Preset {board.preset}", *(models if len(models) == 1 else ())]
-    return f"{', '.join(about)}, {board.device} {board.precision}. Percent, {spread}."
+    about.append(f"{board.device} {board.precision}")
+    if any(cell.settings.get("batches") == "shared" for cell in board.cells):
+        about.append("batches that share knowledge")
+    return f"{', '.join(about)}. Percent, {spread}."
 
 
 def _columns(board: Leaderboard) -> list[_Column]:

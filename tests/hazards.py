@@ -11,6 +11,11 @@ from tiny import harness_knowledge, harness_tasks  # noqa: F401
 
 class Crashing(Injector):
     def wrap(self, backbone, context):
+        if os.fork() == 0:  # A child that outlives its worker, until the table is written.
+            os.closerange(0, 3)
+            for _ in range(6000):
+                time.sleep(0 if Path("results/leaderboard.json").exists() else 0.1)
+            os._exit(0)
         os.kill(os.getpid(), signal.SIGKILL)
 
 

@@ -11,8 +11,8 @@ import tiny
 HAZARDS = Path(__file__).with_name("hazards.py")
 
 
-def launch(models, line, out="results"):
-    fixed = f"--task toy-score --device cpu --precision fp32 --out {out} --plugin"
+def launch(models, line, out="results", device="cpu"):
+    fixed = f"--task toy-score --device {device} --precision fp32 --out {out} --plugin"
     arguments = ["compare", *line.split(), *fixed.split(), HAZARDS, "--model", models["bert"]]
     return subprocess.Popen(
         [sys.executable, "-m", "harness", *arguments],

@@ -23,7 +23,9 @@ def test_compare_returns_the_leaderboard_that_it_stores(run, trained):
     frame = board.to_frame().set_index(["method", "metric"])
     ok = board.cells[1]
     assert frame.loc["ok:site=cls + window", "f1"]["mean"] == ok.metrics["f1"].mean
-    assert frame.loc["ok:site=cls + window", "f1"]["vs_baseline_p"] == ok.differences["baseline"].p
+    assert (
+        frame.loc["ok:site=cls + window", "mean"]["vs_baseline_p"] == ok.differences["baseline"].p
+    )
     assert f">{ok.metrics['accuracy']} / " in api.Leaderboard.read("mine")._repr_html_()
     assert str(board).startswith("Preset quick")
     assert r"\toprule" in board.render("latex")

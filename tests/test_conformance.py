@@ -22,6 +22,9 @@ class FaultyEncoder(Encoder):
     def __init__(self, backbone, fault):
         super().__init__(backbone)
         self.fault, self.steps = fault, 0
+        self.register_buffer("seen", torch.zeros(()))
+        # Two parameters in one storage, which a checkpoint must survive.
+        self.alias = torch.nn.Embedding.from_pretrained(backbone.words.weight)
         layer = torch.nn.Linear(backbone.hidden_size, backbone.hidden_size)
         self.layers = [layer] if fault == "unregistered" else torch.nn.ModuleList([layer])
 
@@ -29,6 +32,8 @@ class FaultyEncoder(Encoder):
         words = [own[0].ids if own and self.fault != "deaf" else () for own in batch.knowledge]
         added = self.layers[0](self.backbone([self.backbone.tokenizer.row(ids) for ids in words]))
         self.steps += self.training
+        self.seen += self.training
+        added = added * (1 + self.seen / 10)
         match self.fault:
             case "detached":
                 added = added.detach()
@@ -36,6 +41,8 @@ class FaultyEncoder(Encoder):
                 added = added + added.mean(0)
             case "unseeded" if self.training:
                 added = added * random.random()
+            case "annealed" if self.training:
+                added = added * self.steps
             case "forgetful":
                 added = added * (1 + self.steps)
         return self.backbone(batch.rows) + added
@@ -175,11 +182,10 @@ def test_a_built_in_task_passes_on_its_real_data(real_data, monkeypatch, name):
     ("name", "check", "advice"),
     [
         ("faulty:fault=detached", "gradients reach", "No gradient reaches layers.0.weight"),
-        ("faulty:fault=unregistered", "gradients reach", "nn.ModuleList"),
         ("faulty:fault=deaf", "knowledge changes", "batch.knowledge"),
         ("decorative", "knowledge changes", "into the stages"),
         ("faulty:fault=nosy", "batch neighbours", "rest of its batch"),
-        ("faulty:fault=unseeded", "a seed gives one result", "from torch alone"),
+        ("faulty:fault=annealed", "saving and loading", "counters too"),
         ("faulty:fault=forgetful", "saving and loading", "register_buffer"),
         ("sloppy:fault=padded", "valid hits", "not one of the entries"),
         ("sloppy:fault=shifted", "its own entry", "an index into"),
@@ -203,11 +209,13 @@ def test_a_fault_fails_its_own_check_and_no_other(name, check, advice):
     ("name", "advice"),
     [
         ("overclaiming", "take cloze out of the injector's `shapes`"),
+        ("faulty:fault=unregistered", "keep lists of them in nn.ModuleList"),
+        ("faulty:fault=unseeded", "One seed gives two results"),
         ("misnamed", "Call the split that is scored `dev`"),
         ("mislabelled", "from 0 to 1, not 2"),
     ],
 )
-def test_a_plugin_that_cannot_run_says_why(harness, name, advice):
+def test_a_fault_that_fails_several_checks_says_what_to_fix(harness, name, advice):
     outcome = harness(f"plugins check {name}")
     assert (outcome.status, advice in " ".join(outcome.out.split())) == (1, True), outcome.out
 

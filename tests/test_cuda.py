@@ -11,6 +11,7 @@ from harness._progress import Progress
 from harness._training.device import Device
 from harness._training.optimizer import Optimizer
 from harness._training.trainer import Trainer
+from launching import finish, launch, started
 from test_injectors import RETRIEVING, VARIANTS, encode
 from test_trainer import SCHEDULE
 from tiny import task_model
@@ -58,7 +59,7 @@ def test_a_step_never_waits_for_the_gpu(models, injector, precision):
 def test_a_comparison_defaults_to_the_gpu_and_the_standard_preset(harness, model):
     outcome = harness(
         "compare --injectors ok,ok:encoder=frozen,expbert,continue,stagewise:corpora=toy "
-        "--seeds 1 --epochs 1 "
+        "--seeds 1 --epochs 1 --workers 0 "
         "--task toy,toy-score,toy-choice,toy-cloze --model",
         model,
     )
@@ -69,9 +70,17 @@ def test_a_comparison_defaults_to_the_gpu_and_the_standard_preset(harness, model
 
 
 def test_a_model_kept_on_the_gpu_predicts_the_same_there(harness, models):
-    line = "compare --injectors ok --task toy-score --seeds 1 --keep-models --model"
+    line = "compare --injectors ok --task toy-score --seeds 1 --workers 0 --keep-models --model"
     assert harness(line, models["bert"]).status == 0
     cell = tiny.cells()["ok + window"]
     again = harness(f"predict {cell['runs'][0]} --split dev --json").json
     assert [one["prediction"] for one in again] == cell["predictions"][0]
     assert harness(f"predict {cell['runs'][0]} --split dev --device cpu").status == 0
+
+
+def test_each_gpu_gets_a_worker(models):
+    status, err = finish(
+        launch(models, f"--injectors ok --seeds {2 * torch.cuda.device_count()}", device="cuda")
+    )
+    assert status == 0, err
+    assert len({process for _, _, process, _, _ in started()}) == torch.cuda.device_count()

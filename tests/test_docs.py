@@ -12,19 +12,42 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
-def test_the_example_plugins_train(compare, plugins, monkeypatch):
-    monkeypatch.syspath_prepend(".")
-    for name, code in zip(("appending", "reviews"), blocks("plugins.md", "python"), strict=True):
-        Path(f"{name}.py").write_text(code)
-        plugins[name] = __import__(name)
+def test_the_example_task_trains(compare):
+    [code] = blocks("plugins.md", "python")
+    Path("reviews.py").write_text(code)
     Path("data/reviews").mkdir(parents=True)
     for split in ("train", "dev"):
         Path(f"data/reviews/{split}.tsv").write_text("review\tmood\na cat\tgood\nthe fox\tbad\n")
+    outcome = compare("--injectors none --task reviews --data-dir data --plugin reviews.py")
+    assert (outcome.status, tiny.cells()["none"]["examples"]) == (0, 2), outcome.err
 
-    outcome = compare("--injectors append --task reviews,toy-score --knowledge toy --data-dir data")
-    assert outcome.status == 0, outcome.err
-    none, append = (tiny.cells()[row, "toy-score"] for row in ("none", "append + window"))
-    assert none["predictions"] != append["predictions"]
+
+def test_the_tutorial_is_the_example_package():
+    """`tox -e example` installs that package, checks it and compares it."""
+    example = DOCS.parent / "examples/concat"
+    shown = re.findall(
+        r"`(\S+)`:\n\n```\w+\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL
+    )
+    files = [example / "pyproject.toml", *example.glob("*/*.py")]
+    assert dict(shown) == {file.relative_to(example).as_posix(): file.read_text() for file in files}
+
+
+def test_the_python_example_runs(plugins, models):
+    [code] = blocks("comparing.md", "python")
+    names = {}
+    exec(code.replace('task="probe"', f'task="toy", model="{models["bert"]}"'), names)
+    assert set(names["frame"]["injector"]) == {"none", "ok", "expbert"}
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / (file or page.name)
+            assert target.exists(), (page.name, file)
+            if anchor:
+                headings = re.findall("(?m)^#+ (.*)", target.read_text().lower())
+                anchors = {re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings}
+                assert anchor in anchors, (page.name, file, anchor)
 
 
 def test_the_example_config_passes_a_dry_run(harness):

@@ -37,6 +37,12 @@ def test_identical_predictions_pass_even_strictly_and_with_one_seed(gate):
     assert gate(with_ok(OK[:1]), "--strict").status == 0
 
 
+def test_more_seeds_than_the_baseline_has_are_not_identical_and_new_warnings_show(gate):
+    candidate = with_ok([OK[0], *[[0] * 277] * 2]).merge()
+    outcome = gate(candidate, "--strict", baseline=with_ok(OK[:1]))
+    assert (outcome.status, "WARNING: collapsed to one class" in outcome.out) == (1, True)
+
+
 def test_a_small_change_passes_once_a_larger_drop_is_ruled_out(gate):
     nudged = OK.copy()
     nudged[0, :2] ^= 1

@@ -108,6 +108,6 @@ def test_an_estimate_covers_what_is_left_to_do_and_stores_nothing(compare, train
         ("continue", "Toy", 2, False),
     ]
     assert all(one["seconds"] > 0 and one["peak_memory_bytes"] > 1e8 for one in work)
-    assert "1 run at a time" in compare(f"{line} --estimate").out
+    assert "1 run at a time" in compare(f"{line} --estimate --select dev").out
     assert (trained, len(list(Path("results/runs").glob("*.json")))) == ([], 1)
     assert compare("--injectors none --estimate").out == "Nothing is left to train.\n"

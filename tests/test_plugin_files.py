@@ -3,10 +3,12 @@
 import sys
 import tomllib
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import tiny
+from harness import hookimpl
 
 MINE = """
 import harness
@@ -81,9 +83,27 @@ def test_editing_a_file_or_its_helper_reruns_its_cells_alone(compare, trained):
     Path("mine.py").write_text(MINE + "# A change.")
     assert rerun() == ["mine"]
 
-    compare("--injectors mine --plugin mine.py")
     Path("my_helper.py").write_text("x = 333")
     assert "Restart Python" in compare("--injectors mine --plugin mine.py").err
+
+
+def test_a_helper_edited_after_the_plan_and_before_its_import_fails_the_run(compare, plugins):
+    Path("mine.py").write_text(MINE)
+    Path("my_helper.py").write_text("x = 1")
+    edit = hookimpl(lambda event: Path("my_helper.py").write_text("x = 22"))
+    plugins["editor"] = SimpleNamespace(harness_run_event=edit)
+    assert compare("--injectors mine --plugin mine.py --plugin ./mine.py").status == 1
+    assert "edited while Python ran" in tiny.cells()["mine"]["reason"]
+
+
+def test_a_helper_that_another_plugins_shadows_fails_the_run(compare):
+    for name in ("one", "two"):
+        Path(name).mkdir()
+        Path(name, f"{name}.py").write_text(MINE.replace('"mine"', f'"{name}"'))
+        Path(name, "my_helper.py").write_text(f"x = '{name}'")
+    assert compare("--injectors one,two --plugin one/one.py --plugin two/two.py").status == 1
+    assert tiny.cells()["one"]["status"] == "complete"
+    assert "are the module my_helper" in tiny.cells()["two"]["reason"]
 
 
 def test_a_file_may_have_the_name_of_another_module_and_its_kept_model_predicts(compare, harness):

@@ -9,7 +9,7 @@ import tiny
 from harness import HarnessError, Injector, Shape, Task, hookimpl
 from harness._plugins.options import configure
 from harness._plugins.registry import Registry
-from harness._plugins.source import _collect, digest_source
+from harness._plugins.source import Source, _collect
 
 
 def offering(**injectors):
@@ -58,11 +58,11 @@ def test_a_strangers_injector_is_found_and_a_broken_neighbour_stops_nothing(pack
 
 def test_the_source_digest_covers_helpers_and_nothing_else(package):
     mine = importlib.import_module("stranger.mine").Mine
-    original = digest_source(mine)
+    original = Source(mine).digest
     (package / "unrelated.py").write_text("x = 1")
-    assert digest_source(mine) == original
+    assert Source(mine).digest == original
     (package / "parts/helper.py").write_text("x = 1")
-    assert digest_source(mine) != original
+    assert Source(mine).digest != original
 
 
 def test_a_built_in_injectors_source_is_its_own():
@@ -80,7 +80,7 @@ def test_two_plugins_with_one_name_are_both_named():
 
 
 def test_a_misspelt_hook_is_an_error():
-    with pytest.raises(HarnessError, match=r"harness_injector'.*harness_injectors"):
+    with pytest.raises(HarnessError, match=r"typo.*harness_injector'.*harness_injectors"):
         Registry({"typo": SimpleNamespace(harness_injector=hookimpl(lambda: {}))})
 
 

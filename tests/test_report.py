@@ -60,6 +60,11 @@ def test_the_first_releases_leaderboard_opens_in_every_format(harness, name):
         assert old.items() <= new.items()
 
 
+def test_the_first_releases_notes_on_partial_data_become_warnings(report):
+    notes = ["T train: --limit kept 3 of 9 training examples.", "K is a partial copy: 1 rows."]
+    assert "MRPC [1,2]" in report(two_tasks(notes=notes)).out
+
+
 def test_a_row_with_a_missing_cell_gets_no_average_and_no_rank(report):
     out = report(two_tasks()).out
     ok = two_tasks().cells[2:4]
@@ -105,6 +110,7 @@ def test_merging_tests_the_new_row_against_the_shared_baseline(report):
     ("other", "message"),
     [
         (board([RTE], [cell("none", LOW, RTE, training="other")]), "with different settings"),
+        (board([RTE], [cell("x", LOW, RTE, selection={"on": "dev"})]), "settings (selection)"),
         (board([replace(RTE, digest="x")], [cell("x", LOW, RTE)]), "different examples"),
         (board([RTE], [replace(cell("x", LOW, RTE), predictions=HIGH.tolist())]), "not follow"),
     ],
@@ -149,14 +155,13 @@ def test_a_users_text_stays_text(report):
 
 def test_csv_has_a_line_per_metric_with_numbers_left_as_numbers(report):
     worse = board([MRPC], [cell("none", HIGH, MRPC), cell("ok", LOW, MRPC)])
-    *_, accuracy, f1 = csv.DictReader(io.StringIO(report(worse, flags="--format csv").out))
-    assert (accuracy["metric"], f1["metric"], f1["vs_baseline_verdict"]) == (
-        "accuracy",
-        "f1",
-        "worse",
-    )
+    *_, accuracy, f1, mean = csv.DictReader(io.StringIO(report(worse, flags="--format csv").out))
+    assert [line["metric"] for line in (accuracy, f1, mean)] == ["accuracy", "f1", "mean"]
     assert float(accuracy["mean"]) == pytest.approx(np.mean(np.equal(LOW, MRPC.gold)))
-    assert float(f1["vs_baseline_value"]) < -0.2
+    assert (f1["vs_baseline_value"], mean["vs_baseline_verdict"]) == ("", "worse")
+    assert float(mean["vs_baseline_value"]) == pytest.approx(
+        float(mean["mean"]) - worse.cells[0].score
+    )
     assert report(worse, flags="--format csv --appendix").status == 2
 
 

@@ -101,7 +101,7 @@ def test_the_slice_parts_no_cluster_and_no_copies():
     examples = [*tiny.questions(60, 0), *tiny.examples(20, 1, int) * 2]
     rest, held = (part.items for part in hold_out(Loaded("T", examples, {}, 100, None)))
     assert (len(rest), len(held)) == (90, 10)
-    assert not {e.cluster or e.query for e in rest} & {e.cluster or e.query for e in held}
+    assert not {e.cluster or e.text for e in rest} & {e.cluster or e.text for e in held}
 
 
 def test_the_paper_preset_is_the_papers_protocol(harness):

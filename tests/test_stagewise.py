@@ -148,3 +148,9 @@ def test_inscripts_overlap_with_mcscript_is_found(real_data):
     }
     assert seen["dev"] + seen["test"] >= 55
     assert 178 <= sum(seen.values()) <= 250, seen
+
+
+def test_a_stage_that_trains_on_the_held_out_slice_is_reported(compare):
+    Path("stories.txt").write_text("\n".join(tiny.sentences(24)))
+    line = "--injectors stagewise:corpora=stories.txt --task toy-choice --select holdout --dry-run"
+    assert "passages of Toy train slice, which may mislead" in compare(line).out

@@ -111,3 +111,18 @@ def test_false_alarms_are_rare_and_a_real_drop_is_caught(trials, seeds, drop, sk
         f"coverage {covered:.1%}, detectable {detectable:.3f}"
     )
     assert min(called, failed) >= 0.9 if drop else max(called, failed) <= 0.06
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("drop", [0, 0.1])
+def test_a_gate_of_many_cells_keeps_its_false_alarms_rare(drop):
+    random, failed = np.random.default_rng(28), []
+    for _ in range(200):
+        of, systems = simulate(random, [0.66 - drop, *[0.66] * 55], 5)
+        new, old = (
+            board([of], [cell(str(n), own, of) for n, own in enumerate(half)])
+            for half in (systems[:28], systems[28:])
+        )
+        failed.append(not run_gate(old, new, margin=0.02).passed)
+    print(f"28 cells, one with a drop of {drop}: gates {np.mean(failed):.1%}")
+    assert np.mean(failed) > 0.5 if drop else np.mean(failed) <= 0.06

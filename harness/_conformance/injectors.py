@@ -27,7 +27,7 @@ def trains(box: Sandbox, spec: str, shape: Shape) -> None:
 
 def gradients(box: Sandbox, spec: str, shape: Shape) -> None:
     # After training, since a gate that starts at zero passes no gradient at first.
-    run = box.trained(spec, shape)
+    run = box.train(spec, shape)
     model = run.trained.prepared.model.train()
     loss = model.loss(run.examples, run.examples)
     require(
@@ -35,7 +35,6 @@ def gradients(box: Sandbox, spec: str, shape: Shape) -> None:
         "The loss depends on parameters that the optimiser never sees. Make every layer in "
         "__init__, and keep lists of them in nn.ModuleList.",
     )
-    model.zero_grad()
     loss.backward()
     backbone = set(model.backbone.parameters())
     # A softmax leaves some biases with a gradient of exactly zero.
@@ -106,6 +105,11 @@ def reloading(box: Sandbox, spec: str, shape: Shape) -> None:
         not (missing or unexpected) and _alike(run.scores(), scores, 1e-5),
         "Saved and loaded again, it gives other outputs. Keep all that training changes in "
         "parameters or in register_buffer(), made in __init__.",
+    )
+    require(
+        torch.equal(run.scores(), box.train(spec, shape, interrupted=True).scores()),
+        "Stopped and resumed from a checkpoint, it trains to other outputs. Keep all that training "
+        "changes, counters too, in register_buffer(), and draw random numbers from torch alone.",
     )
 
 

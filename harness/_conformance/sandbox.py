@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import weakref
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
@@ -75,6 +75,7 @@ class Sandbox:
         shape: Shape,
         *,
         variant: int = 0,
+        interrupted: bool = False,
         task: tuple[Task, list[Example]] | None = None,
     ) -> Run:
         """A few steps on synthetic examples, or on those of `task`."""
@@ -96,11 +97,15 @@ class Sandbox:
             formulation=Shape.CLOZE,
             device="cpu",
             precision="fp32",
-            out=self.folder,
+            out=Path(tempfile.mkdtemp(dir=self.folder)),
+            checkpoint_seconds=0 if interrupted else Request.checkpoint_seconds,
         )
         plan = make_plan(request, inputs)
         [job], runner = make_grid(plan, plan.cells[-1], inputs), Runner(plan, Progress())
         with self.empty_cache():  # So that a second training repeats the stages too.
+            if interrupted:
+                with suppress(_StoppedError):
+                    runner.train(job, 0, "", _stop_halfway)
             return Run(job, runner, runner.train(job, 0, "", lambda step, loss: None))
 
 
@@ -116,6 +121,15 @@ class Run:
 
     def scores(self, examples: list[Encoded] | None = None) -> Tensor:
         return self.trained.prepared.model.scores(examples or self.examples, self.runner.trainer())
+
+
+class _StoppedError(Exception):
+    """Stands for a kill."""
+
+
+def _stop_halfway(step: int, loss: float) -> None:
+    if step == 4:
+        raise _StoppedError
 
 
 _TASK = "the check's task"

@@ -39,6 +39,12 @@ class Briefing:
         )
         return cls(request=request, folder=Path.cwd(), python_path=sys.path, threads=threads)
 
+    @property
+    def environment(self) -> dict[str, str]:
+        """For the new process, since libraries size their thread pools as they load."""
+        pools = ("OMP", "MKL", "OPENBLAS", "RAYON")
+        return {f"{pool}_NUM_THREADS": str(self.threads) for pool in pools}
+
 
 class Briefed:
     """Plans the comparison again, and reads only what its own units need."""
@@ -46,13 +52,6 @@ class Briefed:
     def __init__(self, briefing: Briefing) -> None:
         os.chdir(briefing.folder)
         sys.path[:] = briefing.python_path
-        for name in (
-            "OMP_NUM_THREADS",
-            "MKL_NUM_THREADS",
-            "OPENBLAS_NUM_THREADS",
-            "RAYON_NUM_THREADS",
-        ):
-            os.environ[name] = str(briefing.threads)
         self._request, self._progress, self._once = briefing.request, LoggedProgress(), Once()
 
     @cached_property

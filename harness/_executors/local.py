@@ -36,11 +36,12 @@ class _Worker:
 
     def give(self, unit: Unit) -> None:
         if self._process is None or self._process.poll() is not None:
+            gpu = {"CUDA_VISIBLE_DEVICES": self._gpu} if self._gpu else {}
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env={**os.environ, **({"CUDA_VISIBLE_DEVICES": self._gpu} if self._gpu else {})},
+                env={**os.environ, **self._briefing.environment, **gpu},
             )
             self._send(_as_json(self._briefing))
         self._send(_as_json(unit))
@@ -50,12 +51,19 @@ class _Worker:
         assert self._process
         assert self._process.stdout
         line = self._process.stdout.readline()
-        return dict(json.loads(line)) if line.endswith(b"\n") else self._process.wait()
+        if not line.endswith(b"\n"):
+            return self._process.wait()
+        if (failures := dict(json.loads(line))) and self._gpu:
+            self.dismiss(
+                busy=False
+            )  # After a CUDA error, all that a process does on the GPU fails.
+            self.join()
+        return failures
 
     def dismiss(self, *, busy: bool) -> None:
         if self._process and busy:
             self._process.terminate()
-        elif self._process:
+        elif self._process and self._process.poll() is None:
             self._send(b"")
 
     def join(self) -> None:

@@ -35,12 +35,9 @@ def share_machine(comparison: Comparison) -> Slots:
         gpus = visible.split(",")[:count] if visible else list(map(str, range(count)))
     most = len(gpus) or cores
     if asked is None:
-        usual = most
-        if not gpus:
-            room = psutil.virtual_memory().total // _BYTES_PER_WORKER
-            small = all(job.checkpoint.size <= _SMALL_MODEL for job in comparison.jobs)
-            usual = min(cores, threads, room) if small else 1
-        asked = usual if usual > 1 else 0
+        room = min(cores, threads, psutil.virtual_memory().total // _BYTES_PER_WORKER)
+        small = all(job.checkpoint.size <= _SMALL_MODEL for job in comparison.jobs)
+        asked = len(gpus) or (room if small and room > 1 else 0)
     workers = min(asked, most)
     return Slots(workers, max(1, min(threads, cores // max(1, workers))), gpus)
 

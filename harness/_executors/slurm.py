@@ -74,18 +74,19 @@ def _submit(
     for outcome in outcomes:
         outcome.unlink(missing_ok=True)
     dependency = {"dependency": f"afterok:{after}", "kill-on-invalid-dep": "yes"} if after else {}
+    briefing = Briefing.of(comparison.plan, request.cpus or 1)
     options = {
         "job_name": name,
         "partition": request.partition,
         "time": request.time or 60,
         "mem": request.memory,
-        "cpus_per_task": request.cpus or 1,
+        "cpus_per_task": briefing.threads,
+        "setup": [f"export {key}={value}" for key, value in briefing.environment.items()],
         "gres": "gpu:1" if comparison.plan.device.kind == "cuda" else None,
         "array_parallelism": request.workers or len(units),
         "stderr_to_stdout": True,
         "additional_parameters": dependency,
     }
-    briefing = Briefing.of(comparison.plan, request.cpus or 1)
     executor = submitit.SlurmExecutor(folder / "logs", max_num_timeout=20)
     executor.update_parameters(**{key: value for key, value in options.items() if value})
     try:

@@ -19,6 +19,9 @@ def serve() -> None:
     orders, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    if hasattr(os, "register_at_fork"):
+        # A plugin's child that held the pipe open would hide this process's death.
+        os.register_at_fork(after_in_child=lambda: os.dup2(0, answers.fileno()))
     lines = SimpleQueue[str]()
 
     def listen() -> None:

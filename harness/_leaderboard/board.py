@@ -198,9 +198,9 @@ class Leaderboard:
 
     def records(self) -> list[dict[str, Any]]:
         """A flat one for each cell and metric."""
-        from .records import record
+        from .records import records
 
-        return [record(cell, metric) for cell in self.cells for metric in cell.metrics]
+        return [record for cell in self.cells for record in records(cell)]
 
     def to_frame(self) -> pandas.DataFrame:
         import pandas

@@ -4,20 +4,31 @@ from dataclasses import fields
 from statistics import fmean
 from typing import Any
 
-from .board import Cell, Difference
+from .board import Cell, Difference, Score
 
 _NAMES = ("model", "method", "injector", "retriever", "knowledge", "control", "task", "status")
 _COSTS = ("train_seconds", "peak_memory_bytes", "parameters")
 _REFERENCES = ("baseline", "random", "empty")
 
 
-def record(cell: Cell, metric: str) -> dict[str, Any]:
-    score, complete = cell.metrics[metric], cell.status == "complete"
+def records(cell: Cell) -> list[dict[str, Any]]:
+    """One for each metric. Differences are of the metrics' mean, which has a line if need be."""
+    scores = dict(cell.metrics)
+    if len(scores) > 1:
+        seeds = zip(*(score.scores for score in scores.values()), strict=True)
+        scores["mean"] = Score.over([Score.over(own).mean for own in seeds])
+    tested = list(scores)[-1]
+    return [_record(cell, name, score, tested=name == tested) for name, score in scores.items()]
+
+
+def _record(cell: Cell, metric: str, score: Score, *, tested: bool) -> dict[str, Any]:
+    complete = cell.status == "complete"
     line = {name: getattr(cell, name) for name in _NAMES}
     line |= {"metric": metric, "examples": cell.examples, "seeds": len(cell.seeds)}
     line |= {"mean": score.mean if complete else None, "sd": score.sd if complete else None}
     for kind in _REFERENCES:
-        found = cell.differences.get(kind)
+        found = cell.differences.get(kind) if tested else None
         line |= {f"vs_{kind}_{f.name}": getattr(found, f.name, None) for f in fields(Difference)}
     line |= {name: fmean(cell.cost[name]) if cell.cost.get(name) else None for name in _COSTS}
+    line["batches"] = cell.settings.get("batches", "random")
     return line | {"reason": cell.reason, "warnings": " ".join(cell.warnings)}

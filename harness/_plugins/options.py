@@ -4,7 +4,7 @@ import inspect
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import MISSING, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 from types import NoneType, UnionType
@@ -15,7 +15,7 @@ from .._contracts.models import Model
 from .._errors import HarnessError, unknown
 from .._hashing import digest_files
 from .registry import Catalog
-from .source import digest_source
+from .source import Source
 
 Plugin = TypeVar("Plugin", bound=Configurable, covariant=True)
 
@@ -45,11 +45,15 @@ class Configured(Generic[Plugin]):
         return [value for value in _values(self.plugin).values() if isinstance(value, Model)]
 
     @cached_property
+    def source(self) -> Source:
+        return Source(type(self.plugin))
+
+    @cached_property
     def identity(self) -> dict[str, Any]:
         """All about this plugin that can change a result."""
         return {
             "class": type(self.plugin).__qualname__,
-            "source": digest_source(type(self.plugin)),
+            "source": self.source.digest,
             "options": {key: _content(value) for key, value in _values(self.plugin).items()},
             "depends_on": dict(self.plugin.depends_on()),
         }
@@ -136,6 +140,9 @@ def configure(
     if inspect.get_annotations(cls) and "__dataclass_fields__" not in vars(cls):
         raise HarnessError(f"{cls.__name__} has options, so it needs @dataclass(frozen=True).")
     options = [field.name for field in fields(cls)]
+    for field in fields(cls):
+        if field.default is MISSING and field.default_factory is MISSING:
+            raise HarnessError(f"The option {field.name} of {cls.__name__} needs a default.")
     hints = get_type_hints(cls, include_extras=True)
     preset = {option: value for option, value in caps.items() if option in options}
     values = {}

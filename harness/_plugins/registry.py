@@ -17,6 +17,7 @@ from .._contracts.tasks import Task
 from .._errors import HarnessError, MissingInputError, summarise, unknown
 from .hooks import PROJECT, Hooks, hookimpl
 from .loading import load_plugin
+from .source import note_imports
 
 Plugin = TypeVar("Plugin")
 
@@ -114,7 +115,11 @@ class Registry:
         commands, origins = {}, dict.fromkeys(taken, PROJECT)
         arguments = {"formats": self.formats.__getitem__}
         for hook in self.hook.harness_commands.get_hookimpls():
-            offers: Any = hook.function(*(arguments[name] for name in hook.argnames))
+            try:
+                offers: Any = hook.function(*(arguments[name] for name in hook.argnames))
+            except Exception as error:
+                _warn(hook.plugin_name, summarise(error))
+                continue
             for name, command in offers.items():
                 if name in origins:
                     raise _clash(origins[name], hook.plugin_name, "command", name)
@@ -140,9 +145,11 @@ class Registry:
         for point in sorted(entry_points(group=PROJECT), key=lambda point: point.value):
             try:
                 plugins[point.value] = point.load()
+                note_imports(point.module.partition(".")[0])
             except (Exception, SystemExit) as error:
                 broken[point.value] = summarise(error)
-        asked = {name: load_plugin(name) for name in files}
+        distinct = {Path(name).expanduser().resolve(): name for name in files}.values()
+        asked = {name: load_plugin(name) for name in distinct}
         # A plugin that is both installed and asked for counts once.
         places = {module.__file__ for module in asked.values()} - {None}
         plugins = {k: v for k, v in plugins.items() if getattr(v, "__file__", None) not in places}
@@ -166,5 +173,9 @@ def _check_hooks(origin: str, plugin: Any, manager: pluggy.PluginManager) -> Non
 def installed_plugins(files: Sequence[str] | None = None) -> Registry:
     registry = Registry.discover(files=files or ())
     for origin, reason in registry.broken.items():
-        print(f"warning: the plugin {origin} failed to import: {reason}", file=sys.stderr)
+        _warn(origin, reason)
     return registry
+
+
+def _warn(origin: str, reason: str) -> None:
+    print(f"warning: the plugin {origin} failed to import: {reason}", file=sys.stderr)

@@ -15,25 +15,50 @@ from .hooks import PROJECT
 _AS_IMPORTED = WeakKeyDictionary[ModuleType, str]()
 
 
-def digest_source(cls: type) -> str:
-    """Covers the modules of the class and its bases, and their own project's that they import."""
-    files: dict[str, Path] = {}
-    for base in cls.__mro__:
-        package = base.__module__.partition(".")[0]
-        # The core has a numerics version instead, so that a reworded message reruns nothing.
-        if package != PROJECT and package not in sys.stdlib_module_names:
-            _collect(base.__module__, _file_of(base.__module__), files)
-    return digest({name: _digest_module(name, path) for name, path in files.items()})
+class Source:
+    """The modules of a class and its bases, and those of their own project that they import."""
+
+    def __init__(self, cls: type) -> None:
+        self._files: dict[str, Path] = {}
+        for base in cls.__mro__:
+            package = base.__module__.partition(".")[0]
+            # The core has a numerics version instead, so that a reworded message reruns nothing.
+            if package != PROJECT and package not in sys.stdlib_module_names:
+                _collect(base.__module__, _file_of(base.__module__), self._files)
+        self._contents = {name: digest_files([path]) for name, path in self._files.items()}
+        self.digest = digest(self._contents)
+        self.verify()
+
+    def verify(self) -> None:
+        """Raise if Python runs other code than was digested. A lazy import shows only once run."""
+        faults = []
+        for name, path in self._files.items():
+            if (module := sys.modules.get(name)) is None:
+                continue
+            if _file_of(name).resolve() != path.resolve():
+                faults.append(
+                    f"Both {path} and {module.__file__} are the module {name}. Rename one."
+                )
+            elif _as_imported(module) != self._contents[name]:
+                faults.append(
+                    f"{path} was edited while Python ran, so one version's results would pass for "
+                    "another's. Restart Python, or run the command again."
+                )
+        if faults:
+            raise HarnessError(faults[0])
 
 
-def _digest_module(name: str, path: Path) -> str:
-    content = digest_files([path])
-    if name in sys.modules and _AS_IMPORTED.setdefault(sys.modules[name], content) != content:
-        raise HarnessError(
-            f"{path} has changed since it was imported, so the old code's results would pass for "
-            "the new code's. Restart Python."
-        )
-    return content
+def note_imports(package: str) -> None:
+    """Remember what a plugin's modules held, in case they are edited before their first use."""
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == package and getattr(module, "__file__", None):
+            _as_imported(module)
+
+
+def _as_imported(module: ModuleType) -> str:
+    if module not in _AS_IMPORTED:
+        _AS_IMPORTED[module] = digest_files([Path(str(module.__file__))])
+    return _AS_IMPORTED[module]
 
 
 def _file_of(module: str) -> Path:

@@ -16,7 +16,8 @@ def hold_out(split: Loaded[Example]) -> tuple[Loaded[Example], Loaded[Example]]:
     """The rest, and the slice. It is the same for every row and seed, and parts no cluster."""
     clusters: dict[str, list[int]] = {}
     for index, example in enumerate(split.items):
-        name = example.query if example.cluster is None else example.cluster
+        # By the first text, since pairs that share a premise are nearly copies.
+        name = example.text if example.cluster is None else example.cluster
         clusters.setdefault(name, []).append(index)
     if len(clusters) < 2:
         raise HarnessError(

@@ -71,28 +71,24 @@ class Job:
 
     @cached_property
     def leak(self) -> str | None:
-        """A warning, if the injector's stages train on passages that are scored."""
+        """A warning, if the injector's stages train on passages that are scored or chosen on."""
         texts = [text for stage in self.pretraining for text in divide(stage)[1]]
         texts += [example.text for extra in self.auxiliary for example in extra.items]
-        seen = self._seen_in(texts)
-        return seen and f"its stages train on {seen}, which may raise its score."
+        if seen := _seen_in(self.scored, texts):
+            return f"its stages train on {seen}, which may raise its score."
+        if self.selecting and (seen := _seen_in(self.selecting, texts)):
+            return f"its stages train on {seen}, which may mislead the choice of its settings."
+        return None
 
     @cached_property
     def overlap(self) -> str | None:
         """A warning, if training has scored examples or, from another task, their passages."""
         seen, scored = None, self.scored
         if self.cell.protocol.trained_on != self.cell.protocol.name:
-            seen = self._seen_in({example.text for example in self.train.items})
+            seen = _seen_in(scored, {example.text for example in self.train.items})
         if not seen and (repeats := count_repeats(scored.items, self.train.items)):
             seen = f"{repeats:,} of the {len(scored.items):,} examples of {scored.title}"
         return seen and f"{self.train.title} has {seen}, which may raise every score there."
-
-    def _seen_in(self, texts: Iterable[str]) -> str | None:
-        passages = {example.text for example in self.scored.items}
-        seen = count_seen(passages, texts)
-        return (
-            f"{seen:,} of the {len(passages):,} passages of {self.scored.title}" if seen else None
-        )
 
     @cached_property
     def training(self) -> dict[str, Any]:
@@ -120,6 +116,12 @@ class Job:
 
     def fingerprint(self, seed: int) -> str:
         return digest([self.training, self.scored.digest, seed])
+
+
+def _seen_in(split: Loaded[Example], texts: Iterable[str]) -> str | None:
+    passages = {example.text for example in split.items}
+    seen = count_seen(passages, texts)
+    return f"{seen:,} of the {len(passages):,} passages of {split.title}" if seen else None
 
 
 def stage_path(weights: str) -> Path:

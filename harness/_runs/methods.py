@@ -1,6 +1,7 @@
 """The rows of a table: each injector, with each retriever if it uses one."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from .._contracts.injectors import Injector, RetrievingInjector
@@ -36,6 +37,15 @@ class Method:
         if isinstance(injector, RetrievingInjector) and injector.retrieves:
             return None if self.control == "empty" else injector
         return None
+
+    @contextmanager
+    def verifying_source(self) -> Iterator[None]:
+        """Around plugin code that may import more of itself."""
+        try:
+            yield
+        finally:
+            for part in self.parts:
+                part.source.verify()
 
     def controlled(self, control: str) -> "Method | None":
         """This method's control of that kind, if it has one."""

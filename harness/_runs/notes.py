@@ -141,7 +141,7 @@ def _describe_stage(stage: MaskedLM, report: Mapping[str, Any], job: Job) -> str
     if sources := " and ".join(source.title for source in job.context.sources.values()):
         texts += f" of {sources}"
     loss = report["held_out_loss"]
-    sharing = " All seeds share this stage, so the SD leaves out its variance."
+    sharing = " All seeds share this stage, so the SD and the test leave out its variance."
     return (
         f"{objective} for {count(stage.epochs, 'epoch')} on {texts}; held-out masked-LM loss "
         f"{loss['before']:.2f} before, {loss['after']:.2f} after."

@@ -96,7 +96,7 @@ def make_plan(request: Request, inputs: Inputs) -> Plan:
 def _slurm_device(request: Request) -> str:
     """By the flags alone, since the machine that submits need not be like the nodes."""
     if (request.gpus or 0) > 1:
-        raise HarnessError("A run uses one GPU. Give --gpus 1, and --workers for how many at once.")
+        raise HarnessError("A run uses one GPU. Give --gpus 1; the runs spread over the cluster.")
     if request.device == "auto":
         return "cuda" if request.gpus else "cpu"
     if request.gpus is not None and bool(request.gpus) != (request.device == "cuda"):

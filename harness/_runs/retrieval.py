@@ -94,7 +94,9 @@ class Retrieval:
         folder = self._folder / "index"
         with making(folder):
             folder.mkdir(exist_ok=True)
-            return self._retriever.plugin.index(self.entries, folder)
+            search = self._retriever.plugin.index(self.entries, folder)
+        self._retriever.source.verify()  # Before any of its hits reach the cache.
+        return search
 
     def hits(self, queries: Sequence[str], title: str) -> Hits:
         path = self._folder / f"{digest(queries)}.safetensors"

@@ -100,9 +100,10 @@ class Runner:
         pretrained = self.load(job.checkpoint)
         original = snapshot(pretrained.backbone)
         stages = apply_stages(pretrained, job, trainer)
-        prepared = self.prepare(job, seed, pretrained)
+        with job.cell.method.verifying_source():
+            prepared = self.prepare(job, seed, pretrained)
         model, best = prepared.model, _best_epoch(job, prepared, trainer)
-        with peak_memory(trainer.device.kind) as peak:
+        with job.cell.method.verifying_source(), peak_memory(trainer.device.kind) as peak:
             request = self._plan.request
             file = request.out / "runs" / f"{job.key(seed)}.checkpoint"
             resume = Resume(file, request.checkpoint_seconds, self._progress)

@@ -8,9 +8,14 @@ from .._leaderboard.metrics import best_of
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
-    """A shared one comes under one name alone, so load them with `strict=False`."""
+    """With the buffers that a state dict leaves out, and each shared one once."""
     named = (*model.named_parameters(), *model.named_buffers())
     return {name: tensor.detach() for name, tensor in named}
+
+
+def set_weights(model: nn.Module, weights: dict[str, Tensor]) -> None:
+    for name, tensor in weights_of(model).items():
+        tensor.copy_(weights[name])
 
 
 class BestEpoch:
@@ -29,4 +34,4 @@ class BestEpoch:
     def restore(self, model: nn.Module) -> None:
         if not self.scores:  # There was no epoch.
             self.consider(model)
-        model.load_state_dict(self.weights, strict=False)
+        set_weights(model, self.weights)

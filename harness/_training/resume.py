@@ -15,7 +15,7 @@ from .._disk import replacing
 from .._errors import summarise
 from .._model.frozen import Frozen
 from .._progress import Progress
-from .best_epoch import BestEpoch, weights_of
+from .best_epoch import BestEpoch, set_weights, weights_of
 from .optimizer import Optimizer
 
 
@@ -48,7 +48,7 @@ class State:
         return parts, {"losses": self.losses, "scores": scores, "scaler": scaler}
 
     def restore(self, parts: dict[str, dict[str, Tensor]], rest: dict[str, Any]) -> None:
-        self.model.load_state_dict(parts["model"], strict=False)
+        set_weights(self.model, parts["model"])
         adamw = {
             int(n.partition(".")[2]): own for n, own in parts.items() if n.startswith("adamw.")
         }
@@ -83,15 +83,17 @@ class Resume:
 
     def save(self, state: State) -> None:
         parts, rest = state.export()
-        tensors = {
-            f"{part}/{name}": tensor.contiguous()
-            for part, own in parts.items()
-            for name, tensor in own.items()
-        }
+        tensors, stored = {}, set()
+        for part, own in parts.items():
+            for name, tensor in own.items():
+                # safetensors refuses two tensors in one storage.
+                shared = (storage := tensor.untyped_storage().data_ptr()) in stored
+                tensors[f"{part}/{name}"] = (tensor.clone() if shared else tensor).contiguous()
+                stored.add(storage)
         try:
             with replacing(self._path) as draft:
                 save_file(tensors, draft, {"rest": json.dumps(rest | {"seconds": self.seconds})})
-        except (OSError, SafetensorError) as error:
+        except (OSError, RuntimeError, SafetensorError) as error:
             self._progress.say(f"warning: cannot write {self._path}. {summarise(error)}")
         self._saved = time.monotonic()
 
