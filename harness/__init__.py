@@ -10,6 +10,7 @@ from ._contracts.models import Model
 from ._contracts.records import Record
 from ._contracts.tasks import Example, Settings, Shape, Task
 from ._data.documents import read_members, read_xml
+from ._data.tables import read_table
 from ._data.text import read_csv, read_jsonl, read_lines, read_tsv
 from ._disk import replacing
 from ._errors import HarnessError
@@ -57,6 +58,7 @@ __all__ = [
     "read_jsonl",
     "read_lines",
     "read_members",
+    "read_table",
     "read_tsv",
     "read_xml",
     "replacing",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from harness import (
@@ -12,61 +13,47 @@ from harness import (
     Generated,
     KnowledgeSource,
     Record,
-    read_csv,
-    read_jsonl,
     read_lines,
-    read_tsv,
+    read_table,
 )
 
 from . import atomic, conceptnet
 
 _SYNONYMS = {"subject": "head", "predicate": "relation", "object": "tail", "sentence": "text"}
 _COLUMNS = (*_SYNONYMS, "head", "relation", "tail", "key", "text")
-_SPREADSHEET_QUOTES = re.compile(r'".*"".*"')
 _BY_WIDTH = {1: ("text",), 2: ("key", "text"), 3: ("head", "relation", "tail")}
 
 
 def source_for(path: Path) -> KnowledgeSource | None:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in (".txt", ".tsv", ".csv", ".jsonl"):
+    if suffix not in (".txt", ".tsv", ".csv", ".jsonl", ".json", ".parquet", ".xlsx"):
         return None
     data = Data(origins=(Generated(partial(_read, path, suffix)),))
     return KnowledgeSource(title=path.name, data=data)
 
 
 def _read(path: Path, suffix: str) -> Iterator[Entry | Dropped]:
-    _, first = next(read_lines(path), (0, ""))
-    fields = first.split("\t")
-    if conceptnet.is_assertion(first) or (len(fields) == 4 and fields[0] in conceptnet.PHRASES):
+    if suffix in (".parquet", ".xlsx", ".json", ".jsonl"):
+        return map(_entry, read_table(path, _COLUMNS))
+    head = [line for _, line in islice(read_lines(path), 5)] or [""]
+    fields = head[0].split("\t")
+    if conceptnet.is_assertion(head[0]) or (len(fields) == 4 and fields[0] in conceptnet.PHRASES):
         return conceptnet.read_conceptnet(path)
-    return map(_entry, _records(path, suffix, fields))
+    # A CSV file needs a header, or the commas in a sentence would pass for columns.
+    if suffix == ".csv" or _is_header(head[0]) or any(_is_header(line, 2) for line in head):
+        return map(_entry, read_table(path, _COLUMNS))
+    if suffix == ".txt" and len(fields) == 1:
+        return map(_entry, _sentences(path))
+    return map(_entry, read_table(path, columns=_BY_WIDTH.get(len(fields), _BY_WIDTH[3])))
 
 
-def _records(path: Path, suffix: str, first: list[str]) -> Iterator[Record]:
-    if suffix == ".jsonl":
-        return read_jsonl(path)
-    if suffix == ".csv":
-        # A header is required, or the commas in a sentence would pass for columns.
-        return read_csv(path)
-    if _is_header(first):
-        return _unquoted(read_tsv(path))
-    if _is_header([name.strip('" ') for name in re.split("[,;\t]", "\t".join(first))]):
-        raise Record({}, path, 1).error("this header is not unquoted and tab-separated; use a .csv")
-    if suffix == ".txt" and len(first) == 1:
-        return _sentences(path)
-    return _unquoted(read_tsv(path, _BY_WIDTH.get(len(first), _BY_WIDTH[3])))
-
-
-def _is_header(values: list[str]) -> bool:
-    names = {_SYNONYMS.get(name, name) for name in (value.strip().lower() for value in values)}
-    return names <= set(_COLUMNS) or any(set(columns) <= names for columns in _BY_WIDTH.values())
-
-
-def _unquoted(records: Iterator[Record]) -> Iterator[Record]:
-    for record in records:
-        if any(_SPREADSHEET_QUOTES.fullmatch(record.text(n)) for n in _COLUMNS if n in record):
-            raise record.error("a spreadsheet has doubled its quotes; save it as .csv")
-        yield record
+def _is_header(line: str, least: int = 1) -> bool:
+    cells = [cell.strip('" ').lower() for cell in re.split("\t" if "\t" in line else "[,;]", line)]
+    names = {_SYNONYMS.get(name, name) for name in cells}
+    fitting = [columns for columns in _BY_WIDTH.values() if len(columns) >= least]
+    if least == 1 and names <= set(_COLUMNS):
+        return True
+    return any(set(columns) <= names and ("\t" in line or len(columns) > 1) for columns in fitting)
 
 
 def _sentences(path: Path) -> Iterator[Record]:

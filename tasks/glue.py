@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import Data, Example, Files, Hub, Record, Shape, Task, read_tsv
+from harness import Data, Example, Files, Hub, Record, Shape, Task, read_table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class _Glue:
         )
 
     def _read_file(self, path: Path) -> Iterator[Example]:
-        for record in read_tsv(path, self.columns):
+        for record in read_table(path, (*self.texts, self.label), self.columns):
             yield self._example(record, self.texts, self.label, numbered=self.numbered)
 
     def _read_hub(self, records: Iterable[Record]) -> Iterator[Example]:

@@ -57,3 +57,11 @@ def test_the_example_config_passes_a_dry_run(harness):
     assert outcome.status == 0, outcome.err
     assert "rte dev (classification): 10 epochs" in outcome.out
     assert "trained on winogrande-l" in outcome.out
+
+
+def test_the_example_task_file_is_read_as_the_page_says(harness):
+    Path("reviews").mkdir()
+    Path("reviews/train.csv").write_text("id,review,mood\n1,a,good\n2,b,bad\n3,c,bad\n")
+    Path("reviews/task.toml").write_text(*blocks("own-data.md", "toml"))
+    [reading] = blocks("own-data.md", "text")
+    assert reading.strip().removeprefix("reviews") in harness("data show ./reviews").out

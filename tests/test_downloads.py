@@ -111,3 +111,12 @@ def test_a_hub_data_set_comes_through_datasets_and_then_from_the_cache(
 
     repository.rename("gone")
     assert harness("data show wnli --json").json == fetched
+
+
+def test_a_download_that_was_cut_short_in_the_cache_is_fetched_again(harness, server):
+    server.point("atomic.zip")
+    harness("data fetch atomic2020")
+    next(cache_dir().glob("data/atomic2020/*/atomic*/dev.tsv")).write_text("")
+    outcome = harness("data fetch atomic2020 --json")
+    assert (outcome.json["entries"], "is damaged" in outcome.err) == (3, True)
+    assert server.requests == ["/atomic.zip"] * 2

@@ -133,6 +133,7 @@ def test_the_hubs_unlabelled_rows_are_refused(harness):
         RTE.replace("\n", "\r\n"),
         RTE.replace("\n", "\r"),
         RTE.encode("utf-16"),
+        "RTE\n" + RTE.replace("\t", ";"),
         f"\n{RTE}\t\t\t\n\n",
         RTE.replace("label", " Label ").replace("entailment", "Entailment "),
     ],
@@ -149,7 +150,7 @@ def test_a_file_saved_another_way_gives_the_same_examples(content):
         (RTE + "1\tc\td\t\n", "line 3: 'label' should be one of entailment, not_entailment"),
         (RTE + "1\tc\td\t1\n", "line 3: 'label' should be one of entailment, not_entailment"),
         ("index\tsentence1\tsentence2\n0\ta\tb\n", "there is no column 'label'"),
-        (RTE.encode() + b"1\tcaf\xe9\td\tentailment\n", "line 3: this is not UTF-8"),
+        (RTE.encode() + "1\tжизнь\td\tentailment\n".encode("cp1251"), "line 3: this is not UTF-8"),
         ("index\tsentence1\tsentence2\tlabel\n", "RTE train is empty"),
     ],
 )

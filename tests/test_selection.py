@@ -6,9 +6,9 @@ import torch
 from scipy.stats import pearsonr, spearmanr
 
 import tiny
+from harness._data.holdout import hold_out
 from harness._data.load import Loaded
 from harness._progress import Progress
-from harness._runs.holdout import hold_out
 from harness._runs.store import Store
 from harness._training.best_epoch import BestEpoch
 from test_trainer import SCHEDULE, TRAINER, prepare

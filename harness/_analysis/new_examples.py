@@ -9,12 +9,12 @@ from pathlib import Path
 from .._contracts.data import Dropped, Files
 from .._contracts.records import Record
 from .._contracts.tasks import Example, Shape, Task
-from .._data.text import read_csv, read_jsonl, read_lines, read_tsv
+from .._data.tables import read_table, suffix_of
+from .._data.text import read_lines
 from .._errors import HarnessError
 from .._progress import Progress
 from .._runs.kept import Manifest
 
-_READERS = {".csv": read_csv, ".jsonl": read_jsonl, ".tsv": read_tsv}
 # Ours first, then those of GLUE's unlabelled test files.
 _SINGLE = [("text",), ("sentence",)]
 _PAIRED = [
@@ -81,12 +81,9 @@ def read_examples(path: Path, manifest: Manifest, task: Task, progress: Progress
 
 
 def _records(path: Path) -> Iterator[Record]:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix == ".txt":
+    if suffix_of(path) == ".txt":
         return (Record({"text": line}, path, number) for number, line in read_lines(path))
-    if suffix not in _READERS:
-        raise HarnessError(f"Cannot read {path}. Save it as .tsv, .csv, .jsonl or .txt.")
-    return _READERS[suffix](path)
+    return iter(read_table(path, [name for names in (*_SINGLE, *_PAIRED) for name in names]))
 
 
 def _texts(record: Record, manifest: Manifest) -> tuple[str, str | None]:

@@ -13,6 +13,7 @@ from typer import Argument, Context, Exit, Option, Typer
 from .._contracts.formats import Chart, Line
 from .._disk import write_text
 from .._errors import HarnessError
+from .._own.naming import short_name
 from .._plugins.registry import Registry, installed_plugins
 from .._runs.request import Request, make_request
 from . import arguments as flags
@@ -93,12 +94,13 @@ def low_resource(
     request = make_request(context.params, config, _LOW_RESOURCE)
     registry = installed_plugins(request.plugin)
     folder, worst = request.out / "analysis", 0
+    task_name = short_name(request.task[0]).replace("/", "-")
     points: list[Point] = []
     # The largest first, so that one which is too large is refused before any training.
     for size in sorted({int(part) for part in k.split(",")}, reverse=True):
         comparison = prepare(replace(request, limit=size), registry)
         check_jobs(comparison.jobs, size)
-        board, status = perform(comparison, registry, folder / f"{request.task[0]}-k{size}")
+        board, status = perform(comparison, registry, folder / f"{task_name}-k{size}")
         if status > FAILED:
             raise Exit(status)
         points.insert(0, rescore(comparison.jobs, board, ConsoleProgress()))
@@ -112,7 +114,7 @@ def low_resource(
         lines={row: _curve(points, row, column.metrics[0]) for row in points[0].scores},
         categorical=True,
     )
-    name = f"low-resource-{request.task[0]}"
+    name = f"low-resource-{task_name}"
     _draw(registry, chart, folder / name)
     numbers = json.dumps([asdict(point) for point in points], indent=1)
     write_text(folder / f"{name}.json", numbers)

@@ -9,7 +9,7 @@ import typer
 
 from .._errors import HarnessError
 from .._plugins.registry import installed_plugins
-from . import analyze, compare, data, plugins, predict, retrieve
+from . import analyze, cache, compare, data, plugins, predict, retrieve
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "compare": compare.compare,
@@ -17,7 +17,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "predict": predict.predict,
     "explain": predict.explain,
 }
-_GROUPS = {"analyze": analyze.app, "data": data.app, "plugins": plugins.app}
+_GROUPS = {"analyze": analyze.app, "cache": cache.app, "data": data.app, "plugins": plugins.app}
 
 
 def _assemble(arguments: list[str]) -> typer.Typer:

@@ -13,7 +13,7 @@ def _option(metavar: str, text: str, *flags: str) -> Any:
 Names = list[str] | None
 
 Injectors = Annotated[Names, _option("NAME,...", "Rows beside the baseline: ok,expbert,continue.")]
-Tasks = Annotated[Names, _option("NAME,...", "A column each.  [default: probe]")]
+Tasks = Annotated[Names, _option("NAME_OR_DIR,...", "A column each.  [default: probe]")]
 Retrievers = Annotated[Names, _option("NAME,...", "A row each.  [default: window]")]
 Models = Annotated[Names, _option("ID_OR_DIR,...", "BERT, RoBERTa or DistilBERT models.")]
 Knowledge = Annotated[str | None, _option("NAME_OR_FILE", "[default: the task's own]")]

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from .._disk import write_text
+from .._errors import HarnessError, MissingInputError
 from .._executors import execute
 from .._executors.slots import share_machine, threads_per_run
 from .._leaderboard.board import BASELINE, Leaderboard
@@ -29,7 +30,11 @@ _SELECTING = {"last": "", "holdout": "; chosen on a held-out slice", "dev": "; c
 
 def rehearse(request: Request, registry: Registry) -> None:
     inputs = Inputs(registry, request.data_dir, ConsoleProgress(), download=False)
-    plan = make_plan(request, inputs)
+    try:
+        plan = make_plan(request, inputs)
+    except MissingInputError as error:  # A Hub data set's shape is not known until it is here.
+        print("Missing inputs:", error, sep="\n\n")
+        return
     print("\n".join(_describe_plan(plan)), flush=True)
     if missing := missing_inputs(plan, inputs):
         print("\nMissing inputs:", *missing, sep="\n\n")
@@ -95,9 +100,15 @@ def perform(comparison: Comparison, registry: Registry, folder: Path) -> tuple[L
 
 def finish(comparison: Comparison, registry: Registry, folder: Path) -> Leaderboard:
     board = comparison.leaderboard()
-    for name, filename in _FILES.items():
-        write_text(folder / filename, registry.formats[name].render(board))
-    write_text(folder / EXAMPLES, examples_json(board))
+    texts = {file: registry.formats[name].render(board) for name, file in _FILES.items()}
+    try:
+        for file, text in (texts | {EXAMPLES: examples_json(board)}).items():
+            write_text(folder / file, text)
+    except OSError as error:
+        raise HarnessError(
+            f"Cannot write the leaderboard in {folder}: {error.strerror}. Finished runs are kept. "
+            "Mend that, and run the same command again."
+        ) from error
     written = " and ".join(str(folder / name) for name in _FILES.values())
     comparison.progress.say(f"Wrote {written}\n")
     return board
@@ -118,6 +129,8 @@ def _describe_plan(plan: Plan) -> Iterator[str]:
             f"Task     {protocol.name} {protocol.split} ({protocol.shape}{source}): "
             f"{describe_grid(protocol.grid)}{_SELECTING[protocol.select]}"
         )
+        if protocol.is_own:
+            yield f"         {protocol.task.note}"
     grids = [len(cell.protocol.grid) for cell in cells if not cell.unsupported]
     searched = f", with {count(sum(grids), 'setting')} in all," if sum(grids) > len(grids) else ""
     yield (

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 app = Typer(no_args_is_help=True, help="Inspect or download a data set.")
 
-Name = Annotated[str, Argument(metavar="NAME", help="A task or a knowledge source.")]
+Name = Annotated[str, Argument(metavar="NAME", help="A task, its folder, or a knowledge source.")]
 
 
 @app.command()
@@ -46,15 +46,16 @@ def _report(
     from .._runs.inputs import Inputs
 
     inputs = Inputs(registry, data_dir, ConsoleProgress(), download=download)
-    if name in registry.tasks:
-        task = registry.tasks[name]
+    is_source = name in registry.knowledge or Path(name).is_file()
+    if name in registry.tasks or (inputs.is_own(name) and not is_source):
+        task = inputs.task(name)
         splits = (
             {split: inputs.split(name, split) for split in task.splits}
-            if download
+            if download and not inputs.is_own(name)
             else inputs.available_splits(name)
         )
         report, lines = _task_report(name, task, splits)
-    elif name in registry.knowledge or Path(name).is_file():
+    elif is_source:
         source = inputs.knowledge(name)
         report = {"knowledge": name, "entries": len(source.items), **_size(source)}
         lines = [
@@ -70,6 +71,7 @@ def _task_report(
     name: str, task: Task, splits: dict[str, Loaded[Example]]
 ) -> tuple[dict[str, Any], list[str]]:
     summaries, lines = {}, [f"{task.title}: {task.shape}, scored by {'/'.join(task.metrics)}"]
+    lines += [task.note] if task.note else []
     for split, loaded in splits.items():
         counts = Counter(example.label for example in loaded.items)
         labels = {label: counts[index] for index, label in enumerate(task.labels)}

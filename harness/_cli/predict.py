@@ -47,9 +47,7 @@ def predict(
     folder, manifest = open_kept(run, out or Request.out)
     inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)
     if file:
-        examples = read_examples(
-            file, manifest, inputs.registry.tasks[manifest.task], inputs.progress
-        )
+        examples = read_examples(file, manifest, inputs.task(manifest.task), inputs.progress)
     else:
         examples = list(inputs.split(manifest.task, str(split)).items)
 
@@ -91,7 +89,7 @@ def explain(
     folder, manifest = open_kept(run, out or Request.out)
     inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)
     if text is not None and example is None:
-        task = inputs.registry.tasks[manifest.task]
+        task = inputs.task(manifest.task)
         asked = make_example(manifest, task, text, pair, choice or (), entity or ())
     elif example is not None and not (text or pair or choice or entity):
         scored = inputs.split(manifest.task, manifest.split)

@@ -46,9 +46,9 @@ def retrieve(
     options = parse_assignments(assignments or ())
     configured = configure(registry.retrievers, retriever, options)
     reject_unused(options, [configured.name])
-    definition = registry.tasks[task] if task else None
-    name = knowledge or (definition or Task).knowledge
     inputs = Inputs(registry, data_dir, progress, download=True)
+    definition = inputs.task(task) if task else None
+    name = knowledge or (definition or Task).knowledge
     source = inputs.knowledge(name)
     for model in configured.models:
         inputs.fetch(model)

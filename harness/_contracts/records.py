@@ -31,11 +31,18 @@ class Record:
             found = ", ".join(self._values)
             raise self.error(f"there is no column {column!r}, only: {found}") from None
 
+    @property
+    def columns(self) -> list[str]:
+        return list(self._values)
+
     def error(self, cause: str) -> HarnessError:
         return HarnessError(f"{self._path}, {self._unit} {self._number}: {cause}. Mend it there.")
 
     def text(self, column: str) -> str:
         value = self[column]
+        # A spreadsheet makes a number of the text 42. How a date or a fraction was typed is lost.
+        if type(value) is int:
+            return str(value)
         if not isinstance(value, str):
             raise self.error(f"{column!r} should be text, but is {value!r}")
         return value.strip()

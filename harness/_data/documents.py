@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._errors import HarnessError, summarise, unreadable
+from . import limits
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -24,14 +25,18 @@ def read_members(path: Path, pattern: str) -> list[tuple[Path, bytes]]:
         if path.is_dir():
             files = (file for file in path.rglob("*") if file.is_file())
             return sorted((file, file.read_bytes()) for file in files if wanted(file))
+        members, room = [], limits.most_unpacked(path)
         with tarfile.open(path) as archive:
-            return sorted(
-                (path / member.name, file.read())
-                for member in archive
-                if member.isfile()
-                and wanted(Path("/", member.name))
-                and (file := archive.extractfile(member))
-            )
+            for member in archive:
+                if (room := room - member.size - tarfile.BLOCKSIZE) < 0:
+                    raise limits.too_large(path)
+                if (
+                    member.isfile()
+                    and wanted(Path("/", member.name))
+                    and (file := archive.extractfile(member))
+                ):
+                    members.append((path / member.name, file.read()))
+        return sorted(members)
     except (OSError, EOFError, tarfile.TarError, zlib.error) as error:
         raise unreadable(path, error) from error
 

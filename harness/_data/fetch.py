@@ -9,18 +9,31 @@ from typing import Any
 from .._contracts.data import Download, Hub
 from .._disk import replacing
 from .._errors import HarnessError, summarise
+from . import limits
 
 
 def fetch_hub(hub: Hub[Any], target: Path) -> None:
+    split = _load_dataset(hub.path, hub.config, hub.split)
+    with replacing(target) as draft:
+        split.to_parquet(draft)
+
+
+def fetch_splits(path: str, config: str | None, folder: Path) -> None:
+    """Each of a data set's splits, as a Parquet file of that name."""
+    for name, split in _load_dataset(path, config, None).items():
+        with replacing(folder / f"{name}.parquet") as draft:
+            split.to_parquet(draft)
+
+
+def _load_dataset(path: str, config: str | None, split: str | None) -> Any:
+    """`datasets` 4 runs no data set's own code."""
     import datasets
 
     datasets.disable_progress_bars()
     try:
-        split = datasets.load_dataset(hub.path, hub.config, split=hub.split)
+        return datasets.load_dataset(path, config, split=split)
     except Exception as error:  # It raises a dozen unrelated types.
-        raise HarnessError(f"the Hub data set {hub.path}: {summarise(error)}") from error
-    with replacing(target) as draft:
-        split.to_parquet(draft)
+        raise HarnessError(f"the Hub data set {path}: {summarise(error)}") from error
 
 
 def fetch_file(download: Download, folder: Path) -> None:
@@ -43,6 +56,7 @@ def fetch_file(download: Download, folder: Path) -> None:
 
 def _install(file: Path, folder: Path) -> None:
     if file.suffix == ".zip":
+        limits.check_zip(file)
         unpacked = file.with_suffix("")
         with zipfile.ZipFile(file) as archive:
             archive.extractall(unpacked)  # It confines every member to that folder.

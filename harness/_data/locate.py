@@ -14,6 +14,7 @@ from .._errors import HarnessError, MissingInputError
 from .._progress import Progress
 from .fetch import fetch_file, fetch_hub
 from .parquet import read_parquet
+from .receipts import discard_damaged, write_receipt
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Locator:
             )
         roots = [root for root in (self._data_dir, self._cache) if root]
         for root in roots:
+            if root is self._cache and data.folders:
+                discard_damaged(root / data.folders[0], self._progress)
             if found := _search(root, data):
                 return found
 
@@ -55,6 +58,7 @@ class Locator:
                 try:
                     if not _search(self._cache, data):
                         fetch()
+                        write_receipt(self._cache / data.folders[0])
                 except HarnessError as error:
                     tried.append(str(error))
                     continue

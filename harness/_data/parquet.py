@@ -6,6 +6,8 @@ from pathlib import Path
 
 from .._contracts.records import Record
 from .._errors import HarnessError, summarise
+from . import limits
+from .delimited import column_name
 
 
 def read_parquet(*paths: Path) -> Iterator[Record]:
@@ -15,10 +17,14 @@ def read_parquet(*paths: Path) -> Iterator[Record]:
 
     for path in paths:
         try:
+            about = pyarrow.parquet.read_metadata(path)
+            groups = map(about.row_group, range(about.num_row_groups))
+            if sum(group.total_byte_size for group in groups) > limits.most_unpacked(path):
+                raise limits.too_large(path)
             table = pyarrow.parquet.read_table(path)
         except (OSError, pyarrow.ArrowException) as error:
             raise HarnessError(
-                f"Cannot read {path} ({summarise(error)}). Delete it and fetch it again."
+                f"Cannot read {path} ({summarise(error)}). Replace it with a whole copy."
             ) from error
         metadata = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}"))
         classes = {
@@ -29,4 +35,6 @@ def read_parquet(*paths: Path) -> Iterator[Record]:
         for number, row in enumerate(table.to_pylist(), start=1):
             for column, names in classes.items():
                 row[column] = names.get(row[column], row[column])
-            yield Record({key.lower(): value for key, value in row.items()}, path, number, "row")
+            yield Record(
+                {column_name(key): value for key, value in row.items()}, path, number, "row"
+            )

@@ -135,7 +135,7 @@ class Registry:
             raise MissingInputError(f"There is no file {path}. Correct the path, or put it there.")
         source: KnowledgeSource | None = self.hook.harness_knowledge_file(path=path)
         if source is None:
-            raise HarnessError(f"No plugin reads {path}. Save it as .txt, .tsv, .csv or .jsonl.")
+            raise HarnessError(f"No plugin reads {path}. Save it as text, CSV, JSON or Parquet.")
         return source
 
     @classmethod

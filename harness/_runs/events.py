@@ -21,7 +21,7 @@ class Events:
             event = RunEvent(
                 run=job.fingerprint(seed),
                 row=job.cell.row,
-                task=job.cell.protocol.name,
+                task=job.cell.protocol.key,
                 seed=seed,
                 settings=asdict(job.schedule),
                 out=job.plan.request.out,

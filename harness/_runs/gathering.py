@@ -6,12 +6,12 @@ from functools import partial
 
 from .._contracts.injectors import Auxiliary, MaskedLM, Stage
 from .._contracts.knowledge import Entry, Retriever
+from .._data.holdout import hold_out
 from .._data.load import Loaded, check_examples
 from .._errors import MissingInputError
 from .._plugins.options import Configured
 from .._training.corpus import Shuffled
 from .context import RunContext
-from .holdout import hold_out
 from .inputs import Inputs, sample
 from .job import Job, weights_after
 from .plan import Plan, PlannedCell

@@ -15,6 +15,8 @@ from .._data.locate import Locator
 from .._errors import MissingInputError
 from .._hashing import derive_seed
 from .._model.checkpoint import Checkpoint, open_checkpoint
+from .._own.finding import own_task
+from .._own.naming import is_own
 from .._plugins.registry import Registry
 from .._progress import Progress
 
@@ -48,15 +50,26 @@ class Inputs:
         self._download = download
         self._once = Once()
 
+    def is_own(self, task: str) -> bool:
+        return task not in self.registry.tasks and is_own(task)
+
+    def task(self, name: str) -> Task:
+        """A plugin's, a folder's or a Hub data set's."""
+        if not self.is_own(name):
+            return self.registry.tasks[name]
+        return self._once(
+            ("task", name), lambda: own_task(name, self.progress, download=self._download)
+        )
+
     def split(self, task: str, split: str) -> Loaded[Example]:
         return self._once(
             ("split", task, split),
-            lambda: load_split(self.registry.tasks[task], split, self._locator),
+            lambda: load_split(self.task(task), split, self._locator),
         )
 
     def training(self, task: str, scored: str, limit: int | None) -> Loaded[Example]:
         """`task`'s training split, made fit to train for the task `scored`."""
-        source, target = self.registry.tasks[task], self.registry.tasks[scored]
+        source, target = self.task(task), self.task(scored)
         return self._once(
             ("training", task, scored, limit),
             lambda: sample(_adapt(self.split(task, "train"), task, source, target), limit),
@@ -65,7 +78,7 @@ class Inputs:
     def available_splits(self, task: str) -> dict[str, Loaded[Example]]:
         """The task's splits that can be had. It is an error only if none can."""
         found, missing = {}, []
-        for split in self.registry.tasks[task].splits:
+        for split in self.task(task).splits:
             try:
                 found[split] = self.split(task, split)
             except MissingInputError as error:

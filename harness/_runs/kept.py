@@ -70,7 +70,7 @@ def keep_model(job: Job, seed: int, model: nn.Module) -> Path:
 
     protocol, method, fingerprint = job.cell.protocol, job.cell.method, job.fingerprint(seed)
     out = job.plan.request.out
-    name = re.sub(r"[^\w=.]+", "-", f"{protocol.name} {method.label}")[:150]
+    name = re.sub(r"[^\w=.]+", "-", f"{protocol.key} {method.label}")[:150]
     folder = (
         kept_folder(out, fingerprint)
         or out / "models" / f"{name}-seed{seed}-{fingerprint[:_SHOWN]}"
@@ -87,7 +87,7 @@ def keep_model(job: Job, seed: int, model: nn.Module) -> Path:
             fingerprint=fingerprint,
             row=job.cell.row,
             seed=seed,
-            task=protocol.name,
+            task=_absolute(protocol.name, Path.is_dir) if protocol.is_own else protocol.name,
             trained_on=protocol.trained_on,
             split=protocol.split,
             shape=protocol.shape,

@@ -11,8 +11,8 @@ from .._contracts.knowledge import Retriever
 from .._contracts.models import Model
 from .._contracts.tasks import Settings, Shape, Task
 from .._errors import HarnessError, MissingInputError, unknown
+from .._own.naming import short_name
 from .._plugins.options import Configured
-from .._plugins.registry import Registry
 from .._training.schedule import Schedule
 from .inputs import Inputs
 from .methods import Method, choose_methods, choose_retrievers
@@ -38,6 +38,12 @@ class Protocol:
     grid: Sequence[Schedule]
     select: str
     """What chooses among the grid and the epochs: `holdout`, `dev`, or nothing for `last`."""
+    is_own: bool
+
+    @property
+    def key(self) -> str:
+        """The task's name on a leaderboard."""
+        return short_name(self.name)
 
 
 @dataclass(frozen=True)
@@ -68,7 +74,7 @@ class Plan:
 
 def make_plan(request: Request, inputs: Inputs) -> Plan:
     registry = inputs.registry
-    _check_names(request, registry)
+    _check_names(request, inputs)
     # Only now, so that a typing mistake is answered without waiting for torch.
     from .._training.device import choose_device
 
@@ -79,7 +85,7 @@ def make_plan(request: Request, inputs: Inputs) -> Plan:
     preset = request.preset or ("standard" if device.kind == "cuda" else "quick")
     methods = choose_methods(request, registry, PRESETS[preset].caps)
     cells = []
-    for model in _models(request.model or _usual_models(request, preset, registry)):
+    for model in _models(request.model or _usual_models(request, preset, inputs)):
         protocols = [_protocol(name, model, preset, request, inputs) for name in request.task]
         cells += [PlannedCell(model, method, each) for method in methods for each in protocols]
     seeds = range(request.seeds or PRESETS[preset].seeds)
@@ -106,11 +112,14 @@ def _slurm_device(request: Request) -> str:
     return request.device
 
 
-def _check_names(request: Request, registry: Registry) -> None:
+def _check_names(request: Request, inputs: Inputs) -> None:
+    registry = inputs.registry
+    if len(set(map(short_name, request.task))) < len(request.task):
+        raise HarnessError("Two of the tasks would share a name on the table. Rename one folder.")
     for name in request.settings:
-        registry.tasks[name]
+        inputs.task(name)
     for name in request.task:
-        task = registry.tasks[name]
+        task = inputs.task(name)
         if request.score_on not in task.splits:
             raise HarnessError(
                 f"{task.title} has no labelled {request.score_on} split. Leave out --score-on."
@@ -123,9 +132,9 @@ def _check_names(request: Request, registry: Registry) -> None:
     choose_methods(request, registry, {})
 
 
-def _usual_models(request: Request, preset: str, registry: Registry) -> Sequence[str]:
+def _usual_models(request: Request, preset: str, inputs: Inputs) -> Sequence[str]:
     usual = {
-        registry.tasks[name].settings.get(preset, Settings()).models or PRESETS[preset].models: name
+        inputs.task(name).settings.get(preset, Settings()).models or PRESETS[preset].models: name
         for name in request.task
     }
     if len(usual) > 1:
@@ -148,14 +157,14 @@ def _models(given: Sequence[str]) -> list[Model]:
 
 
 def _protocol(name: str, model: Model, preset: str, request: Request, inputs: Inputs) -> Protocol:
-    task = inputs.registry.tasks[name]
+    task = inputs.task(name)
     shape = task.shape
     if shape is Shape.CLOZE:
         auto = request.formulation == "auto"
         shape = _papers_formulation(model, inputs) if auto else Shape(request.formulation)
     chosen = request.train_on.get(shape) if isinstance(request.train_on, dict) else request.train_on
     trained_on = chosen or task.train_on.get(shape, name)
-    source = inputs.registry.tasks[trained_on]
+    source = inputs.task(trained_on)
     _check_training(task, shape, source)
 
     # Epochs and learning rate suit the data trained on; the length must suit both tasks.
@@ -177,6 +186,7 @@ def _protocol(name: str, model: Model, preset: str, request: Request, inputs: In
         knowledge=request.knowledge or task.knowledge,
         grid=grid,
         select=select,
+        is_own=inputs.is_own(name),
     )
 
 

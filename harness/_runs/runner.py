@@ -138,7 +138,7 @@ class Runner:
         return Result(
             fingerprint=job.fingerprint(feed.seed),
             row=job.cell.row,
-            task=job.cell.protocol.name,
+            task=job.cell.protocol.key,
             seed=feed.seed,
             identity=job.training | {"scored": job.scored.digest},
             predictions=predictions,

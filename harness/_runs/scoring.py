@@ -9,6 +9,7 @@ from .._hashing import digest
 from .._leaderboard.assessment import assess
 from .._leaderboard.board import Cell, Leaderboard, Score, Status, TaskColumn
 from .._leaderboard.metrics import METRICS
+from .._own.naming import short_name
 from .changes import find_changes
 from .curves import loss_curve
 from .job import Job
@@ -21,14 +22,14 @@ from .store import Store
 def build_leaderboard(
     plan: Plan, grids: Sequence[Sequence[Job]], store: Store, failures: Mapping[str, str]
 ) -> Leaderboard:
-    columns = {grid[0].cell.protocol.name: _column(grid[0]) for grid in grids}
+    columns = {grid[0].cell.protocol.key: _column(grid[0]) for grid in grids}
     cells: list[Cell] = []
     changes, baselines = {}, dict[tuple[str, str], Cell]()
     environments: dict[str, Mapping[str, object]] = {}
     for grid in grids:
         trials = [Trial.load(job, store) for job in grid]
         chosen = choose(trials)
-        cells.append(cell := _cell(chosen, trials, columns[grid[0].cell.protocol.name], failures))
+        cells.append(cell := _cell(chosen, trials, columns[grid[0].cell.protocol.key], failures))
         environments |= {digest(one.environment): one.environment for one in chosen.results}
         # A model's baseline comes before its other rows.
         baseline = baselines.setdefault((cell.model, cell.task), cell)
@@ -107,9 +108,9 @@ def _cell(
         retriever_options=retriever.options if retriever else {},
         knowledge="+".join(Path(name).name for name in job.context.sources) or None,
         control=cell.method.control,
-        task=protocol.name,
+        task=protocol.key,
         shape=protocol.shape,
-        trained_on=protocol.trained_on,
+        trained_on=short_name(protocol.trained_on),
         training=digest(job.training),
         settings=asdict(job.schedule) | sizes | {"batches": job.plan.request.batches},
         status=status,

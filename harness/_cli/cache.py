@@ -1,0 +1,73 @@
+"""`harness cache`."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Context, Typer
+
+from .._disk import cache_dir
+from .._errors import HarnessError, summarise, unknown
+from .arguments import AsJson
+from .tables import numbers_table
+
+app = Typer(help="Show what the cache holds, or clear it.")
+
+_KINDS = {
+    "data": "downloaded data sets",
+    "retrieval": "indexes and hits",
+    "stages": "weights after pretraining, and their checkpoints",
+}
+
+
+@app.callback(invoke_without_command=True)
+def _show_by_default(context: Context, as_json: AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        show(as_json)
+
+
+@app.command()
+def show(as_json: AsJson = False) -> None:
+    """The size of each kind of thing in the cache."""
+    sizes = {kind: _size(cache_dir() / kind) for kind in _KINDS}
+    if as_json:
+        print(json.dumps({"folder": str(cache_dir()), "bytes": sizes}, indent=1))
+        return
+    rows = [[f"{kind}: {_KINDS[kind]}", f"{size / 1e6:,.1f} MB"] for kind, size in sizes.items()]
+    print(f"{numbers_table([str(cache_dir()), 'Size'], rows)}\n")
+    print("`harness cache clear [KIND]` frees it. Models are in Hugging Face's own cache.")
+
+
+@app.command()
+def clear(
+    kinds: Annotated[
+        list[str] | None, Argument(metavar="[KIND]...", help="data, retrieval or stages; or all.")
+    ] = None,
+) -> None:
+    """Delete what the cache holds. Results stay. Do not run it beside a comparison."""
+    for kind in kinds or ():
+        if kind not in _KINDS:
+            raise unknown("kind", kind, _KINDS)
+    # Never the folder itself, since HARNESS_CACHE may name one that holds other things.
+    for folder in (cache_dir() / kind for kind in dict.fromkeys(kinds or _KINDS)):
+        if not folder.exists():
+            continue
+        if (
+            not any(folder.glob(".locks"))
+            and not any(folder.glob("*/.locks"))
+            and any(folder.iterdir())
+        ):
+            raise HarnessError(
+                f"{folder} was not made by the harness, and is left. Check HARNESS_CACHE."
+            )
+        size = _size(folder)
+        try:
+            shutil.rmtree(folder)
+        except OSError as error:
+            raise HarnessError(f"Cannot delete {folder}. {summarise(error)}") from error
+        print(f"Freed {size / 1e6:,.1f} MB in {folder}")
+
+
+def _size(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())

@@ -1,0 +1,120 @@
+"""One reader for a table in any format that people keep one in."""
+
+import gzip
+import json
+import sys
+import tempfile
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .._contracts.records import Record
+from .._errors import HarnessError, unreadable
+from . import limits
+from .delimited import HEAD, SEPARATORS, column_name, read_rows
+from .lines import all_lines
+from .parquet import read_parquet
+from .text import as_records, read_jsonl
+from .workbook import read_sheet
+
+SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
+
+
+def suffix_of(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_table(
+    path: Path, known: Collection[str] = (), columns: Sequence[str] | None = None
+) -> list[Record]:
+    """The rows of a CSV, TSV, JSON Lines, JSON, Parquet or xlsx file, gzipped or not.
+
+    `known` are lower-case column names to expect, by which a header is told from a title above it.
+    `columns` names those of a CSV or TSV file that has no header.
+    """
+    match suffix := suffix_of(path):
+        case ".csv" | ".tsv" | ".txt":
+            usual = "," if suffix == ".csv" else "\t"
+            rows, separator = read_rows(path, known, usual, fixed=columns is not None)
+            rows = rows if columns else _from_header(path, rows, known)
+            return list(as_records(path, rows, columns, SEPARATORS[separator]))
+        case ".jsonl" | ".ndjson":
+            return list(read_jsonl(path))
+        case ".json":
+            return _read_json(path)
+        case ".parquet":
+            with _unzipped(path) as file:
+                return list(read_parquet(file))
+        case ".xlsx":
+            with _unzipped(path) as file:
+                cells = _from_header(path, read_sheet(file), known)
+            return list(as_records(path, cells, None, "cell", unit="row"))
+    raise HarnessError(f"Cannot read {path}. Save it as one of: {', '.join(SUFFIXES)}.")
+
+
+def _from_header(
+    path: Path, rows: list[tuple[int, list[Any]]], known: Collection[str]
+) -> list[tuple[int, list[Any]]]:
+    """Without the titles above the header: rows that have fewer cells, and no expected name."""
+    head = [
+        [name for cell in values if (name := column_name(str(cell)))] for _, values in rows[:HEAD]
+    ]
+    named = (place for place, names in enumerate(head) if any(name in known for name in names))
+    first = next((place for place, names in enumerate(head) if len(names) > 1), 0)
+    header = next(named, first)
+    if header < first and len(head[header]) == 1 and any(name in known for name in head[first]):
+        header = first  # A title such as "Text".
+    if any(len(names) >= max(2, len(head[header])) for names in head[:header]):
+        header = first
+    for number, _ in rows[:header]:
+        print(
+            f"warning: {path}, line {number} is above the header, and is left out.", file=sys.stderr
+        )
+    return rows[header:]
+
+
+def _read_json(path: Path) -> list[Record]:
+    """A list of objects, alone or as an object's one list; or JSON Lines under another name."""
+    text = "".join(all_lines(path, longest=sys.maxsize - 1))
+    try:
+        stored = json.loads(text)
+    except RecursionError as error:
+        raise unreadable(path, error) from error
+    except json.JSONDecodeError as error:
+        if error.msg == "Extra data":
+            return list(read_jsonl(path))
+        raise Record({}, path, error.lineno).error(f"this is not JSON ({error.msg})") from error
+    lists = (
+        [own for own in stored.values() if isinstance(own, list)]
+        if isinstance(stored, dict)
+        else [stored]
+    )
+    if len(lists) != 1 or not isinstance(lists[0], list):
+        raise HarnessError(f"{path} should hold a list with an object for each row. Save it so.")
+    records = []
+    for number, row in enumerate(lists[0], start=1):
+        place = Record({}, path, number, "item")
+        if not isinstance(row, dict):
+            raise place.error("this is not a JSON object")
+        records.append(place.with_values({column_name(key): value for key, value in row.items()}))
+    return records
+
+
+@contextmanager
+def _unzipped(path: Path) -> Iterator[Path]:
+    if path.suffix.lower() != ".gz":
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        plain = Path(folder, path.stem)
+        try:
+            with gzip.open(path) as packed, plain.open("wb") as file:
+                while block := packed.read(1 << 20):
+                    file.write(block)
+                    if file.tell() > limits.most_unpacked(path):
+                        raise limits.too_large(path)
+        except (OSError, EOFError, zlib.error) as error:
+            raise unreadable(path, error) from error
+        yield plain

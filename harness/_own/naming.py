@@ -1,0 +1,20 @@
+"""How `--task` names data that no plugin defines."""
+
+import re
+from pathlib import Path
+
+HUB = "hub:"
+
+
+def is_own(name: str) -> bool:
+    """Given that no plugin has a task of that name."""
+    return (
+        name.startswith(HUB) or Path(name).expanduser().is_dir() or bool(re.search(r"[/\\]", name))
+    )
+
+
+def short_name(name: str) -> str:
+    """What a leaderboard calls a task: never a path."""
+    if name.startswith(HUB) or not re.search(r"[/\\]|^\.+$|^~$", name):
+        return name.removeprefix(HUB)
+    return Path(name).expanduser().resolve().name

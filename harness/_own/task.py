@@ -1,0 +1,164 @@
+"""Reads a folder's train, dev and test files as a task."""
+
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from .._contracts.data import Data, Files, Generated
+from .._contracts.records import Record
+from .._contracts.tasks import Example, Shape, Task
+from .._data.holdout import divide_clusters
+from .._data.tables import SUFFIXES, read_table, suffix_of
+from .._errors import HarnessError, MissingInputError
+from .columns import KNOWN, Columns, choose_columns, given_columns
+from .labels import Labels, canonical, choose_answers, choose_labels
+from .spec import FILE, Spec
+
+_STEMS = {
+    "train": ("train", "training"),
+    "dev": ("dev", "valid", "validation", "val"),
+    "test": ("test",),
+}
+_METRICS = {Shape.REGRESSION: ("pearson", "spearman")}
+_DEV_SHARE = 0.2
+
+
+def folder_task(folder: Path, title: str, spec: Spec) -> Task:
+    files = {split: file for split in _STEMS if (file := _find(folder, split))}
+    if "train" not in files:
+        raise HarnessError(
+            f"{folder} has no training file. Name it train, with one of: {', '.join(SUFFIXES)}."
+        )
+    records = _records(files["train"], spec)
+    columns = choose_columns(files["train"], records, spec)
+    reader = _Reader(columns, _labels(records, columns, spec), spec)
+    train, title = list(map(reader.example, records)), spec.title or title
+    splits = {split: Generated(partial(reader.split, file)) for split, file in files.items()}
+    note = f"{title} is read as {reader.describe()}."
+    if "dev" not in files:
+        train, dev = divide_clusters(train, _DEV_SHARE, "dev", title)
+        splits["dev"] = Generated(lambda: dev)
+        note += f" It has no dev file, so a seeded {len(dev):,} of its training rows are held out."
+    splits["train"] = Generated(lambda: train)
+    # The task's format, in which `harness predict` reads another file.
+    other = Files(("*",), lambda path: map(reader.unlabelled, _records(path, spec)))
+    shape = reader.labels.shape
+    return Task(
+        title=title,
+        shape=shape,
+        labels=reader.labels.classes,
+        metrics=tuple(spec.metrics) or _METRICS.get(shape, ("accuracy",)),
+        splits={split: Data(origins=(splits[split], other)) for split in _STEMS if split in splits},
+        max_length=spec.max_length,
+        note=note,
+    )
+
+
+def _find(folder: Path, split: str) -> Path | None:
+    found = [
+        path
+        for path in sorted(folder.iterdir())
+        if (suffix := suffix_of(path)) in SUFFIXES
+        and path.name.lower().removesuffix(".gz").removesuffix(suffix) in _STEMS[split]
+    ]
+    if len(found) > 1:
+        raise HarnessError(f"{found[0]} and {found[1]} could both be the {split} split. Keep one.")
+    return found[0] if found else None
+
+
+def _records(path: Path, spec: Spec) -> list[Record]:
+    if records := read_table(path, {*KNOWN, *given_columns(spec)}):
+        return records
+    raise HarnessError(f"{path} has no row. Give it a header, and a row for each example.")
+
+
+def _labels(records: Sequence[Record], columns: Columns, spec: Spec) -> Labels:
+    has_candidates = spec.shape in (Shape.MULTIPLE_CHOICE, Shape.CLOZE)
+    if spec.shape and has_candidates != bool(columns.choices):
+        needs = (
+            "needs `choices`" if has_candidates else "takes no candidates, and the file has some"
+        )
+        raise HarnessError(f"{FILE} says {spec.shape}, which {needs}. Mend one or the other.")
+    if not columns.choices:
+        return choose_labels(records, columns.label, spec)
+    blanks = len(columns.texts) == 1 and all(_blank(one.text(columns.texts[0])) for one in records)
+    shape = spec.shape or (Shape.CLOZE if blanks else Shape.MULTIPLE_CHOICE)
+    rows = [(record, _candidates(record, columns.choices)) for record in records]
+    return choose_answers(rows, columns.label, shape, spec)
+
+
+@dataclass(frozen=True)
+class _Reader:
+    columns: Columns
+    labels: Labels
+    spec: Spec
+
+    def split(self, path: Path) -> list[Example]:
+        records, column = _records(path, self.spec), self.columns.label
+        values = {canonical(one[column]) if column in one else "" for one in records}
+        # GLUE's test files have no label column, and the Hub's have -1 in it.
+        if len(values) == 1 and values <= {"", "none", "-1", "?"} - set(self.labels.classes):
+            raise MissingInputError(
+                f"{path} has no labels in a column {column!r}, so it cannot be scored. Label it, "
+                "or use `harness predict` on it."
+            )
+        return list(map(self.example, records))
+
+    def example(self, record: Record) -> Example:
+        made, columns = self.unlabelled(record), self.columns
+        group, cluster = (
+            name and canonical(record[name]) for name in (columns.group, columns.cluster)
+        )
+        # Questions on one passage are not independent.
+        cluster = cluster or (made.text if made.choices and made.pair else None)
+        return replace(
+            made, label=self.labels.read(record, made.choices), group=group, cluster=cluster
+        )
+
+    def unlabelled(self, record: Record) -> Example:
+        text, *pair = (_text(record, column) for column in self.columns.texts)
+        choices, blank = _candidates(record, self.columns.choices), None
+        if self.labels.shape is Shape.CLOZE and not (blank := _blank(text)):
+            raise record.error("the text needs one _ where a candidate goes")
+        return Example(text, *pair, choices=choices, blank=blank)
+
+    def describe(self) -> str:
+        columns = self.columns
+        parts = [f"text from {' and '.join(map(repr, columns.texts))}"]
+        parts += [f"candidates from {', '.join(map(repr, columns.choices))}"] * bool(
+            columns.choices
+        )
+        parts += [f"the label from {columns.label!r} ({self.labels.meaning})"]
+        parts += [f"ignoring {', '.join(map(repr, columns.ignored))}"] * bool(columns.ignored)
+        return f"{self.labels.shape}: {'; '.join(parts)}"
+
+
+def _text(record: Record, column: str) -> str:
+    if record[column] is None or not (text := record.text(column)):
+        raise record.error(f"the text, {column!r}, is empty")
+    return text
+
+
+def _blank(text: str) -> tuple[int, int] | None:
+    blanks = [match.span() for match in re.finditer(r"(?<![^\W_])_+(?![^\W_])", text)]
+    return blanks[0] if len(blanks) == 1 else None
+
+
+def _candidates(record: Record, columns: Sequence[str]) -> tuple[str, ...]:
+    if len(columns) == 1:
+        listed = record[columns[0]]
+        if isinstance(listed, str):  # As a CSV file holds a list.
+            with suppress(ValueError):
+                listed = json.loads(listed)
+        choices = list(record.with_values({columns[0]: listed}).texts(columns[0]))
+    else:
+        choices = [record.text(c) if c in record and record[c] is not None else "" for c in columns]
+        while choices and not choices[-1]:  # A row may have fewer candidates than others.
+            choices.pop()
+    if columns and (len(choices) < 2 or not all(choices)):
+        raise record.error("it needs two candidates or more, with no empty one among them")
+    return tuple(choices)

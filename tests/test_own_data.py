@@ -1,0 +1,277 @@
+import csv
+import gzip
+import io
+import json
+from pathlib import Path
+
+import openpyxl
+import pyarrow
+import pyarrow.parquet
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tiny
+from harness import Example, HarnessError, Shape
+from test_tasks import inputs
+
+HEADER = ["text", "label"]
+ROWS = [["NA", "1"], ['café "x", y; z', "0"], ["two\nlines", "1"], ["null", "0"], ["42", "1"]]
+CLEAN = [Example(text, label=int(label)) for text, label in ROWS]
+
+
+def delimited(rows, **dialect):
+    csv.writer(text := io.StringIO(), **{"lineterminator": "\n"} | dialect).writerows(rows)
+    return text.getvalue()
+
+
+def workbook(rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def parquet(objects):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(objects), file := io.BytesIO())
+    return file.getvalue()
+
+
+def folder(files, name="own"):
+    Path(name).mkdir(exist_ok=True)
+    for file, content in files.items():
+        Path(name, file).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return name
+
+
+def read(content, file="train.csv", toml="", split="train"):
+    files = {file: content, file.replace("train", "dev"): content, "task.toml": toml}
+    return inputs().split(folder(files), split).items
+
+
+OBJECTS = [{"Text": text, "Label": int(label)} for text, label in ROWS]
+SAVED = {
+    "plain.csv": delimited([HEADER, *ROWS]),
+    "bom-crlf.csv": delimited([HEADER, *ROWS], lineterminator="\r\n").encode("utf-8-sig"),
+    "utf-16.tsv": delimited([HEADER, *ROWS], delimiter="\t").encode("utf-16"),
+    "western.csv": delimited([HEADER, *ROWS], delimiter=";").encode("cp1252"),
+    "all-quoted.tsv": delimited([HEADER, *ROWS], delimiter="\t", quoting=csv.QUOTE_ALL),
+    "tabs.csv": delimited([HEADER, *ROWS], delimiter="\t"),
+    "titled.csv": delimited(
+        [["Reviews, 2024", ""], [], HEADER, ["", ""], *ROWS, []], delimiter=";"
+    ),
+    "spaced.csv": delimited([[" Text", "LABEL "], *([text, f" {n}.0 "] for text, n in ROWS)]),
+    "commas.csv": delimited([HEADER, *([text, f"{n},0"] for text, n in ROWS)], delimiter=";"),
+    "numbered.csv": delimited([["", *HEADER], *([i, *row] for i, row in enumerate(ROWS))]),
+    "lines.jsonl": "\n".join(map(json.dumps, OBJECTS)),
+    "lines.json": "\n".join(map(json.dumps, OBJECTS)),
+    "list.json": json.dumps(OBJECTS, indent=1),
+    "nested.json": json.dumps({"version": 1, "data": OBJECTS}),
+    "table.parquet": parquet(OBJECTS),
+    "sheet.xlsx": workbook([["Reviews"], [], HEADER, *ROWS[:-1], [], [42, 1.0]]),
+}
+
+
+@pytest.mark.parametrize("name", SAVED)
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_file_as_people_save_it_gives_the_clean_ones_examples(name, zipped):
+    content = SAVED[name] if isinstance(SAVED[name], bytes) else SAVED[name].encode()
+    file = f"train{Path(name).suffix}{'.gz' * zipped}"
+    assert read(gzip.compress(content) if zipped else content, file) == CLEAN
+
+
+def test_stray_quotes_in_an_unquoted_file_are_text():
+    texts = ['"Open only', "plain words", 'close only"', '"Whole."', 'a "b" c']
+    content = "sentence\tlabel\n" + "".join(f"{text}\t{n % 2}\n" for n, text in enumerate(texts))
+    assert [example.text for example in read(content, "train.tsv")] == texts
+
+
+TEXT = (
+    st.text(st.sampled_from("ab ,;\t\"\n'é\\"), min_size=1, max_size=8).map(str.strip).filter(bool)
+)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
+def test_any_quoted_text_is_read_whole_or_refused(delimiter, quoting):
+    @given(st.lists(TEXT, min_size=2, max_size=6))
+    def check(texts):
+        rows = [HEADER, *([text, n % 2] for n, text in enumerate(texts))]
+        try:
+            examples = read(delimited(rows, delimiter=delimiter, quoting=quoting))
+        except HarnessError:
+            # A tab and a line break in one field look like rows between two stray quotes.
+            assert delimiter == "\t"
+            assert any("\t" in text for text in texts)
+        else:
+            assert [example.text for example in examples] == texts
+
+    check()
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "json", "parquet", "xlsx"])
+def test_any_text_survives_the_other_formats(suffix):
+    @given(st.lists(TEXT, min_size=2, max_size=4))
+    def check(texts):
+        objects = [{"text": text, "label": n % 2} for n, text in enumerate(texts)]
+        content = {
+            "jsonl": lambda: "\n".join(map(json.dumps, objects)),
+            "json": lambda: json.dumps(objects),
+            "parquet": lambda: parquet(objects),
+            "xlsx": lambda: workbook([HEADER, *(list(one.values()) for one in objects)]),
+        }[suffix]()
+        assert [example.text for example in read(content, f"train.{suffix}")] == texts
+
+    check()
+
+
+@pytest.mark.parametrize(
+    ("content", "toml", "shape", "labels"),
+    [
+        ("premise,hypothesis,label\na,b,Yes\nc,d, no\ne,f,YES", "", "classification", [1, 0, 1]),
+        ("text,label\na,10\nb,2\nc,1", "", "classification", [2, 1, 0]),
+        ("text,label\na,no\nb,yes", 'labels = ["Yes", "No"]', "classification", [1, 0]),
+        (
+            "id,words,mood\n1,a b,up\n2,c d,down\n3,e f,up\n4,g h,up",
+            "",
+            "classification",
+            [1, 0, 1, 1],
+        ),
+        ("text;score\na;3,5\nb;1\nc;-0,25", "", "regression", [3.5, 1, -0.25]),
+        ("text,rating\na,1\nb,5\nc,3", "", "regression", [1, 5, 3]),
+        ("text;label\na;1,250\nb;2\nc;3", 'decimal = ","', "regression", [1.25, 2, 3]),
+        ("text;label\na;1,250\nb;2\nc;3", 'decimal = "."', "regression", [1250, 2, 3]),
+        (
+            "question,choice1,choice2,choice3,label\nq,x,y,,1\nr,x,y,z,3",
+            "",
+            "multiple-choice",
+            [0, 2],
+        ),
+        ("question,A,B,answer\nq,x,y,B\nr,x,y,a", "", "multiple-choice", [1, 0]),
+        (
+            'question,options,answer\nq,"[""x"", ""y""]",y\nr,"[""x"", ""y""]",x',
+            "",
+            "multiple-choice",
+            [1, 0],
+        ),
+        ("sentence,option1,option2,answer\n_ won,x,y,1\nso _ lost,x,y,2", "", "cloze", [0, 1]),
+        (
+            "One,Two,Mark\na b,c d,x\ne f,g h,y",
+            'text = "Two"\npair = "One"\nlabel = "Mark"',
+            "classification",
+            [0, 1],
+        ),
+    ],
+)
+def test_the_shape_and_the_labels_are_inferred_or_given(content, toml, shape, labels):
+    assert [example.label for example in read(content, toml=toml)] == labels
+    assert inputs().task("own").shape is Shape(shape)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"train.csv": 'text,label\n"a\nb",1\nc\n'}, "train.csv, line 4: expected 2 comma"),
+        ({"train.csv": "text,label\na,1\nb,0,x\n"}, "train.csv, line 3: expected 2 comma"),
+        ({"train.tsv": "text\tlabel\na\t1\nb\n"}, "train.tsv, line 3: expected 2 tab"),
+        ({"train.csv": 'text,label\na,1\n"b,0\nc,1\n'}, "train.csv, line 3: the quoting is broken"),
+        (
+            {"train.csv": "text,label\na,1\nb, \n"},
+            "train.csv, line 3: the label, 'label', is empty",
+        ),
+        ({"train.csv": "text,label\na,1\n,0\n"}, "line 3: the text, 'text', is empty"),
+        (
+            {"train.jsonl": '{"text": "a", "label": 1}\n{"text": "b", "label": null}'},
+            "line 2: the label",
+        ),
+        ({"train.json": '[{"text": "a",\n"label": }]'}, "line 2: this is not JSON"),
+        (
+            {"dev.csv": "text,label\na,1\nb,2\n"},
+            "dev.csv, line 3: the label '2' is not one of training's",
+        ),
+        ({"train.csv": "text,label\na,up\nb,down\nc,up.\n"}, "line 4: the label 'up.' is nearly"),
+        ({"dev.csv": "text\na\n"}, "dev.csv has no labels"),
+        ({"dev.csv": "text,label\na,-1\nb,-1"}, "dev.csv has no labels"),
+        ({"dev.csv": "text,label\n"}, "dev.csv has no row"),
+        (
+            {"train.csv": "text,label\na,1\nb,0\nc,1\nd,n/a\n"},
+            "line 5: the label 'n/a' is no number",
+        ),
+        (
+            {"train.csv": "text;score\na;1,5\nb;2.5\nc;3\n"},
+            "line 3: the label '2.5' is no number, or",
+        ),
+        ({"train.csv": "text;score\na;1,500\nb;2\nc;3\n"}, "could mark decimals or thousands"),
+        ({"train.csv": "a b,up\nc d,up\ne f,down\ng h,up\ni j,down"}, "add a header"),
+        ({"train.csv": "text,title,label\na b,c d,1\ne f,g h,0"}, "could be any of text, title"),
+        ({"train.csv": "text,class,score\na,1,2\nb,0,1"}, "could be any of class, score"),
+        ({"train.csv": "question,a,b,c,label\nq,x,y,z,1\nr,x,y,z,2"}, "set first_choice"),
+        (
+            {"train.csv": "text,label\né,1\n".encode() + b"\xe9,0\n"},
+            "line 3: this is not UTF-8, and line 2 is",
+        ),
+        ({"train.csv": "text,label\na,1\nb,0".encode("utf-16-le")}, "UTF-16 without its mark"),
+        ({"train.xlsx": b"PK"}, "Cannot read own/train.xlsx"),
+        ({"train.xlsx": workbook([HEADER, ["a", 0], [1.5, 1]])}, "row 3: 'text' should be text"),
+        ({"train.csv": SAVED["plain.csv"], "train.tsv": ""}, "could both be the train split"),
+        ({"task.toml": 'lable = "x"'}, "Did you mean 'label'?"),
+        ({"task.toml": 'label = "lable"'}, "Did you mean 'label'?"),
+        ({"task.toml": 'shape = "cloze"'}, "needs `choices`"),
+    ],
+    ids=lambda value: value[-30:] if isinstance(value, str) else "",
+)
+def test_what_is_broken_or_ambiguous_is_refused_with_its_place(compare, files, message):
+    usual = (
+        {} if any(name.startswith("train") for name in files) else {"train.csv": SAVED["plain.csv"]}
+    )
+    outcome = compare("--injectors none --task", folder(usual | files))
+    assert (outcome.status, message in outcome.err) == (2, True), outcome.err
+
+
+def test_a_folder_is_compared_with_a_held_out_split_and_its_path_stays_private(
+    compare, harness, tmp_path
+):
+    rows = [[n, text, ("bad", "good")[n % 2]] for n, text in enumerate(tiny.sentences(40))]
+    path = tmp_path / folder(
+        {"train.csv": delimited([["id", "review", "mood"], *rows]), "test.csv": "review\na"}
+    )
+    outcome = compare("--injectors ok --knowledge toy --keep-models --task", path)
+    assert outcome.status == 0, outcome.err
+    reading = "own is read as classification: text from 'review'; "
+    reading += "the label from 'mood' (bad, good); ignoring 'id'."
+    assert reading in outcome.err
+    assert "no dev file, so a seeded 8 of its training rows" in " ".join(outcome.out.split())
+    cell = tiny.cells()["ok + window"]
+    assert (cell["task"], cell["examples"], cell["settings"]["train_examples"]) == ("own", 8, 32)
+    assert str(tmp_path) not in Path("results/leaderboard.json").read_text()
+
+    again = harness(f"predict {cell['runs'][0]} --split dev --json").json
+    assert [one["prediction"] for one in again] == cell["predictions"][0]
+    assert harness(f"predict {cell['runs'][0]} own/test.csv").out in ("bad\n", "good\n")
+    assert harness("data show own --json").json["missing"] == ["test"]
+    assert "no labels" in compare("--injectors none --task own --score-on test").err
+    assert "is no folder" in compare("--injectors none --task ./absent").err
+
+
+def test_a_hub_data_set_is_downloaded_once_and_read_as_a_folder_is(
+    harness, compare, monkeypatch, tmp_path
+):
+    datasets = pytest.importorskip("datasets")
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    # `datasets` takes a folder of that name for the Hub's repository.
+    Path("some/reviews").mkdir(parents=True)
+    for split in ("train", "validation"):
+        data = datasets.Dataset.from_list(
+            [{"text": f"{split} {n}", "label": n % 2} for n in range(3)]
+        )
+        data.cast_column("label", datasets.ClassLabel(names=["neg", "pos"])).to_parquet(
+            f"some/reviews/{split}.parquet"
+        )
+    assert "is not cached" in compare("--injectors none --task hub:some/reviews --dry-run").out
+    assert compare("--injectors none --task hub:some/reviews").status == 0
+    assert tiny.cells()["none"]["task"] == "some/reviews"
+    Path("some").rename("gone")
+    shown = harness("data show --json", folder({"task.toml": 'hub = "some/reviews"'})).json
+    assert shown["splits"]["dev"]["labels"] == {"neg": 2, "pos": 1}
