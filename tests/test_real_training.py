@@ -89,7 +89,7 @@ def test_bf16_scores_within_seed_noise_of_fp32(harness, real_data):
         line = f"{QUICK} --injectors none --task stsb --precision {precision} --data-dir"
         assert harness(line, real_data).status == 0
         scores[precision] = tiny.cells()["none"]["metrics"]["pearson"]
-        print(precision, scores[precision])
+    print(scores)
     assert scores["bf16"]["scores"] != scores["fp32"]["scores"]
     assert abs(scores["bf16"]["mean"] - scores["fp32"]["mean"]) < scores["fp32"]["sd"]
 
