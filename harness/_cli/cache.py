@@ -42,7 +42,8 @@ def show(as_json: AsJson = False) -> None:
 @app.command()
 def clear(
     kinds: Annotated[
-        list[str] | None, Argument(metavar="[KIND]...", help="data, retrieval or stages; or all.")
+        list[str] | None,
+        Argument(metavar="[KIND]...", help="data, retrieval or stages. By default, all."),
     ] = None,
 ) -> None:
     """Delete what the cache holds. Results stay. Do not run it beside a comparison."""

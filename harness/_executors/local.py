@@ -54,9 +54,8 @@ class _Worker:
         if not line.endswith(b"\n"):
             return self._process.wait()
         if (failures := dict(json.loads(line))) and self._gpu:
-            self.dismiss(
-                busy=False
-            )  # After a CUDA error, all that a process does on the GPU fails.
+            # After a CUDA error, all that a process does on the GPU fails.
+            self.dismiss(busy=False)
             self.join()
         return failures
 

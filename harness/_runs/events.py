@@ -16,8 +16,12 @@ class Events:
         self._trackers = registry.hook.harness_run_event.get_hookimpls()
         self._progress = progress
 
+    @property
+    def are_heard(self) -> bool:
+        return bool(self._trackers)
+
     def emit(self, jobs: Sequence[Job], seed: int, **details: Any) -> None:
-        for job in jobs if self._trackers else ():
+        for job in jobs if self.are_heard else ():
             event = RunEvent(
                 run=job.fingerprint(seed),
                 row=job.cell.row,

@@ -52,8 +52,7 @@ class Job:
         method = self.cell.method
         if method.control == "random" and not (method.retriever or self.pretraining):
             return self.cell.unsupported or "It has no corpus to shuffle for this task."
-        injector = type(method.injector.plugin)
-        stages_alone = injector.stages is not Injector.stages and injector.wrap is Injector.wrap
+        stages_alone = method.has_stages and type(method.injector.plugin).wrap is Injector.wrap
         if stages_alone and not (self.cell.unsupported or self.pretraining or self.auxiliary):
             return "It has no stage for this task, so it would only repeat the baseline."
         return self.cell.unsupported

@@ -38,6 +38,10 @@ class Method:
             return None if self.control == "empty" else injector
         return None
 
+    @property
+    def has_stages(self) -> bool:
+        return type(self.injector.plugin).stages is not Injector.stages
+
     @contextmanager
     def verifying_source(self) -> Iterator[None]:
         """Around plugin code that may import more of itself."""
@@ -51,9 +55,12 @@ class Method:
         """This method's control of that kind, if it has one."""
         if self.retrieving:
             return Method(self.injector, self.retriever if control == "random" else None, control)
-        has_stages = type(self.injector.plugin).stages is not Injector.stages
         # Without its stages, such an injector is the baseline, which is its empty control.
-        return Method(self.injector, None, control) if has_stages and control == "random" else None
+        return (
+            Method(self.injector, None, control)
+            if self.has_stages and control == "random"
+            else None
+        )
 
     def unsupported(self, shape: Shape) -> str | None:
         if shape not in self.injector.plugin.shapes:

@@ -95,6 +95,8 @@ class Performer:
         self._store.save(result := self.runner.score(job, trained))
         if self._plan.request.keep_models:
             self._progress.say(f"Kept {keep_model(job, seed, trained.prepared.model)}")
+        if not self._events.are_heard:
+            return
         gold = [example.label for example in job.scored.items if example.label is not None]
         scores = {
             m: METRICS[m].score(gold, result.predictions) for m in job.cell.protocol.task.metrics
