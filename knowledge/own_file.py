@@ -21,19 +21,20 @@ from . import atomic, conceptnet
 
 _SYNONYMS = {"subject": "head", "predicate": "relation", "object": "tail", "sentence": "text"}
 _COLUMNS = (*_SYNONYMS, "head", "relation", "tail", "key", "text")
+_SELF_DESCRIBING = (".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 _BY_WIDTH = {1: ("text",), 2: ("key", "text"), 3: ("head", "relation", "tail")}
 
 
 def source_for(path: Path) -> KnowledgeSource | None:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in (".txt", ".tsv", ".csv", ".jsonl", ".json", ".parquet", ".xlsx"):
+    if suffix not in (".txt", ".tsv", ".csv", *_SELF_DESCRIBING):
         return None
     data = Data(origins=(Generated(partial(_read, path, suffix)),))
     return KnowledgeSource(title=path.name, data=data)
 
 
 def _read(path: Path, suffix: str) -> Iterator[Entry | Dropped]:
-    if suffix in (".parquet", ".xlsx", ".json", ".jsonl"):
+    if suffix in _SELF_DESCRIBING:
         return map(_entry, read_table(path, _COLUMNS))
     head = [line for _, line in islice(read_lines(path), 5)] or [""]
     fields = head[0].split("\t")

@@ -22,6 +22,8 @@ from harness import (
 def _read_commonsenseqa(path: Path) -> Iterator[Example]:
     for record in read_jsonl(path):
         question = record.with_values(record["question"])
+        if not isinstance(question["choices"], list):
+            raise record.error("'choices' should be a list")
         choices = [record.with_values(choice) for choice in question["choices"]]
         # By letter, since a question may have one text twice.
         label = record.index("answerkey", [choice.text("label") for choice in choices])

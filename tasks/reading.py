@@ -87,7 +87,7 @@ def _read_race(path: Path, split: str) -> Iterator[Example | Dropped]:
                 f"{file} is not a JSON object. Restore the official file."
             ) from error
         columns = (passage.texts("questions"), passage["options"], passage.texts("answers"))
-        if len({len(column) for column in columns}) > 1:
+        if not isinstance(columns[1], list) or len(set(map(len, columns))) > 1:
             raise passage.error("it has different numbers of questions, options and answers")
         if not columns[0]:
             yield _NO_QUESTIONS

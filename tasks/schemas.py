@@ -70,7 +70,7 @@ def read_hub_wsc(records: Iterable[Record]) -> Iterator[Example]:
     def example(record: Record) -> Example:
         text, pronoun, choices = record["text"], record.text("pronoun"), record.texts("options")
         start = int(record.number("pronoun_loc", 0))
-        if not pronoun or text[start : start + len(pronoun)] != pronoun:
+        if not (pronoun and isinstance(text, str)) or text[start : start + len(pronoun)] != pronoun:
             raise record.error(f"{pronoun!r} is not at character {start}")
         before, after = text[:start], text[start + len(pronoun) :]
         return _schema(before, after, choices, record.choice("label", len(choices)), pronoun)
@@ -83,13 +83,8 @@ def read_wscr(path: Path) -> Iterator[Example]:
     lines, examples = list(read_lines(path)), []
     for start in range(0, len(lines), 4):
         block = lines[start : start + 4]
-        values = dict(
-            zip(
-                ("sentence", "pronoun", "candidates", "answer"),
-                (line for _, line in block),
-                strict=False,
-            )
-        )
+        names = ("sentence", "pronoun", "candidates", "answer")
+        values = {name: line for name, (_, line) in zip(names, block, strict=False)}
         record = Record(values, path, block[0][0])
         choices = [choice.strip() for choice in record.text("candidates").split(",")]
         examples.append(_wscr(record, choices, record.index("answer", choices)))

@@ -2,6 +2,7 @@
 
 import json
 import math
+import shutil
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -37,6 +38,19 @@ def test_a_kept_model_gives_its_runs_predictions(compare, harness, line):
     cell = keep(compare, line)
     again = harness(f"predict {cell['runs'][0]} --split dev --json --device cpu").json
     assert [one["prediction"] for one in again] == cell["predictions"][0]
+
+
+def test_a_model_of_the_first_release_predicts_as_it_did(harness):
+    folder = shutil.copytree(Path(__file__).parent / "stored/model-1", Path("kept"))
+    Path("a.tsv").write_text("text\tpair\nTom vorovoks Anna.\tAnna likes it.\nthe cat\tgood\n")
+    known, unknown = harness("predict kept a.tsv --json --device cpu").json
+    assert (known["answer"], len(known["knowledge"]), unknown["knowledge"]) == ("true", 3, [])
+    outputs = [known["outputs"][1], unknown["outputs"][1]]
+    assert outputs == pytest.approx([0.503526, 0.503439], abs=3e-6)
+
+    manifest = folder / "run.json"
+    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 2'))
+    assert "is from a newer" in harness("predict kept a.tsv").err
 
 
 def test_only_a_run_without_its_model_is_trained_again(compare, trained):

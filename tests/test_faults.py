@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import tiny
+from harness._runs.store import Store
 from launching import finish, launch, predictions, started, wait_until
 
 LINE = "--injectors ok,continue --task toy-score"
@@ -36,6 +37,17 @@ def test_a_disk_that_fills_loses_nothing_and_the_command_then_completes(
     monkeypatch.setenv("HARNESS_CACHE", "other")
     compare(f"{LINE} --out whole")
     assert predictions() == predictions("whole")
+
+
+def test_a_result_that_cannot_be_written_keeps_its_checkpoint(compare, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "save", full)
+        assert compare("--injectors none --checkpoint-seconds 0").status == 1
+    assert "Resuming after step 3" in compare("--injectors none").err
+    assert not list(Path().rglob("*.checkpoint"))
 
 
 def test_two_commands_share_a_folder_and_a_cache_and_train_each_run_once(models):

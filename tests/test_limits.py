@@ -6,10 +6,12 @@ import tarfile
 import zipfile
 from pathlib import Path
 
+import pyarrow.parquet
 import pytest
 
 from harness import HarnessError, read_lines, read_members, read_table, read_xml
 from harness._data import fetch, limits
+from test_own_data import workbook
 
 BOMB = b"\n" * (65 << 20)
 
@@ -43,6 +45,24 @@ def test_a_file_that_unpacks_beyond_the_limit_is_refused(name):
     }
     with pytest.raises(HarnessError, match="unpacks to more than 64 MiB"):
         readers.get(name, read_table)(path)
+
+
+def test_a_parquet_file_of_one_endless_run_is_refused():
+    pyarrow.parquet.write_table(pyarrow.table({"a": pyarrow.repeat(True, 10**7)}), "a.parquet")
+    with pytest.raises(HarnessError, match="unpacks to more than 64 MiB"):
+        read_table(Path("a.parquet"))
+
+
+def test_a_workbook_expands_no_entity():
+    with zipfile.ZipFile(io.BytesIO(workbook([["text"], ["cat"]]))) as sound:
+        parts = {name: sound.read(name).decode() for name in sound.namelist()}
+    with zipfile.ZipFile("a.xlsx", "w") as archive:
+        for name, xml in parts.items():
+            if ">cat<" in xml:
+                xml = '<!DOCTYPE a [<!ENTITY e "cat">]>' + xml.replace(">cat<", ">&e;<")
+            archive.writestr(name, xml)
+    with pytest.raises(HarnessError, match=r"Cannot read a\.xlsx"):
+        read_table(Path("a.xlsx"))
 
 
 def test_an_archive_cannot_write_outside_its_folder(tmp_path):

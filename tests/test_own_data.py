@@ -191,6 +191,11 @@ def test_the_shape_and_the_labels_are_inferred_or_given(content, toml, shape, la
             "dev.csv, line 3: the label '2' is not one of training's",
         ),
         ({"train.csv": "text,label\na,up\nb,down\nc,up.\n"}, "line 4: the label 'up.' is nearly"),
+        ({"train.csv": "text,label\na,up\nb,down\nc,-1\n"}, "line 4: the label '-1' usually"),
+        ({"train.jsonl": "{}"}, "line 1: it has no column"),
+        ({"train.parquet.gz": gzip.compress(b"PAR1")}, "Cannot read own/train.parquet.gz"),
+        ({"train.xlsx.gz": gzip.compress(b"PK")}, "Cannot read own/train.xlsx.gz"),
+        ({"task.toml": "skip = [0, 1]"}, "no labels but those to `skip`"),
         ({"dev.csv": "text\na\n"}, "dev.csv has no labels"),
         ({"dev.csv": "text,label\na,-1\nb,-1"}, "dev.csv has no labels"),
         ({"dev.csv": "text,label\n"}, "dev.csv has no row"),
@@ -229,6 +234,24 @@ def test_what_is_broken_or_ambiguous_is_refused_with_its_place(compare, files, m
     assert (outcome.status, message in outcome.err) == (2, True), outcome.err
 
 
+def test_keys_that_differ_in_case_stay_apart():
+    rows = [{"Text": "a", "label": n, "Label": 1 - n} for n in (0, 1)]
+    assert [one.label for one in read(json.dumps(rows), "train.json")] == [0, 1]
+    assert "ignoring 'Label'" in inputs().task("own").note
+
+
+def test_rows_are_left_out_only_when_asked_and_are_counted(compare):
+    labels = ["up", -1, "down", None, "-1.0"]
+    rows = json.dumps([{"text": f"cat {n}", "label": one} for n, one in enumerate(labels)])
+    assert [one.text for one in read(rows, "train.json", 'skip = [-1, ""]')] == ["cat 0", "cat 2"]
+    Path("facts.tsv").write_text("cat\teats\tmice\ncat\teats\t\n")
+    outcome = compare("--injectors ok --task own --knowledge facts.tsv")
+    for split in ("train", "dev"):
+        assert f"own {split}: 2 kept (dropped label '-1': 2, label '': 1)." in outcome.err
+    assert "facts.tsv: 1 kept (dropped empty tail: 1)." in outcome.err
+    assert "leaving out rows labelled '-1', ''" in " ".join(outcome.out.split())
+
+
 def test_a_folder_is_compared_with_a_held_out_split_and_its_path_stays_private(
     compare, harness, tmp_path
 ):
@@ -252,6 +275,12 @@ def test_a_folder_is_compared_with_a_held_out_split_and_its_path_stays_private(
     assert harness("data show own --json").json["missing"] == ["test"]
     assert "no labels" in compare("--injectors none --task own --score-on test").err
     assert "is no folder" in compare("--injectors none --task ./absent").err
+    Path("new.csv").write_text("id,review\n1,a\n2,\n")
+    assert (
+        "line 3: the text, 'review', is empty" in harness(f"predict {cell['runs'][0]} new.csv").err
+    )
+    path.rename("moved")
+    assert "give its new place as `task`" in harness(f"predict {cell['runs'][0]} new.csv").err
 
 
 def test_a_hub_data_set_is_downloaded_once_and_read_as_a_folder_is(

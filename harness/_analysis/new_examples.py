@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from .._contracts.data import Dropped, Files
@@ -56,17 +55,35 @@ def read_examples(path: Path, manifest: Manifest, task: Task, progress: Progress
     """A file in the task's official format, or else a table with named columns."""
     if not path.is_file():
         raise HarnessError(f"There is no file {path}. Correct the path.")
+    refusal = None
     for origin in task.splits[manifest.split].origins:
         if isinstance(origin, Files) and len(origin.patterns) == 1:
-            # Official readers are strict, so any other file fails here and is read below.
-            with suppress(HarnessError):
-                items = list(origin.read(path))
-                if official := [item for item in items if isinstance(item, Example)]:
-                    for reason, rows in Counter(
-                        i.reason for i in items if isinstance(i, Dropped)
-                    ).items():
-                        progress.say(f"warning: {path}: left out {rows} ({reason}).")
+            try:
+                if official := _without_dropped(list(origin.read(path)), path, progress):
                     return official
+            except HarnessError as error:  # Official readers are strict, so any other file fails.
+                refusal = refusal or error
+    try:
+        return _read_named_columns(path, manifest, task)
+    except HarnessError as error:
+        if refusal is None or str(refusal) == str(error):
+            raise
+        raise HarnessError(
+            f"{error}\nNor is it as {task.title}'s own files are: {refusal}"
+        ) from error
+
+
+def _without_dropped(
+    items: Sequence[Example | Dropped], path: Path, progress: Progress
+) -> list[Example]:
+    examples = [item for item in items if isinstance(item, Example)]
+    reasons = Counter(item.reason for item in items if isinstance(item, Dropped))
+    for reason, rows in reasons.items() if examples else ():
+        progress.say(f"warning: {path}: left out {rows} ({reason}).")
+    return examples
+
+
+def _read_named_columns(path: Path, manifest: Manifest, task: Task) -> list[Example]:
     examples = []
     for record in _records(path):
         text, pair = _texts(record, manifest)

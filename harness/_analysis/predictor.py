@@ -13,10 +13,10 @@ from .._contracts.configurable import Configurable
 from .._contracts.tasks import Example, Shape
 from .._errors import HarnessError, summarise
 from .._hashing import digest
+from .._leaderboard.answers import name_answer
 from .._model.checkpoint import Checkpoint
 from .._model.encoder import Description
 from .._model.examples import Encoded
-from .._model.heads import TIE
 from .._model.pretrained import load_architecture
 from .._plugins.options import Configured, configure
 from .._plugins.registry import Catalog
@@ -127,12 +127,9 @@ class Predictor:
         self, example: Example, encoded: Encoded, prediction: float, outputs: Tensor
     ) -> Prediction:
         names = self._manifest.labels or example.choices
-        answer = f"{prediction:g}"
-        if names:
-            answer = "(tie)" if prediction == TIE else names[int(prediction)]
         return Prediction(
             prediction=prediction,
-            answer=answer,
+            answer=name_answer(prediction, names),
             outputs=[round(value, 6) for value in outputs[: len(names) or 1].tolist()],
             cut=encoded.cut,
             knowledge=[description.text for description in encoded.knowledge],

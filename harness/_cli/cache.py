@@ -54,11 +54,8 @@ def clear(
     for folder in (cache_dir() / kind for kind in dict.fromkeys(kinds or _KINDS)):
         if not folder.exists():
             continue
-        if (
-            not any(folder.glob(".locks"))
-            and not any(folder.glob("*/.locks"))
-            and any(folder.iterdir())
-        ):
+        has_our_locks = any(folder.glob(".locks")) or any(folder.glob("*/.locks"))
+        if any(folder.iterdir()) and not has_our_locks:
             raise HarnessError(
                 f"{folder} was not made by the harness, and is left. Check HARNESS_CACHE."
             )

@@ -1,7 +1,6 @@
-"""What a person sees of a comparison: its plan, its progress and its files."""
+"""What a person sees of a comparison: a rehearsal, a forecast, or its progress and its files."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -9,23 +8,23 @@ from .._disk import write_text
 from .._errors import HarnessError, MissingInputError
 from .._executors import execute
 from .._executors.slots import share_machine, threads_per_run
-from .._leaderboard.board import BASELINE, Leaderboard
-from .._leaderboard.files import EXAMPLES, examples_json
+from .._leaderboard.board import Leaderboard
+from .._leaderboard.files import BOARD, EXAMPLES, examples_json
 from .._plugins.registry import Registry
 from .._progress import clock
 from .._runs.comparison import Comparison
 from .._runs.gathering import make_jobs, missing_inputs
 from .._runs.inputs import Inputs
-from .._runs.notes import count, describe_grid
-from .._runs.plan import Plan, make_plan
+from .._runs.notes import count
+from .._runs.plan import make_plan
 from .._runs.request import Request
 from .._training.signals import Terminated
+from .announcing import describe_plan, describe_work
 from .progress import ConsoleProgress
 from .tables import numbers_table
 
 FAILED, INTERRUPTED, TERMINATED = 1, 130, 143
-_FILES = {"json": "leaderboard.json", "markdown": "leaderboard.md"}
-_SELECTING = {"last": "", "holdout": "; chosen on a held-out slice", "dev": "; chosen on dev"}
+_FILES = {"json": BOARD, "markdown": "leaderboard.md"}
 
 
 def rehearse(request: Request, registry: Registry) -> None:
@@ -35,21 +34,21 @@ def rehearse(request: Request, registry: Registry) -> None:
     except MissingInputError as error:  # A Hub data set's shape is not known until it is here.
         print("Missing inputs:", error, sep="\n\n")
         return
-    print("\n".join(_describe_plan(plan)), flush=True)
+    print("\n".join(describe_plan(plan)), flush=True)
     if missing := missing_inputs(plan, inputs):
         print("\nMissing inputs:", *missing, sep="\n\n")
     else:
         comparison = Comparison(plan, make_jobs(plan, inputs), registry, inputs.progress)
-        print("\n".join(_describe_work(comparison, request)))
+        print("\n".join(describe_work(comparison)))
 
 
 def prepare(request: Request, registry: Registry) -> Comparison:
     progress = ConsoleProgress()
     inputs = Inputs(registry, request.data_dir, progress, download=True)
     plan = make_plan(request, inputs)
-    progress.say("\n".join(_describe_plan(plan)))
+    progress.say("\n".join(describe_plan(plan)))
     comparison = Comparison(plan, make_jobs(plan, inputs), registry, progress)
-    progress.say("\n".join(_describe_work(comparison, request)) + "\n")
+    progress.say("\n".join(describe_work(comparison)) + "\n")
     return comparison
 
 
@@ -112,58 +111,3 @@ def finish(comparison: Comparison, registry: Registry, folder: Path) -> Leaderbo
     written = " and ".join(str(folder / name) for name in _FILES.values())
     comparison.progress.say(f"Wrote {written}\n")
     return board
-
-
-def _describe_plan(plan: Plan) -> Iterator[str]:
-    cells, device = plan.cells, plan.device
-    yield f"Preset   {plan.preset}"
-    yield f"Model    {', '.join(dict.fromkeys(str(cell.model) for cell in cells))}"
-    where = "on Slurm" if plan.request.executor == "slurm" else device.name
-    yield f"Device   {device.kind} ({where}), {device.precision}"
-    yield f"Methods  {', '.join(dict.fromkeys(cell.method.label for cell in cells))}"
-    for protocol in {(c.protocol.name, c.protocol.shape): c.protocol for c in cells}.values():
-        source = (
-            "" if protocol.trained_on == protocol.name else f", trained on {protocol.trained_on}"
-        )
-        yield (
-            f"Task     {protocol.name} {protocol.split} ({protocol.shape}{source}): "
-            f"{describe_grid(protocol.grid)}{_SELECTING[protocol.select]}"
-        )
-        if protocol.is_own:
-            yield f"         {protocol.task.note}"
-    grids = [len(cell.protocol.grid) for cell in cells if not cell.unsupported]
-    searched = f", with {count(sum(grids), 'setting')} in all," if sum(grids) > len(grids) else ""
-    yield (
-        f"Runs     {sum(grids) * len(plan.seeds)} "
-        f"({count(len(grids), 'cell')}{searched} × {count(len(plan.seeds), 'seed')})"
-    )
-
-
-def _describe_work(comparison: Comparison, request: Request) -> Iterator[str]:
-    jobs = comparison.jobs
-    grouped = request.batches == "shared"
-    read = grouped or any(request.knowledge in job.context.sources for job in jobs)
-    if request.knowledge and not read:
-        yield f"Warning  No row reads --knowledge {request.knowledge}, so it has no effect."
-    retrieved = grouped or any(job.cell.method.retriever for job in jobs)
-    if request.retrievers != ["window"] and not retrieved:
-        yield "Warning  No row uses a retriever, so --retrievers has no effect."
-    for method in {job.cell.method.label: job.cell.method for job in jobs}.values():
-        needs_one = request.controls and not method.control and method.injector.name != BASELINE
-        if needs_one and not any(map(method.controlled, request.controls)):
-            yield f"Warning  {method.label} has no control of that kind."
-    yield from dict.fromkeys(f"Warning  {job.overlap}" for job in jobs if job.overlap)
-    for job in jobs:
-        if job.unsupported:
-            yield f"Skipped  {job.cell.row} on {job.cell.protocol.name}: {job.unsupported}"
-        elif job.leak:
-            yield f"Warning  {job.cell.row}: {job.leak}"
-    if request.executor == "local" and (slots := share_machine(comparison)).workers:
-        unit = "GPU" if slots.gpus else "core"
-        fewer = (
-            f", since there is no {unit} for more" if slots.workers < (request.workers or 0) else ""
-        )
-        yield f"Workers  {slots.workers}, of {count(slots.threads, 'thread')} each{fewer}"
-    pending, trainings = sum(len(u.runs) for u in comparison.trainings), len(comparison.trainings)
-    shared = f", in {count(trainings, 'training')}" if trainings < pending else ""
-    yield f"To do    {pending}{shared}; {comparison.runs - pending} already in {request.out}"

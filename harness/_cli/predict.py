@@ -25,7 +25,7 @@ OtherKnowledge = Annotated[
 def predict(
     run: Run,
     file: Annotated[
-        Path | None, Argument(metavar="[FILE]", help="A .tsv, .csv, .jsonl or .txt file.")
+        Path | None, Argument(metavar="[FILE]", help="A table, or a text per line.")
     ] = None,
     split: Annotated[
         str | None, Option(metavar="NAME", help="A split of the run's task, instead of FILE.")

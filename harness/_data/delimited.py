@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -35,7 +35,7 @@ def read_rows(
         separator = max(SEPARATORS, key=lambda one: (*_fit(head, one, known), one == separator))
     if separator == "\t":
         return _tab_rows(path, lines), separator
-    return list(_quoted_rows(path, lines, separator)), separator
+    return list(quoted_rows(path, lines, separator, padded=True)), separator
 
 
 def _fit(head: Sequence[str], separator: str, known: Collection[str]) -> tuple[int, bool]:
@@ -45,14 +45,13 @@ def _fit(head: Sequence[str], separator: str, known: Collection[str]) -> tuple[i
     return named, all(len(row) > 1 for row in rows[:3])
 
 
-def _quoted_rows(
-    path: Path, lines: Sequence[str], separator: str
+def quoted_rows(
+    path: Path, lines: Iterable[str], separator: str, *, padded: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
+    """`padded` allows spaces between a separator and an opening quote."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE))
-    reader, first = (
-        csv.reader(lines, delimiter=separator, skipinitialspace=separator != "\t", strict=True),
-        1,
-    )
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=True)
+    first = 1
     try:
         for values in reader:
             if "".join(values).strip():
@@ -74,7 +73,7 @@ def _tab_rows(path: Path, lines: Sequence[str]) -> Rows:
         if not all(map(_QUOTED.fullmatch, marked)) or not _has_reason(marked, literal):
             return literal
     with suppress(HarnessError):
-        quoted = list(_quoted_rows(path, lines, "\t"))
+        quoted = list(quoted_rows(path, lines, "\t"))
         # Two stray quotes would swallow the rows between them, tabs and all.
         swallowed = any("\t" in value and "\n" in value for _, values in quoted for value in values)
         if not swallowed:

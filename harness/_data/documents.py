@@ -1,12 +1,13 @@
-"""Readers of XML, and of data sets that come as many small files."""
+"""Readers of XML and TOML, and of data sets that come as many small files."""
 
 from __future__ import annotations
 
 import tarfile
+import tomllib
 import zlib
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .._errors import HarnessError, summarise, unreadable
 from . import limits
@@ -47,7 +48,14 @@ def read_xml(path: Path, content: bytes | None = None) -> Element:
 
     try:
         return ElementTree.fromstring(path.read_bytes() if content is None else content)
-    except (OSError, ValueError, ElementTree.ParseError) as error:
+    except (OSError, ValueError, LookupError, ElementTree.ParseError) as error:
         raise HarnessError(
             f"Cannot read {path} as XML ({summarise(error)}). Replace it with the official file."
         ) from error
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise HarnessError(f"Cannot read {path} as TOML. {summarise(error)}") from error

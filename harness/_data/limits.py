@@ -22,8 +22,9 @@ def too_large(path: Path) -> HarnessError:
     )
 
 
-def check_zip(path: Path) -> None:
-    """zipfile reads no more of a member than its stated size."""
-    with zipfile.ZipFile(path) as archive:
+def check_zip(path: Path, plain: Path | None = None) -> None:
+    """`plain` is the archive itself, if `path` is gzipped."""
+    with zipfile.ZipFile(plain or path) as archive:
+        # zipfile reads no more of a member than its stated size.
         if sum(member.file_size for member in archive.infolist()) > most_unpacked(path):
             raise too_large(path)

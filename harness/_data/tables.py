@@ -1,22 +1,17 @@
 """One reader for a table in any format that people keep one in."""
 
-import gzip
 import json
 import sys
-import tempfile
-import zlib
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._contracts.records import Record
 from .._errors import HarnessError, unreadable
-from . import limits
 from .delimited import HEAD, SEPARATORS, column_name, read_rows
 from .lines import all_lines
 from .parquet import read_parquet
-from .text import as_records, read_jsonl
+from .text import as_record, as_records, read_jsonl
 from .workbook import read_sheet
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
@@ -45,11 +40,9 @@ def read_table(
         case ".json":
             return _read_json(path)
         case ".parquet":
-            with _unzipped(path) as file:
-                return list(read_parquet(file))
+            return list(read_parquet(path))
         case ".xlsx":
-            with _unzipped(path) as file:
-                cells = _from_header(path, read_sheet(file), known)
+            cells = _from_header(path, read_sheet(path), known)
             return list(as_records(path, cells, None, "cell", unit="row"))
     raise HarnessError(f"Cannot read {path}. Save it as one of: {', '.join(SUFFIXES)}.")
 
@@ -80,41 +73,13 @@ def _read_json(path: Path) -> list[Record]:
     text = "".join(all_lines(path, longest=sys.maxsize - 1))
     try:
         stored = json.loads(text)
-    except RecursionError as error:
-        raise unreadable(path, error) from error
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
             return list(read_jsonl(path))
         raise Record({}, path, error.lineno).error(f"this is not JSON ({error.msg})") from error
-    lists = (
-        [own for own in stored.values() if isinstance(own, list)]
-        if isinstance(stored, dict)
-        else [stored]
-    )
-    if len(lists) != 1 or not isinstance(lists[0], list):
+    except (ValueError, RecursionError) as error:
+        raise unreadable(path, error) from error
+    inside = stored.values() if isinstance(stored, dict) else [stored]
+    if len(lists := [own for own in inside if isinstance(own, list)]) != 1:
         raise HarnessError(f"{path} should hold a list with an object for each row. Save it so.")
-    records = []
-    for number, row in enumerate(lists[0], start=1):
-        place = Record({}, path, number, "item")
-        if not isinstance(row, dict):
-            raise place.error("this is not a JSON object")
-        records.append(place.with_values({column_name(key): value for key, value in row.items()}))
-    return records
-
-
-@contextmanager
-def _unzipped(path: Path) -> Iterator[Path]:
-    if path.suffix.lower() != ".gz":
-        yield path
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        plain = Path(folder, path.stem)
-        try:
-            with gzip.open(path) as packed, plain.open("wb") as file:
-                while block := packed.read(1 << 20):
-                    file.write(block)
-                    if file.tell() > limits.most_unpacked(path):
-                        raise limits.too_large(path)
-        except (OSError, EOFError, zlib.error) as error:
-            raise unreadable(path, error) from error
-        yield plain
+    return [as_record(row, path, number, "item") for number, row in enumerate(lists[0], start=1)]

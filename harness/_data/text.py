@@ -1,13 +1,13 @@
 """Readers of text files. They drop nothing but empty lines, and guess nothing."""
 
-import csv
 import json
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._contracts.records import Record
-from .delimited import column_name
+from .delimited import column_name, quoted_rows
 from .lines import all_lines
 
 
@@ -29,22 +29,28 @@ def read_tsv(path: Path, columns: Sequence[str] | None = None) -> Iterator[Recor
 
 def read_csv(path: Path, columns: Sequence[str] | None = None) -> Iterator[Record]:
     """Comma-separated rows with the usual quoting, and a header unless `columns` names them."""
-    reader = csv.reader(all_lines(path), strict=True)
-    rows = ((reader.line_num, values) for values in reader if "".join(values).strip())
-    try:
-        yield from as_records(path, rows, columns, "comma")
-    except csv.Error as error:
-        raise Record({}, path, reader.line_num).error(f"the quoting is broken ({error})") from error
+    return as_records(path, quoted_rows(path, all_lines(path), ","), columns, "comma")
 
 
 def read_jsonl(path: Path) -> Iterator[Record]:
     """One JSON object per line."""
     for number, line in read_lines(path):
         try:
-            values = {column_name(key): value for key, value in json.loads(line).items()}
-        except (ValueError, AttributeError, RecursionError) as error:
+            values = json.loads(line)
+        except (ValueError, RecursionError) as error:
             raise Record({}, path, number).error("this is not a JSON object") from error
-        yield Record(values, path, number)
+        yield as_record(values, path, number)
+
+
+def as_record(values: object, path: Path, number: int, unit: str = "line") -> Record:
+    """A row that names its own columns."""
+    if not isinstance(values, dict):
+        raise Record({}, path, number, unit).error("this is not a JSON object")
+    named = {column_name(key): value for key, value in values.items()}
+    if len(named) < len(values):  # Names that differ only in case stay apart, as they are spelt.
+        uses = Counter(map(column_name, values))
+        named = {k if uses[column_name(k)] > 1 else column_name(k): v for k, v in values.items()}
+    return Record(named, path, number, unit)
 
 
 def as_records(

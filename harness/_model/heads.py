@@ -9,12 +9,10 @@ from torch.nn import functional
 
 from .._contracts.tasks import Shape
 from .._errors import HarnessError
+from .._leaderboard.answers import TIE
 from .examples import Encoded
 from .packing import indices
 from .pretrained import Pretrained
-
-TIE = -1
-"""The prediction when the best candidates are level, which is never right."""
 
 
 class Head(nn.Module):

@@ -11,20 +11,10 @@ from .._errors import HarnessError, unknown
 from .spec import FILE, Spec
 
 SCORES = ("score", "rating", "similarity", "stars", "relatedness")
+_ANSWERS = ("answer", "answerkey", "gold")
 _LABELS = (
     ("label", "labels", "gold_label"),
-    (
-        "target",
-        "class",
-        "category",
-        "sentiment",
-        "answer",
-        "answerkey",
-        "gold",
-        "quality",
-        "y",
-        *SCORES,
-    ),
+    ("target", "y", "class", "category", "sentiment", "quality", *_ANSWERS, *SCORES),
 )
 _TEXTS = ("text", "sentence", "review", "question", "content", "tweet", "goal")
 _PAIRS = (
@@ -68,6 +58,8 @@ def given_columns(spec: Spec) -> list[str]:
 def choose_columns(path: Path, records: Sequence[Record], spec: Spec) -> Columns:
     sample = records[:_SAMPLE]
     names = list(dict.fromkeys(name for record in sample for name in record.columns))
+    if not names:
+        raise records[0].error("it has no column")
     for name in given_columns(spec):
         if name not in names:
             raise unknown(f"column of {path}, named in {FILE}:", name, names)
@@ -76,9 +68,7 @@ def choose_columns(path: Path, records: Sequence[Record], spec: Spec) -> Columns
 
     def stuck(what: str, key: str, among: Sequence[str]) -> HarnessError:
         cause = (
-            f"it could be any of {', '.join(among)}"
-            if among
-            else f"its columns are {', '.join(names)}"
+            f"{'it could be any of' if among else 'its columns are'} {', '.join(among or names)}"
         )
         return HarnessError(
             f"{path}: cannot tell which column holds the {what}; {cause}. Name it in {FILE} beside "

@@ -13,6 +13,7 @@ from .columns import SCORES
 from .spec import FILE, Spec
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
+_WHOLE = re.compile(r"[-+]?\d+[.,]?0{0,2}|[-+]?\d+\.0*")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 Choices = Sequence[str]
@@ -34,20 +35,23 @@ def spell(value: object) -> str:
 def canonical(value: object) -> str:
     """One spelling for 1, 1.0 and " 1,0 ", and for Yes and yes."""
     text = spell(value)
-    return (
-        re.sub(r"[.,]0*$", "", text).removeprefix("+")
-        if re.fullmatch(r"[-+]?\d+[.,]?0{0,2}|[-+]?\d+\.0*", text)
-        else text
-    )
+    return re.sub(r"[.,]0*$", "", text).removeprefix("+") if _WHOLE.fullmatch(text) else text
+
+
+def label_or_blank(record: Record, column: str) -> str:
+    """Blank if the column is absent, null or NaN."""
+    if column not in record or (value := record[column]) is None:
+        return ""
+    return "" if isinstance(value, float) and math.isnan(value) else canonical(value)
 
 
 def _label(record: Record, column: str) -> str:
-    if record[column] is None or not (label := canonical(record[column])):
-        raise record.error(f"the label, {column!r}, is empty")
-    if isinstance(record[column], float) and math.isnan(record[column]):
-        raise record.error(f"the label, {column!r}, is NaN")
     if isinstance(record[column], list | dict):
         raise record.error(f"the label, {column!r}, should be one value")
+    if not (label := label_or_blank(record, column)):
+        raise record.error(
+            f'the label, {column!r}, is empty; to leave such rows out, set skip = "" in {FILE}'
+        )
     return label
 
 
@@ -58,7 +62,8 @@ def choose_labels(records: Sequence[Record], column: str, spec: Spec) -> Labels:
     numbers = [label for label in labels if _NUMBER.fullmatch(label)]
     fractions = any(re.search("[.,e]", number) for number in numbers)
     shape = spec.shape or (Shape.CLASSIFICATION if spec.labels else None)
-    if shape is None and len(numbers) > len(labels) / 2 and len(distinct) > 2:
+    mostly_numbers = len(numbers) > len(labels) / 2
+    if shape is None and mostly_numbers and len(distinct) > 2:
         shape = Shape.REGRESSION if fractions or column in SCORES else None
     if shape is Shape.REGRESSION:
         return _numbers(records, column, spec)
@@ -67,24 +72,32 @@ def choose_labels(records: Sequence[Record], column: str, spec: Spec) -> Labels:
             f"{column!r} has {len(distinct):,} values in {len(labels):,} rows, which is a lot; "
             f"set `label` or `shape` in {FILE}"
         )
-    if shape is None and len(labels) / 2 < len(numbers) < len(labels):
-        odd = next(
-            one for one, label in zip(records, labels, strict=True) if not _NUMBER.fullmatch(label)
-        )
-        raise odd.error(
-            f"the label {odd[column]!r} is no number, as most are; "
-            f"if it is a class, list `labels` in {FILE}"
-        )
-    for record, label in zip(records, labels, strict=True):
-        if not spec.labels and (bare := label.strip(".,;:!*'\"")) != label and bare in distinct:
-            raise record.error(
-                f"the label {label!r} is nearly {bare!r}; "
-                f"if both are classes, list `labels` in {FILE}"
-            )
+    if not spec.labels:
+        _refuse_strays(records, labels, mostly_numbers=shape is None and mostly_numbers)
     order = sorted(
         distinct, key=lambda name: (len(name), name) if name.isdecimal() else (math.inf, name)
     )
     return _classes(tuple(dict.fromkeys(map(canonical, spec.labels or order))), column)
+
+
+def _refuse_strays(
+    records: Sequence[Record], labels: Sequence[str], *, mostly_numbers: bool
+) -> None:
+    """Labels that look like slips, or like marks of a missing one, and would become classes."""
+    distinct = set(labels)
+    numbers = set(filter(_NUMBER.fullmatch, distinct))
+    for record, label in zip(records, labels, strict=True):
+        if mostly_numbers and label not in numbers:
+            cause = "is no number, as most are"
+        elif label == "-1" and numbers == {label}:
+            cause = "usually marks an unlabelled row"
+        elif (bare := label.strip(".,;:!*'\"")) != label and bare in distinct:
+            cause = f"is nearly {bare!r}"
+        else:
+            continue
+        raise record.error(
+            f"the label {label!r} {cause}; in {FILE}, list `labels` if it is a class, or `skip` it"
+        )
 
 
 def _classes(classes: tuple[str, ...], column: str) -> Labels:
@@ -124,11 +137,8 @@ def _numbers(records: Sequence[Record], column: str, spec: Spec) -> Labels:
             )
         return float(text)
 
-    return Labels(
-        Shape.REGRESSION,
-        read,
-        meaning="a number" + (", with a decimal comma" if decimal == "," else ""),
-    )
+    meaning = "a number, with a decimal comma" if decimal == "," else "a number"
+    return Labels(Shape.REGRESSION, read, meaning=meaning)
 
 
 def choose_answers(

@@ -1,14 +1,15 @@
 """task.toml: what the user says of their data. Whatever it leaves out is inferred."""
 
-import tomllib
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Literal
 
 from .._contracts.tasks import Shape
-from .._errors import HarnessError, summarise, unknown
+from .._data.documents import read_toml
+from .._errors import HarnessError, unknown
 
 FILE = "task.toml"
+_LISTS = ("choices", "skip", "metrics")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +25,8 @@ class Spec:
     cluster: str | None = None
     labels: list[str | int | float | bool] = field(default_factory=list)
     """The classes in order. F1 is that of the second."""
+    skip: list[str | int | float | bool] = field(default_factory=list)
+    """Labels whose rows are left out, and counted."""
     first_choice: Literal[0, 1] | None = None
     """The number by which a label means the first candidate."""
     decimal: Literal[".", ","] | None = None
@@ -38,15 +41,14 @@ def read_spec(folder: Path) -> Spec:
 
     if not (path := folder / FILE).is_file():
         return Spec()
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        for key in table.keys() - (keys := {one.name for one in fields(Spec)}):
+    table, keys = read_toml(path), [one.name for one in fields(Spec)]
+    for key, value in table.items():
+        if key not in keys:
             raise unknown(f"key in {path}:", key, keys)
-        if isinstance(table.get("choices"), str):
-            table["choices"] = [table["choices"]]
+        if key in _LISTS and not isinstance(value, list):
+            table[key] = [value]
+    try:
         return TypeAdapter(Spec).validate_python(table)
     except ValidationError as error:
         first = error.errors()[0]
         raise HarnessError(f"{path}: {first['loc'][0]} is not valid. {first['msg']}.") from error
-    except (OSError, ValueError) as error:
-        raise HarnessError(f"Cannot read {path} as TOML. {summarise(error)}") from error

@@ -2,20 +2,20 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from .._contracts.data import Data, Files, Generated
+from .._contracts.data import Data, Dropped, Files, Generated
 from .._contracts.records import Record
 from .._contracts.tasks import Example, Shape, Task
 from .._data.holdout import divide_clusters
 from .._data.tables import SUFFIXES, read_table, suffix_of
 from .._errors import HarnessError, MissingInputError
 from .columns import KNOWN, Columns, choose_columns, given_columns
-from .labels import Labels, canonical, choose_answers, choose_labels
+from .labels import Labels, canonical, choose_answers, choose_labels, label_or_blank
 from .spec import FILE, Spec
 
 _STEMS = {
@@ -35,6 +35,7 @@ def folder_task(folder: Path, title: str, spec: Spec) -> Task:
         )
     records = _records(files["train"], spec)
     columns = choose_columns(files["train"], records, spec)
+    records, skipped = _skip(files["train"], records, columns.label, spec)
     reader = _Reader(columns, _labels(records, columns, spec), spec)
     train, title = list(map(reader.example, records)), spec.title or title
     splits = {split: Generated(partial(reader.split, file)) for split, file in files.items()}
@@ -43,7 +44,7 @@ def folder_task(folder: Path, title: str, spec: Spec) -> Task:
         train, dev = divide_clusters(train, _DEV_SHARE, "dev", title)
         splits["dev"] = Generated(lambda: dev)
         note += f" It has no dev file, so a seeded {len(dev):,} of its training rows are held out."
-    splits["train"] = Generated(lambda: train)
+    splits["train"] = Generated(lambda: [*train, *skipped])
     # The task's format, in which `harness predict` reads another file.
     other = Files(("*",), lambda path: map(reader.unlabelled, _records(path, spec)))
     shape = reader.labels.shape
@@ -76,6 +77,20 @@ def _records(path: Path, spec: Spec) -> list[Record]:
     raise HarnessError(f"{path} has no row. Give it a header, and a row for each example.")
 
 
+def _skip(
+    path: Path, records: Sequence[Record], column: str, spec: Spec
+) -> tuple[list[Record], list[Dropped]]:
+    unwanted, kept, skipped = set(map(canonical, spec.skip)), [], []
+    for record in records:
+        if (label := label_or_blank(record, column)) in unwanted:
+            skipped.append(Dropped(f"label {label!r}"))
+        else:
+            kept.append(record)
+    if not kept:
+        raise MissingInputError(f"{path} has no labels but those to `skip` in {FILE}. Label it.")
+    return kept, skipped
+
+
 def _labels(records: Sequence[Record], columns: Columns, spec: Spec) -> Labels:
     has_candidates = spec.shape in (Shape.MULTIPLE_CHOICE, Shape.CLOZE)
     if spec.shape and has_candidates != bool(columns.choices):
@@ -97,22 +112,21 @@ class _Reader:
     labels: Labels
     spec: Spec
 
-    def split(self, path: Path) -> list[Example]:
+    def split(self, path: Path) -> list[Example | Dropped]:
         records, column = _records(path, self.spec), self.columns.label
-        values = {canonical(one[column]) if column in one else "" for one in records}
+        values = {label_or_blank(one, column) for one in records}
         # GLUE's test files have no label column, and the Hub's have -1 in it.
         if len(values) == 1 and values <= {"", "none", "-1", "?"} - set(self.labels.classes):
             raise MissingInputError(
                 f"{path} has no labels in a column {column!r}, so it cannot be scored. Label it, "
                 "or use `harness predict` on it."
             )
-        return list(map(self.example, records))
+        records, skipped = _skip(path, records, column, self.spec)
+        return [*map(self.example, records), *skipped]
 
     def example(self, record: Record) -> Example:
         made, columns = self.unlabelled(record), self.columns
-        group, cluster = (
-            name and canonical(record[name]) for name in (columns.group, columns.cluster)
-        )
+        group, cluster = _name(record, columns.group), _name(record, columns.cluster)
         # Questions on one passage are not independent.
         cluster = cluster or (made.text if made.choices and made.pair else None)
         return replace(
@@ -127,20 +141,30 @@ class _Reader:
         return Example(text, *pair, choices=choices, blank=blank)
 
     def describe(self) -> str:
-        columns = self.columns
-        parts = [f"text from {' and '.join(map(repr, columns.texts))}"]
-        parts += [f"candidates from {', '.join(map(repr, columns.choices))}"] * bool(
-            columns.choices
-        )
-        parts += [f"the label from {columns.label!r} ({self.labels.meaning})"]
-        parts += [f"ignoring {', '.join(map(repr, columns.ignored))}"] * bool(columns.ignored)
-        return f"{self.labels.shape}: {'; '.join(parts)}"
+        def listed(names: Iterable[str], between: str = ", ") -> str:
+            return between.join(map(repr, names))
+
+        columns, skipped = self.columns, list(map(canonical, self.spec.skip))
+        parts = [
+            f"text from {listed(columns.texts, ' and ')}",
+            f"candidates from {listed(columns.choices)}" if columns.choices else "",
+            f"the label from {columns.label!r} ({self.labels.meaning})",
+            f"leaving out rows labelled {listed(skipped)}" if skipped else "",
+            f"ignoring {listed(columns.ignored)}" if columns.ignored else "",
+        ]
+        return f"{self.labels.shape}: {'; '.join(filter(None, parts))}"
 
 
 def _text(record: Record, column: str) -> str:
     if record[column] is None or not (text := record.text(column)):
         raise record.error(f"the text, {column!r}, is empty")
     return text
+
+
+def _name(record: Record, column: str | None) -> str | None:
+    if column is None or record[column] is None:
+        return None
+    return canonical(record[column]) or None
 
 
 def _blank(text: str) -> tuple[int, int] | None:

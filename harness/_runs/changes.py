@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._contracts.tasks import Shape
+from .._leaderboard.answers import name_answer
 from .._leaderboard.board import Change, Changes
 from .job import Job
 from .store import Result
@@ -34,9 +35,9 @@ def find_changes(job: Job, results: Sequence[Result], baseline: Predictions) -> 
         names = job.cell.protocol.task.labels or example.choices
         return Change(
             text=example.query,
-            gold=_answer(gold[index], names),
-            before=[_answer(seed[index], names) for seed in baseline],
-            after=[_answer(seed[index], names) for seed in ours],
+            gold=name_answer(gold[index], names),
+            before=[name_answer(seed[index], names) for seed in baseline],
+            after=[name_answer(seed[index], names) for seed in ours],
             retrieved=[job.knowledge.items[i].text for i in retrieved[index]] if retrieved else [],
         )
 
@@ -46,9 +47,3 @@ def find_changes(job: Job, results: Sequence[Result], baseline: Predictions) -> 
         clearest_fixed=list(map(change, fixed[:_SHOWN])),
         clearest_broken=list(map(change, broken[:_SHOWN])),
     )
-
-
-def _answer(prediction: float, names: Sequence[str]) -> str:
-    if not names:
-        return f"{prediction:.2f}"
-    return "(tie)" if prediction < 0 else names[int(prediction)]

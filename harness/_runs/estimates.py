@@ -54,14 +54,11 @@ def _stage(runner: Runner, job: Job, stage: MaskedLM) -> Estimate:
 def _fine_tuning(runner: Runner, job: Job) -> Estimate:
     # Stages change the weights and not the cost, so they are left out.
     prepared = runner.prepare(job, 0, runner.load(job.checkpoint))
-    selecting = (
-        prepared.feed.encode(job.selecting.items, job.selecting.title) if job.selecting else ()
-    )
     return estimate_training(
         runner.trainer(),
         prepared.model,
         prepared.examples,
         job.schedule,
         prepared.matches,
-        selecting,
+        prepared.selecting,
     )

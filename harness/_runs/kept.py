@@ -151,9 +151,15 @@ def open_kept(run: str, out: Path) -> tuple[Path, Manifest]:
         check_format(folder, stored.pop("format"), FORMAT)
         for part in ("injector", "retriever"):
             stored[part] = stored[part] and KeptPlugin(**stored[part])
-        return folder, Manifest(**stored)
+        manifest = Manifest(**stored)
     except (ValueError, TypeError, KeyError) as error:
         raise HarnessError(
             f"{folder / MANIFEST} is damaged ({summarise(error)}). Delete {folder}, and run the "
             "comparison with --keep-models again."
         ) from error
+    if Path(manifest.task).is_absolute() and not Path(manifest.task).is_dir():
+        raise HarnessError(
+            f"{folder} reads examples as the folder {manifest.task} does, which is gone. Put it "
+            f"back, or give its new place as `task` in {folder / MANIFEST}."
+        )
+    return folder, manifest

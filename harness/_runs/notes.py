@@ -77,10 +77,10 @@ def method_notes(job: Job, results: Sequence[Result]) -> Iterator[str]:
     for result in results[:1]:
         if job.cell.method.retrieving:
             train, scored = result.matched["train"], result.matched["scored"]
+            mark = WARNING if min(train, scored) < _FEW_MATCHED else ""
             yield (
-                f"{WARNING if min(train, scored) < _FEW_MATCHED else ''}{train:.1%} of the "
-                "training and "
-                f"{scored:.1%} of the scored examples of {title} retrieved something."
+                f"{mark}{train:.1%} of the training and {scored:.1%} of the scored examples of "
+                f"{title} retrieved something."
             )
         for stage, report in zip(job.pretraining, result.stages, strict=True):
             yield _describe_stage(stage, report, job)

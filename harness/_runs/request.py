@@ -1,14 +1,14 @@
 """A comparison as the user asked for it, in flags or in a TOML file."""
 
 import math
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any, ClassVar, get_type_hints
 
 from .._contracts.tasks import Shape
-from .._errors import HarnessError, summarise, unknown
+from .._data.documents import read_toml
+from .._errors import HarnessError, unknown
 from .._plugins.options import spell
 
 _LEAST = {"epochs": 0, "max_length": 8, "seeds": 1, "batch_size": 1, "limit": 1, "token_budget": 1}
@@ -120,7 +120,7 @@ def make_request(
     flags: Mapping[str, Any], config: Path | None, defaults: Mapping[str, Any] = {}
 ) -> Request:
     """A flag that was given wins over the file, and the file over `defaults`."""
-    stored = _read_config(config) if config else {}
+    stored = check_values(read_toml(config), str(config)) if config else {}
     known = {field.name for field in fields(Request)}
     given = {name: flags[name] for name in known & flags.keys() if flags[name] not in (None, ())}
     given |= {name: Path(given[name]) for name in ("data_dir", "out") if name in given}
@@ -148,14 +148,6 @@ def _numbers(name: str, text: str, kind: type[float]) -> list[float]:
         raise HarnessError(
             f"{_flag(name)} takes {noun}, with commas between, not {text}."
         ) from None
-
-
-def _read_config(path: Path) -> dict[str, Any]:
-    try:
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise HarnessError(f"Cannot read {path} as TOML. {summarise(error)}") from error
-    return check_values(table, str(path))
 
 
 def check_values(table: Mapping[str, Any], source: str) -> dict[str, Any]:

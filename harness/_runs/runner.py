@@ -37,6 +37,7 @@ class Prepared:
     model: TaskModel
     feed: Feed
     examples: Sequence[Encoded]
+    selecting: Sequence[Encoded]
     matches: Matches | None
     """What the examples are grouped by, under `--batches shared`."""
 
@@ -78,19 +79,25 @@ class Runner:
         protocol, method = job.cell.protocol, job.cell.method
         classes = len(protocol.task.labels)
         model = TaskModel(pretrained, method.injector.plugin, job.context, classes, seed)
+        retrieval = self._retrieval(method.retriever, job.knowledge) if method.retriever else None
         feed = Feed(
             encoder=model.encoder,
             method=method,
-            retrieval=self._retrieval(method.retriever, job.knowledge)
-            if method.retriever
-            else None,
+            retrieval=retrieval,
             shape=protocol.shape,
             max_length=min(job.schedule.max_length, model.backbone.max_length),
             seed=seed,
         )
         splits = (job.train, *job.auxiliary)
         examples = [one for split in splits for one in feed.encode(split.items, split.title)]
-        return Prepared(model=model, feed=feed, examples=examples, matches=self._matches(job))
+        selecting = feed.encode(job.selecting.items, job.selecting.title) if job.selecting else ()
+        return Prepared(
+            model=model,
+            feed=feed,
+            examples=examples,
+            selecting=selecting,
+            matches=self._matches(job),
+        )
 
     def train(
         self, job: Job, seed: int, title: str, on_loss: Callable[[int, float], None]
@@ -180,9 +187,8 @@ class Runner:
 
 
 def _best_epoch(job: Job, prepared: Prepared, trainer: Trainer) -> BestEpoch | None:
-    if job.selecting is None:
+    if not (examples := prepared.selecting):
         return None
-    examples = prepared.feed.encode(job.selecting.items, job.selecting.title)
     gold = [example.label for example in examples if example.label is not None]
     metrics = job.cell.protocol.task.metrics
     return BestEpoch(lambda: mean_score(metrics, gold, prepared.model.predict(examples, trainer)))

@@ -89,7 +89,8 @@ class Performer:
         for job in jobs:
             with self._recording(unit, [job], failures):
                 self._score(job, seed, trained)
-        trained.resume.discard()
+        if not failures:  # Or a disk too full for the result would cost the whole training.
+            trained.resume.discard()
 
     def _score(self, job: Job, seed: int, trained: Trained) -> None:
         self._store.save(result := self.runner.score(job, trained))
