@@ -1,5 +1,6 @@
 """The user's mistakes, as opposed to our bugs."""
 
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
@@ -11,6 +12,10 @@ class HarnessError(Exception):
 
 class MissingInputError(HarnessError):
     """Data or a model is not on this machine, which a dry run reports and survives."""
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> HarnessError:

@@ -1,6 +1,7 @@
 """A user's own triples, keyed texts or bare sentences."""
 
 import re
+import sys
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -22,6 +23,7 @@ from . import atomic, conceptnet
 _SYNONYMS = {"subject": "head", "predicate": "relation", "object": "tail", "sentence": "text"}
 _COLUMNS = (*_SYNONYMS, "head", "relation", "tail", "key", "text")
 _SELF_DESCRIBING = (".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
+_SEPARATED = re.compile(r"[,;][^\s\d]")
 _BY_WIDTH = {1: ("text",), 2: ("key", "text"), 3: ("head", "relation", "tail")}
 
 
@@ -35,17 +37,37 @@ def source_for(path: Path) -> KnowledgeSource | None:
 
 def _read(path: Path, suffix: str) -> Iterator[Entry | Dropped]:
     if suffix in _SELF_DESCRIBING:
-        return map(_entry, read_table(path, _COLUMNS))
-    head = [line for _, line in islice(read_lines(path), 5)] or [""]
-    fields = head[0].split("\t")
-    if conceptnet.is_assertion(head[0]) or (len(fields) == 4 and fields[0] in conceptnet.PHRASES):
+        return _with_header(path)
+    head = dict(islice(read_lines(path), 5)) or {1: ""}
+    number, first = next(iter(head.items()))
+    fields = first.split("\t")
+    if conceptnet.is_assertion(first) or (len(fields) == 4 and fields[0] in conceptnet.PHRASES):
         return conceptnet.read_conceptnet(path)
     # A CSV file needs a header, or the commas in a sentence would pass for columns.
-    if suffix == ".csv" or _is_header(head[0]) or any(_is_header(line, 2) for line in head):
-        return map(_entry, read_table(path, _COLUMNS))
-    if suffix == ".txt" and len(fields) == 1:
+    if suffix == ".csv" or _is_header(first) or any(_is_header(line, 2) for line in head.values()):
+        return _with_header(path)
+    is_sentences = not any("\t" in line.strip() for line in head.values())
+    if is_sentences and len(head) > 1 and all(_SEPARATED.search(line) for line in head.values()):
+        _warn(f"{path} is read as a text per line. If it has columns, give it a header.")
+    if suffix == ".txt" and (is_sentences or len(fields) == 1):
         return map(_entry, _sentences(path))
-    return map(_entry, read_table(path, columns=_BY_WIDTH.get(len(fields), _BY_WIDTH[3])))
+    columns = _BY_WIDTH.get(len(fields), _BY_WIDTH[3])
+    if {field.strip().lower() for field in fields} & set(_COLUMNS):
+        _warn(f"{path}, line {number} is read as a fact. A header reads: {', '.join(columns)}.")
+    return map(_entry, read_table(path, columns=columns))
+
+
+def _with_header(path: Path) -> Iterator[Entry | Dropped]:
+    records = read_table(path, _COLUMNS)
+    names = {_SYNONYMS.get(name, name): name for one in records[:1] for name in one.columns}
+    others = [names[name] for name in names if name not in ("", "id", "text")]
+    if others and "text" in names and "key" not in names and "tail" not in names:
+        _warn(f"{path}: {', '.join(others)} is not read. Call a column `key` to match on it.")
+    return map(_entry, records)
+
+
+def _warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
 
 
 def _is_header(line: str, least: int = 1) -> bool:

@@ -89,6 +89,22 @@ def test_a_users_file_that_cannot_be_read_is_refused(file, content, message):
         inputs().knowledge(file)
 
 
+@pytest.mark.parametrize(
+    ("file", "content", "warning"),
+    [
+        ("a.tsv", "head\trel\ttail\nowl\teats\tmice\n", "line 1 is read as a fact"),
+        ("a.tsv", "owl;eats;mice\nfox;eats;hens\n", "is read as a text per line"),
+        ("a.csv", "term,text\nowl,Owls hunt.\n", "term is not read"),
+        ("a.txt", "Owls hunt, at night.\t\nFoxes eat 1,000 hens.\t\n", ""),
+    ],
+)
+def test_a_users_file_that_may_be_meant_otherwise_gets_a_warning(capsys, file, content, warning):
+    Path(file).write_text(content)
+    assert inputs().knowledge(file).items
+    said = capsys.readouterr().err
+    assert (warning in said, bool(said)) == (True, bool(warning))
+
+
 def test_a_comparison_takes_a_users_file_and_publishes_its_name_alone(compare, tmp_path):
     assert "There is no file" in compare("--injectors ok --knowledge facts.txt").err
     Path("facts.txt").write_text("a cat feels good\nthe fox feels bad\n")

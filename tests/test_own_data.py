@@ -45,9 +45,9 @@ def folder(files, name="own"):
     return name
 
 
-def read(content, file="train.csv", toml="", split="train"):
+def read(content, file="train.csv", toml="", name="own"):
     files = {file: content, file.replace("train", "dev"): content, "task.toml": toml}
-    return inputs().split(folder(files), split).items
+    return inputs().split(folder(files, name), "train").items
 
 
 OBJECTS = [{"Text": text, "Label": int(label)} for text, label in ROWS]
@@ -157,6 +157,30 @@ def test_any_text_survives_the_other_formats(suffix):
         ),
         ("sentence,option1,option2,answer\n_ won,x,y,1\nso _ lost,x,y,2", "", "cloze", [0, 1]),
         (
+            delimited(
+                [
+                    ["question", "choices", "answerKey"],
+                    ["q", json.dumps({"text": ["x", "y"], "label": ["B", "1"]}), "1"],
+                    ["r", json.dumps({"text": ["x", "y"], "label": ["P", "Q"]}), "P"],
+                ]
+            ),
+            "",
+            "multiple-choice",
+            [1, 0],
+        ),
+        (
+            "question,options,answer\nq,\"['X', 'x']\",x\nr,\"['x', 'y']\",X",
+            "",
+            "multiple-choice",
+            [1, 0],
+        ),
+        ("text,ans0,ans1,label\nq,x,y,ans1\nr,x,y,ans0", "", "multiple-choice", [1, 0]),
+        ("text,label\na,1\nb,-1\nc,0", "", "classification", [2, 0, 1]),
+        ("text,spam\na,spam\nb,ham\nc,ham\nd,ham", "", "classification", [1, 0, 0, 0]),
+        ("Class Index,text\n2,a\n1,b\n1,c\n1,d", "", "classification", [1, 0, 0, 0]),
+        ("Survey, March\ntext,label\na,1\nb,0", "", "classification", [1, 0]),
+        ("text;label\na;1.000\nb;1.250,5\nc;3", 'decimal = ","', "regression", [1000, 1250.5, 3]),
+        (
             "One,Two,Mark\na b,c d,x\ne f,g h,y",
             'text = "Two"\npair = "One"\nlabel = "Mark"',
             "classification",
@@ -192,6 +216,22 @@ def test_the_shape_and_the_labels_are_inferred_or_given(content, toml, shape, la
         ),
         ({"train.csv": "text,label\na,up\nb,down\nc,up.\n"}, "line 4: the label 'up.' is nearly"),
         ({"train.csv": "text,label\na,up\nb,down\nc,-1\n"}, "line 4: the label '-1' usually"),
+        ({"train.csv": "text;score\na;1,5\nb;1.000\nc;3"}, "line 3: the label '1.000' is no"),
+        ({"train.csv": "text,score\na,1.5\nb,1\nTotal,2.5"}, "line 4: this seems to sum up"),
+        ({"train.csv": "text,label\na,up\nText,Label\nb,down"}, "line 3: this is the header again"),
+        (
+            {"train.csv": "text,from,mood\n" + "a,x,up\na,y,up\n" * 600 + "a,x,no"},
+            "any of from, mood",
+        ),
+        ({"train.csv": "text,假设,label\na,这是一个句子,1\nb,那是一个句子,0"}, "any of text, 假设"),
+        (
+            {"train.csv": "text,a,b,label\nq,x,y,a", "dev.csv": "text,a,b,c,label\nq,x,y,z,a"},
+            "dev.csv has a candidate in 'c'",
+        ),
+        (
+            {"train.json": json.dumps([{"text": "\ud83d", "label": n} for n in (0, 1)])},
+            "item 1: 'text' has half",
+        ),
         ({"train.jsonl": "{}"}, "line 1: it has no column"),
         ({"train.parquet.gz": gzip.compress(b"PAR1")}, "Cannot read own/train.parquet.gz"),
         ({"train.xlsx.gz": gzip.compress(b"PK")}, "Cannot read own/train.xlsx.gz"),
@@ -232,6 +272,56 @@ def test_what_is_broken_or_ambiguous_is_refused_with_its_place(compare, files, m
     )
     outcome = compare("--injectors none --task", folder(usual | files))
     assert (outcome.status, message in outcome.err) == (2, True), outcome.err
+
+
+@pytest.mark.parametrize(
+    ("files", "doubt", "settled"),
+    [
+        ({"train.csv": "text,label\na,up\nb,NA\nc,down"}, "class 'na' may mean", 'skip = "NA"'),
+        ({"train.csv": "text,label\n" + "a,0\nb,1\n" * 20 + "c,-1"}, "'-1' may mean", "skip = -1"),
+        (
+            {"train.csv": "text,target,stance\n" + "a,x,for\nb,y,against\n" * 2},
+            "could be 'stance' instead",
+            'label = "stance"',
+        ),
+        (
+            {"train.csv": "passage,question,answer,label\na,b,c d,0\ne,f,g h,1"},
+            "No model sees the text in 'answer'",
+            'text = "passage"\npair = "answer"',
+        ),
+        ({"train.tsv": "text\tlabel\na\t27\nb\t2\nc\t8,2"}, "may part two labels", 'decimal = ","'),
+        (
+            {"train.csv": "text,label\na,fit\nb,unfit", "task.toml": 'metrics = "f1"'},
+            "F1 is seldom meant for 'unfit'",
+            'metrics = "f1"\nlabels = ["unfit", "fit"]',
+        ),
+        ({"train.csv": SAVED["plain.csv"], "dev.xls": ""}, "dev.xls is not read", None),
+    ],
+)
+def test_a_doubtful_reading_is_a_warning_until_it_is_settled(files, doubt, settled):
+    note = inputs().task(folder(files)).note
+    assert (note.startswith("WARNING: "), doubt in note) == (True, True), note
+    folder({"task.toml": settled} if settled else {"dev.csv": SAVED["plain.csv"]})
+    assert "WARNING" not in inputs().task("own").note
+
+
+def test_lines_between_two_stray_quotes_get_a_warning(capsys):
+    assert len(read('label,text\n1,"Good\n0,bad\n1,6 ft 2"\n0,poor')) == 2
+    assert "train.csv, line 2: a quote joins lines" in capsys.readouterr().err
+    assert len(read('label\ttext\n1\t"Good\n0\t6 ft 2"', "train.tsv", name="tabs")) == 2
+    assert "train.tsv, line 2: its quote is read as text" in capsys.readouterr().err
+
+
+def test_of_several_sheets_the_one_with_a_header_is_read(capsys):
+    book = openpyxl.load_workbook(io.BytesIO(SAVED["sheet.xlsx"]))
+    book.create_sheet("Read me", 0).append(["Collected in March"])
+    book.save("a.xlsx")
+    assert read(Path("a.xlsx").read_bytes(), "train.xlsx") == CLEAN
+    assert "only Sheet is read" in capsys.readouterr().err
+    book.create_sheet("More").append(HEADER)
+    book.save("a.xlsx")
+    with pytest.raises(HarnessError, match="Read me, Sheet, More"):
+        read(Path("a.xlsx").read_bytes(), "train.xlsx")
 
 
 def test_keys_that_differ_in_case_stay_apart():
@@ -275,10 +365,12 @@ def test_a_folder_is_compared_with_a_held_out_split_and_its_path_stays_private(
     assert harness("data show own --json").json["missing"] == ["test"]
     assert "no labels" in compare("--injectors none --task own --score-on test").err
     assert "is no folder" in compare("--injectors none --task ./absent").err
-    Path("new.csv").write_text("id,review\n1,a\n2,\n")
+    Path("new.csv").write_text("text,review\nx,a\ny,\n")
     assert (
         "line 3: the text, 'review', is empty" in harness(f"predict {cell['runs'][0]} new.csv").err
     )
+    Path("new.txt").write_text("a cat\n")
+    assert harness(f"predict {cell['runs'][0]} new.txt").out in ("bad\n", "good\n")
     path.rename("moved")
     assert "give its new place as `task`" in harness(f"predict {cell['runs'][0]} new.csv").err
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from .._contracts.data import Dropped, Files
@@ -12,6 +13,7 @@ from .._data.tables import read_table, suffix_of
 from .._data.text import read_lines
 from .._errors import HarnessError
 from .._progress import Progress
+from .._runs.inputs import Inputs
 from .._runs.kept import Manifest
 
 # Ours first, then those of GLUE's unlabelled test files.
@@ -51,26 +53,18 @@ def make_example(
     return Example(text, pair, choices=tuple(choices), blank=blank, entities=tuple(entities))
 
 
-def read_examples(path: Path, manifest: Manifest, task: Task, progress: Progress) -> list[Example]:
+def read_examples(path: Path, manifest: Manifest, inputs: Inputs) -> list[Example]:
     """A file in the task's official format, or else a table with named columns."""
     if not path.is_file():
         raise HarnessError(f"There is no file {path}. Correct the path.")
-    refusal = None
+    task = inputs.task(manifest.task)
     for origin in task.splits[manifest.split].origins:
         if isinstance(origin, Files) and len(origin.patterns) == 1:
-            try:
-                if official := _without_dropped(list(origin.read(path)), path, progress):
+            # An official reader refuses any other file. That of a user's task passes it by.
+            with nullcontext() if inputs.is_own(manifest.task) else suppress(HarnessError):
+                if official := _without_dropped(list(origin.read(path)), path, inputs.progress):
                     return official
-            except HarnessError as error:  # Official readers are strict, so any other file fails.
-                refusal = refusal or error
-    try:
-        return _read_named_columns(path, manifest, task)
-    except HarnessError as error:
-        if refusal is None or str(refusal) == str(error):
-            raise
-        raise HarnessError(
-            f"{error}\nNor is it as {task.title}'s own files are: {refusal}"
-        ) from error
+    return _read_named_columns(path, manifest, task)
 
 
 def _without_dropped(

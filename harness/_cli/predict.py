@@ -1,14 +1,13 @@
 """`harness predict` and `harness explain`."""
 
 import json
-import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from .._errors import HarnessError
+from .._errors import HarnessError, warn
 from .._plugins.registry import installed_plugins
 from .._runs.request import Request
 from . import arguments as flags
@@ -47,7 +46,7 @@ def predict(
     folder, manifest = open_kept(run, out or Request.out)
     inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)
     if file:
-        examples = read_examples(file, manifest, inputs.task(manifest.task), inputs.progress)
+        examples = read_examples(file, manifest, inputs)
     else:
         examples = list(inputs.split(manifest.task, str(split)).items)
 
@@ -55,7 +54,7 @@ def predict(
 
     predictions = Predictor(folder, manifest, inputs, knowledge, device or "auto").predict(examples)
     if cut := sum(prediction.cut for prediction in predictions):
-        print(f"warning: {cut} of {len(examples)} examples were cut to fit.", file=sys.stderr)
+        warn(f"{cut} of {len(examples)} examples were cut to fit.")
     if as_json:
         print(json.dumps([asdict(prediction) for prediction in predictions], indent=1))
     else:

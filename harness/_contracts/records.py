@@ -1,11 +1,14 @@
 """A row of a user's file that knows where it came from."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from .._errors import HarnessError
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Record:
@@ -45,13 +48,19 @@ class Record:
             return str(value)
         if not isinstance(value, str):
             raise self.error(f"{column!r} should be text, but is {value!r}")
-        return value.strip()
+        return self._whole(column, value)
 
     def texts(self, column: str) -> tuple[str, ...]:
         values = self[column]
         if not (isinstance(values, list) and all(isinstance(value, str) for value in values)):
             raise self.error(f"{column!r} should be a list of texts, but is {values!r}")
-        return tuple(value.strip() for value in values)
+        return tuple(self._whole(column, value) for value in values)
+
+    def _whole(self, column: str, text: str) -> str:
+        # JSON can spell half a character, as in a text cut within an emoji. No tokenizer takes it.
+        if not text.isascii() and (half := _SURROGATE.search(text)):
+            raise self.error(f"{column!r} has half a character, {half[0]!r}")
+        return text.strip()
 
     def with_values(self, values: Mapping[str, Any]) -> "Record":
         """Other values, such as a nested object's, whose errors name the same place."""

@@ -3,12 +3,11 @@
 import csv
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
 from .._contracts.records import Record
-from .._errors import HarnessError
+from .._errors import HarnessError, warn
 from . import limits
 from .lines import all_lines
 
@@ -35,7 +34,13 @@ def read_rows(
         separator = max(SEPARATORS, key=lambda one: (*_fit(head, one, known), one == separator))
     if separator == "\t":
         return _tab_rows(path, lines), separator
-    return list(quoted_rows(path, lines, separator, padded=True)), separator
+    rows = list(quoted_rows(path, lines, separator, padded=True))
+    # Two such lines are too common in sound files to mean anything.
+    if number := _swallowing(rows, lines, separator, least=3):
+        warn(
+            f"{path}, line {number}: a quote joins lines that look like rows. Check that it should."
+        )
+    return rows, separator
 
 
 def _fit(head: Sequence[str], separator: str, known: Collection[str]) -> tuple[int, bool]:
@@ -68,17 +73,28 @@ def _tab_rows(path: Path, lines: Sequence[str]) -> Rows:
     """GLUE's files take a quote as any other character, and a spreadsheet's as quoting."""
     split = ((n, line.removesuffix("\n").split("\t")) for n, line in enumerate(lines, start=1))
     literal = [(number, values) for number, values in split if "".join(values).strip()]
-    if _is_even(literal):
-        marked = [value for _, values in literal for value in values if '"' in value]
-        if not all(map(_QUOTED.fullmatch, marked)) or not _has_reason(marked, literal):
-            return literal
-    with suppress(HarnessError):
+    if not (marked := [value for _, values in literal for value in values if '"' in value]):
+        return literal
+    try:
         quoted = list(quoted_rows(path, lines, "\t"))
-        # Two stray quotes would swallow the rows between them, tabs and all.
-        swallowed = any("\t" in value and "\n" in value for _, values in quoted for value in values)
-        if not swallowed:
-            return quoted
-    return literal
+    except HarnessError:
+        return literal
+    if number := _swallowing(quoted, lines, "\t", least=2):
+        warn(f"{path}, line {number}: its quote is read as text, since it would join rows.")
+        return literal
+    is_quoted = all(map(_QUOTED.fullmatch, marked)) and _has_reason(marked, literal)
+    return quoted if is_quoted or not _is_even(literal) else literal
+
+
+def _swallowing(rows: Rows, lines: Sequence[str], separator: str, least: int) -> int | None:
+    """The first row whose lines are mostly as wide as it is, as between two stray quotes."""
+    for number, values in rows:
+        if len(values) > 1 and (span := 1 + sum(value.count("\n") for value in values)) >= least:
+            own = lines[number - 1 : number - 1 + span]
+            whole = sum(line.count(separator) == len(values) - 1 for line in own)
+            if whole >= least and whole > span / 2:
+                return number
+    return None
 
 
 def _is_even(rows: Rows) -> bool:
@@ -91,6 +107,6 @@ def _is_even(rows: Rows) -> bool:
 def _has_reason(quoted: Sequence[str], rows: Rows) -> bool:
     """Whether a program would have quoted these: a whole header or column, or what needs it."""
     table = [values for _, values in rows if len(values) == len(rows[-1][1])]
-    lines = [table[0], *zip(*table[1:], strict=True)] if quoted else []
+    lines = [table[0], *zip(*table[1:], strict=True)]
     is_whole = any(len(line) > 1 and all(map(_QUOTED.fullmatch, line)) for line in lines)
-    return is_whole or (bool(quoted) and all(re.search('[",;]', one[1:-1]) for one in quoted))
+    return is_whole or all(re.search('[",;]', one[1:-1]) for one in quoted)

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from .._contracts.records import Record
-from .._errors import unreadable
+from .._errors import unreadable, warn
 from . import limits
 
 _UNDECODED = re.compile("[\udc80-\udcff]")
@@ -30,10 +30,7 @@ def all_lines(path: Path, longest: int = limits.LINE) -> Iterator[str]:
                 raise Record({}, path, number).error("this is not UTF-8; save the file as UTF-8")
             else:
                 if not western:
-                    print(
-                        f"warning: {path} is not UTF-8, and is read as Windows-1252.",
-                        file=sys.stderr,
-                    )
+                    warn(f"{path} is not UTF-8, and is read as Windows-1252.")
                 western = western or number
                 line = line.encode(errors="surrogateescape").decode("cp1252", "replace")
             if unicode and western:

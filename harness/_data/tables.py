@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._contracts.records import Record
-from .._errors import HarnessError, unreadable
+from .._errors import HarnessError, unreadable, warn
 from .delimited import HEAD, SEPARATORS, column_name, read_rows
 from .lines import all_lines
 from .parquet import read_parquet
@@ -42,7 +42,7 @@ def read_table(
         case ".parquet":
             return list(read_parquet(path))
         case ".xlsx":
-            cells = _from_header(path, read_sheet(path), known)
+            cells = _from_header(path, read_sheet(path, known), known)
             return list(as_records(path, cells, None, "cell", unit="row"))
     raise HarnessError(f"Cannot read {path}. Save it as one of: {', '.join(SUFFIXES)}.")
 
@@ -59,12 +59,11 @@ def _from_header(
     header = next(named, first)
     if header < first and len(head[header]) == 1 and any(name in known for name in head[first]):
         header = first  # A title such as "Text".
-    if any(len(names) >= max(2, len(head[header])) for names in head[:header]):
+    is_sure = bool(head) and len({*head[header]}.intersection(known)) > 1
+    if not is_sure and any(len(names) >= max(2, len(head[header])) for names in head[:header]):
         header = first
     for number, _ in rows[:header]:
-        print(
-            f"warning: {path}, line {number} is above the header, and is left out.", file=sys.stderr
-        )
+        warn(f"{path}, line {number} is above the header, and is left out.")
     return rows[header:]
 
 

@@ -1,17 +1,19 @@
 """Rows of an Excel workbook."""
 
 import warnings
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from .._errors import HarnessError, unreadable
+from .._errors import HarnessError, unreadable, warn
 from . import limits
+from .delimited import HEAD, column_name
 from .gzipped import unzipped
 
 Rows = list[tuple[int, list[Any]]]
 
 
-def read_sheet(path: Path) -> Rows:
+def read_sheet(path: Path, known: Collection[str]) -> Rows:
     """The rows that are not empty, with their numbers. A formula gives its stored value."""
     from openpyxl import load_workbook
 
@@ -26,10 +28,18 @@ def read_sheet(path: Path) -> Rows:
     except Exception as error:  # A damaged workbook raises a dozen unrelated types.
         raise unreadable(path, error) from error
     if len(sheets) > 1:
-        raise HarnessError(f"{path} has data on the sheets {', '.join(sheets)}. Keep one of them.")
+        tables = [title for title, rows in sheets.items() if _has_header(rows, known)]
+        if len(tables) != 1:
+            raise HarnessError(f"{path} has data on the sheets {', '.join(sheets)}. Keep one.")
+        warn(f"of the sheets in {path}, only {tables[0]} is read.")
+        sheets = {tables[0]: sheets[tables[0]]}
     rows = next(iter(sheets.values()), [])
     width = max((len(values) for _, values in rows), default=0)
     return [(number, values + [""] * (width - len(values))) for number, values in rows]
+
+
+def _has_header(rows: Rows, known: Collection[str]) -> bool:
+    return any(column_name(str(cell)) in known for _, values in rows[:HEAD] for cell in values)
 
 
 def _rows(sheet: Any) -> Rows:

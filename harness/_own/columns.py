@@ -1,7 +1,7 @@
 """Which columns hold the texts, the candidates and the label."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,11 +11,9 @@ from .._errors import HarnessError, unknown
 from .spec import FILE, Spec
 
 SCORES = ("score", "rating", "similarity", "stars", "relatedness")
+_LABELS = ("label", "labels", "gold_label")
 _ANSWERS = ("answer", "answerkey", "gold")
-_LABELS = (
-    ("label", "labels", "gold_label"),
-    ("target", "y", "class", "category", "sentiment", "quality", *_ANSWERS, *SCORES),
-)
+_LIKELY_LABELS = ("target", "y", "class", "category", "sentiment", "quality", *_ANSWERS, *SCORES)
 _TEXTS = ("text", "sentence", "review", "question", "content", "tweet", "goal")
 _PAIRS = (
     ("text", "pair"),
@@ -33,11 +31,16 @@ _PAIRS = (
     ("#1 string", "#2 string"),
 )
 _LISTS = ("choices", "options", "endings")
-_CHOICE = re.compile(r"(?:choice|option|ending|answer|sol|candidate)[ _]?(\d+|[a-h])|([a-h])")
-_ID = re.compile(r"(.*[ _])?(id|idx|index)|unnamed.*|")
-_SAMPLE = 1000
+_CHOICE = re.compile(
+    r"(?:choice|option|op|ending|answer|ans|sol|candidate)[ _-]?(\d+|[a-h])|([a-h])"
+)
+_ID = re.compile(r"(?!label|class)(.*[ _])?(id|idx|index)|unnamed.*|")
+_PROSE = re.compile("[ ]|[\u3040-\u9fff]{5}")  # Chinese and Japanese have no spaces.
 
-KNOWN = {*_TEXTS, *_LISTS, *(name for names in (*_LABELS, *_PAIRS) for name in names)}
+KNOWN = {*_TEXTS, *_LISTS, *_LABELS, *_LIKELY_LABELS, *(name for pair in _PAIRS for name in pair)}
+
+Values = Mapping[str, Sequence[str]]
+"""By column."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +51,18 @@ class Columns:
     group: str | None
     cluster: str | None
     ignored: Sequence[str]
+    doubts: Sequence[str]
+    """Other readings, less likely than this one."""
+
+    def check(self, path: Path, records: Sequence[Record]) -> None:
+        """Refuse another file whose candidates would be read only in part."""
+        known = {*self.choices, *self.ignored, *self.texts, self.label, self.group, self.cluster}
+        for name in _names(records) if len(self.choices) > 1 else ():
+            if name not in known and _CHOICE.fullmatch(name):
+                raise HarnessError(
+                    f"{path} has a candidate in {name!r}, which training has not. Name the columns "
+                    "alike in every file; training's may be empty."
+                )
 
 
 def given_columns(spec: Spec) -> list[str]:
@@ -56,55 +71,71 @@ def given_columns(spec: Spec) -> list[str]:
 
 
 def choose_columns(path: Path, records: Sequence[Record], spec: Spec) -> Columns:
-    sample = records[:_SAMPLE]
-    names = list(dict.fromkeys(name for record in sample for name in record.columns))
+    names, given = _names(records), given_columns(spec)
     if not names:
         raise records[0].error("it has no column")
-    for name in given_columns(spec):
+    for name in given:
         if name not in names:
             raise unknown(f"column of {path}, named in {FILE}:", name, names)
-    free = [name for name in names if name not in given_columns(spec) and not _ID.fullmatch(name)]
-    values = {name: [str(one[name]).strip() for one in sample if name in one] for name in names}
+    unnamed = [name for name in names if name not in given and not _ID.fullmatch(name)]
+    choices = list(map(column_name, spec.choices)) or _choices(unnamed)
+    free = {
+        name: [str(one[name]).strip() for one in records if name in one]
+        for name in unnamed
+        if name not in choices
+    }
 
-    def stuck(what: str, key: str, among: Sequence[str]) -> HarnessError:
-        cause = (
-            f"{'it could be any of' if among else 'its columns are'} {', '.join(among or names)}"
-        )
-        return HarnessError(
-            f"{path}: cannot tell which column holds the {what}; {cause}. Name it in {FILE} beside "
-            f'the file, as in {key} = "{(among or names)[0]}". If the file has no header, add one.'
+    def only(found: Sequence[str], key: str, more: str = "") -> str:
+        if len(found) == 1:
+            return found[0]
+        cause = "it could be any of" if found else "its columns are"
+        raise HarnessError(
+            f"{path}: cannot tell which column holds the {key}; {cause} "
+            f'{", ".join(found or names)}. In {FILE} beside the file, set {key} = "COLUMN"{more}. '
+            "If the file has no header, add one."
         )
 
-    choices = list(map(column_name, spec.choices)) or _choices(free)
-    free = [name for name in free if name not in choices]
-    prose = [name for name in free if sum(" " in v for v in values[name]) > len(values[name]) / 2]
+    doubts = []
     if spec.label:
         label = column_name(spec.label)
     else:
-        named = ([name for name in free if name in tier] for tier in _LABELS)
-        few = [name for name in free if name not in KNOWN and _repeats(values[name])]
-        if len(found := next(filter(None, named), few)) != 1:
-            raise stuck("label", "label", found)
-        [label] = found
-    if label in map(column_name, values[label]) or re.fullmatch(r"[-\d.,]+", label):
-        raise records[0].error(
-            f"the line above it seems to be a row, with the label {label!r}; add a header"
-        )
+        repeating = [name for name in free if name not in KNOWN and _repeats(free[name])]
+        named = ([name for name in free if name in tier] for tier in (_LABELS, _LIKELY_LABELS))
+        label = only(next(filter(None, named), repeating), "label")
+        if label not in _LABELS and (rivals := [name for name in repeating if name != label]):
+            doubts.append(f"The label could be {_either(rivals)} instead: set `label` in {FILE}.")
+        is_row = label in map(column_name, free.pop(label)) or re.fullmatch(r"[-\d.,]+", label)
+        if is_row and (KNOWN | set(given)).isdisjoint(names):
+            raise records[0].error(
+                f"the line above it seems to be a row, with the label {label!r}; add a header"
+            )
 
     texts = [column_name(name) for name in (spec.text, spec.pair) if name]
     if not spec.text:
-        free, prose = ([name for name in own if name != label] for own in (free, prose))
-        pairs = [list(pair) for pair in _PAIRS if set(pair) <= set(free) and not spec.pair]
-        found = [name for name in free if name in _TEXTS or name in prose]
-        if len(pairs) != 1 and len(found) != 1:
-            raise stuck("text", "text", found)
-        texts = [*(pairs[0] if len(pairs) == 1 else found), *texts]
+        pairs = [pair for pair in _PAIRS if set(pair) <= set(free) and not spec.pair]
+        prose = [name for name in free if name in _TEXTS or _is_prose(free[name])]
+        second = ", and any second text as pair"
+        texts = list(pairs[0]) if len(pairs) == 1 else [only(prose, "text", second), *texts]
+        if unread := [name for name in prose if name not in texts]:
+            doubts.append(
+                f"No model sees the text in {_either(unread)}: set `text` and `pair` in {FILE}."
+            )
+
     group, cluster = (name and column_name(name) for name in (spec.group, spec.cluster))
     used = {*texts, *choices, label, group, cluster}
-    ignored = [name for name in names if name and name not in used]
     return Columns(
-        texts=texts, choices=choices, label=label, group=group, cluster=cluster, ignored=ignored
+        texts=texts,
+        choices=choices,
+        label=label,
+        group=group,
+        cluster=cluster,
+        ignored=[name for name in names if name and name not in used],
+        doubts=doubts,
     )
+
+
+def _names(records: Sequence[Record]) -> list[str]:
+    return list(dict.fromkeys(name for record in records for name in record.columns))
 
 
 def _choices(names: Sequence[str]) -> list[str]:
@@ -117,3 +148,11 @@ def _choices(names: Sequence[str]) -> list[str]:
 
 def _repeats(values: Sequence[str]) -> bool:
     return 1 < len(set(map(str.lower, values))) <= len(values) / 2
+
+
+def _is_prose(values: Sequence[str]) -> bool:
+    return sum(bool(_PROSE.search(value)) for value in values) > len(values) / 2
+
+
+def _either(names: Iterable[str]) -> str:
+    return " or ".join(map(repr, names))

@@ -1,9 +1,7 @@
 """Reads a folder's train, dev and test files as a task."""
 
-import json
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -11,11 +9,14 @@ from pathlib import Path
 from .._contracts.data import Data, Dropped, Files, Generated
 from .._contracts.records import Record
 from .._contracts.tasks import Example, Shape, Task
+from .._data.delimited import column_name
 from .._data.holdout import divide_clusters
 from .._data.tables import SUFFIXES, read_table, suffix_of
 from .._errors import HarnessError, MissingInputError
+from .._leaderboard.board import WARNING
+from .candidates import choose_answers, read_candidates
 from .columns import KNOWN, Columns, choose_columns, given_columns
-from .labels import Labels, canonical, choose_answers, choose_labels, label_or_blank
+from .labels import Labels, canonical, choose_labels, label_or_blank
 from .spec import FILE, Spec
 
 _STEMS = {
@@ -24,6 +25,8 @@ _STEMS = {
     "test": ("test",),
 }
 _METRICS = {Shape.REGRESSION: ("pearson", "spearman")}
+_LIKE_DEV = re.compile("dev|val|eval", re.IGNORECASE)
+_TOTALS = ("total", "grand total", "sum", "average", "mean")
 _DEV_SHARE = 0.2
 
 
@@ -37,16 +40,21 @@ def folder_task(folder: Path, title: str, spec: Spec) -> Task:
     columns = choose_columns(files["train"], records, spec)
     records, skipped = _skip(files["train"], records, columns.label, spec)
     reader = _Reader(columns, _labels(records, columns, spec), spec)
-    train, title = list(map(reader.example, records)), spec.title or title
+    train, title = reader.examples(files["train"], records), spec.title or title
     splits = {split: Generated(partial(reader.split, file)) for split, file in files.items()}
     note = f"{title} is read as {reader.describe()}."
+    doubts = [*columns.doubts, *reader.labels.doubts]
     if "dev" not in files:
+        if unread := sorted(path.name for path in folder.iterdir() if _LIKE_DEV.match(path.name)):
+            doubts.append(f"{unread[0]} is not read: to score it, save it as dev.csv or the like.")
         train, dev = divide_clusters(train, _DEV_SHARE, "dev", title)
         splits["dev"] = Generated(lambda: dev)
         note += f" It has no dev file, so a seeded {len(dev):,} of its training rows are held out."
+    if doubts:
+        note = f"{WARNING}{note} {' '.join(doubts)}"
     splits["train"] = Generated(lambda: [*train, *skipped])
     # The task's format, in which `harness predict` reads another file.
-    other = Files(("*",), lambda path: map(reader.unlabelled, _records(path, spec)))
+    other = Files(("*",), reader.new_examples)
     shape = reader.labels.shape
     return Task(
         title=title,
@@ -72,9 +80,13 @@ def _find(folder: Path, split: str) -> Path | None:
 
 
 def _records(path: Path, spec: Spec) -> list[Record]:
-    if records := read_table(path, {*KNOWN, *given_columns(spec)}):
-        return records
-    raise HarnessError(f"{path} has no row. Give it a header, and a row for each example.")
+    if not (records := read_table(path, {*KNOWN, *given_columns(spec)})):
+        raise HarnessError(f"{path} has no row. Give it a header, and a row for each example.")
+    for record in records:
+        names = record.columns
+        if len(names) > 1 and all(column_name(str(record[name])) == name for name in names):
+            raise record.error("this is the header again")
+    return records
 
 
 def _skip(
@@ -102,8 +114,7 @@ def _labels(records: Sequence[Record], columns: Columns, spec: Spec) -> Labels:
         return choose_labels(records, columns.label, spec)
     blanks = len(columns.texts) == 1 and all(_blank(one.text(columns.texts[0])) for one in records)
     shape = spec.shape or (Shape.CLOZE if blanks else Shape.MULTIPLE_CHOICE)
-    rows = [(record, _candidates(record, columns.choices)) for record in records]
-    return choose_answers(rows, columns.label, shape, spec)
+    return choose_answers(records, columns.choices, columns.label, shape, spec)
 
 
 @dataclass(frozen=True)
@@ -122,7 +133,27 @@ class _Reader:
                 "or use `harness predict` on it."
             )
         records, skipped = _skip(path, records, column, self.spec)
-        return [*map(self.example, records), *skipped]
+        return [*self.examples(path, records), *skipped]
+
+    def new_examples(self, path: Path) -> list[Example]:
+        """For `harness predict`. There are none in a file that lacks this task's text columns."""
+        try:
+            records = _records(path, self.spec)
+        except HarnessError:
+            if suffix_of(path) == ".txt":  # It may have a text per line, and no header.
+                return []
+            raise
+        if not all(column in records[0] for column in self.columns.texts):
+            return []
+        self.columns.check(path, records)
+        return list(map(self.unlabelled, records))
+
+    def examples(self, path: Path, records: Sequence[Record]) -> list[Example]:
+        self.columns.check(path, records)
+        examples = list(map(self.example, records))
+        if self.labels.shape is Shape.REGRESSION and examples[-1].text.lower() in _TOTALS:
+            raise records[-1].error("this seems to sum up the rows above it; remove it")
+        return examples
 
     def example(self, record: Record) -> Example:
         made, columns = self.unlabelled(record), self.columns
@@ -135,7 +166,7 @@ class _Reader:
 
     def unlabelled(self, record: Record) -> Example:
         text, *pair = (_text(record, column) for column in self.columns.texts)
-        choices, blank = _candidates(record, self.columns.choices), None
+        choices, blank = read_candidates(record, self.columns.choices), None
         if self.labels.shape is Shape.CLOZE and not (blank := _blank(text)):
             raise record.error("the text needs one _ where a candidate goes")
         return Example(text, *pair, choices=choices, blank=blank)
@@ -170,19 +201,3 @@ def _name(record: Record, column: str | None) -> str | None:
 def _blank(text: str) -> tuple[int, int] | None:
     blanks = [match.span() for match in re.finditer(r"(?<![^\W_])_+(?![^\W_])", text)]
     return blanks[0] if len(blanks) == 1 else None
-
-
-def _candidates(record: Record, columns: Sequence[str]) -> tuple[str, ...]:
-    if len(columns) == 1:
-        listed = record[columns[0]]
-        if isinstance(listed, str):  # As a CSV file holds a list.
-            with suppress(ValueError):
-                listed = json.loads(listed)
-        choices = list(record.with_values({columns[0]: listed}).texts(columns[0]))
-    else:
-        choices = [record.text(c) if c in record and record[c] is not None else "" for c in columns]
-        while choices and not choices[-1]:  # A row may have fewer candidates than others.
-            choices.pop()
-    if columns and (len(choices) < 2 or not all(choices)):
-        raise record.error("it needs two candidates or more, with no empty one among them")
-    return tuple(choices)

@@ -1,7 +1,6 @@
 """Finds every plugin, built in or not, through the `harness` entry-point group."""
 
 import pkgutil
-import sys
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from importlib.metadata import entry_points
 from pathlib import Path
@@ -14,7 +13,7 @@ from .._contracts.formats import Format
 from .._contracts.injectors import Injector
 from .._contracts.knowledge import KnowledgeSource, Retriever
 from .._contracts.tasks import Task
-from .._errors import HarnessError, MissingInputError, summarise, unknown
+from .._errors import HarnessError, MissingInputError, summarise, unknown, warn
 from .hooks import PROJECT, Hooks, hookimpl
 from .loading import load_plugin
 from .source import note_imports
@@ -178,4 +177,4 @@ def installed_plugins(files: Sequence[str] | None = None) -> Registry:
 
 
 def _warn(origin: str, reason: str) -> None:
-    print(f"warning: the plugin {origin} failed to import: {reason}", file=sys.stderr)
+    warn(f"the plugin {origin} failed to import: {reason}")
