@@ -1,7 +1,9 @@
 """Where the cache lives, and how files are written so that nobody sees half of one."""
 
+import glob
 import os
-import uuid
+import shutil
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,14 +32,18 @@ def require_writable(folder: Path, fix: str) -> None:
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch file that takes `path`'s place only if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}")
-    try:
-        yield draft
+    # In a folder of its own, since safetensors puts a scratch file of its own beside it.
+    with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as scratch:
+        yield (draft := Path(scratch, "draft"))
         with draft.open("rb+") as file:
             os.fsync(file.fileno())
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+
+
+def discard_drafts(path: Path) -> None:
+    """Those of a process that was killed while it wrote `path`. Nobody may be writing it now."""
+    for scratch in path.parent.glob(f".{glob.escape(path.name)}.*/"):
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -53,4 +59,5 @@ def making(path: Path) -> Iterator[None]:
     locks = path.parent / ".locks"
     locks.mkdir(parents=True, exist_ok=True)
     with FileLock(locks / path.name):
+        discard_drafts(path)
         yield

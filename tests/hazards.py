@@ -58,3 +58,20 @@ if Path("signal").exists():
         return backward(*arguments)
 
     Trainer.backward = signalling
+
+
+# `torn` holds the pattern of a file, in whose writing the process is killed.
+if Path("torn").exists():
+    from safetensors import torch as tensors
+
+    PATTERN, save_file = Path("torn").read_text(), tensors.save_file
+
+    def tearing(values, draft, metadata):
+        # The draft's folder is named after the file, between a dot and a random suffix.
+        if draft.parent.with_name(draft.parent.stem[1:]).match(PATTERN):
+            Path("torn").unlink()
+            draft.with_name(".half").touch()  # As safetensors leaves one.
+            os.kill(os.getpid(), signal.SIGKILL)
+        save_file(values, draft, metadata)
+
+    tensors.save_file = tearing

@@ -29,7 +29,7 @@ def test_a_disk_that_fills_loses_nothing_and_the_command_then_completes(
         patch.setattr(os, "fsync", filling)
         outcome = compare(LINE)
     assert (outcome.status, "No space left on device" in outcome.err) == (2, True)
-    assert not [path for path in Path().rglob(".*.*") if path.is_file()]
+    assert not list(Path().rglob(".*.*"))
     kept = {path: path.read_bytes() for path in Path("results/runs").glob("*.json")}
 
     assert compare(LINE).status == 0
@@ -48,6 +48,23 @@ def test_a_result_that_cannot_be_written_keeps_its_checkpoint(compare, monkeypat
         assert compare("--injectors none --checkpoint-seconds 0").status == 1
     assert "Resuming after step 3" in compare("--injectors none").err
     assert not list(Path().rglob("*.checkpoint"))
+
+
+@pytest.mark.parametrize("file", ["*.checkpoint", "stages/*.safetensors"])
+def test_a_kill_in_the_middle_of_a_write_leaves_nothing_behind_in_the_end(
+    compare, models, monkeypatch, file
+):
+    line = "--injectors continue --seeds 1 --checkpoint-seconds 0"
+    Path("torn").write_text(file)
+    assert finish(launch(models, line))[0] == -signal.SIGKILL
+    assert list(Path().rglob(".half"))
+
+    monkeypatch.setenv("HARNESS_CACHE", "cache-results")
+    assert compare(f"{line} --task toy-score").status == 0
+    assert not list(Path().rglob(".half"))
+    monkeypatch.setenv("HARNESS_CACHE", "other")
+    compare(f"{line} --task toy-score --out whole")
+    assert predictions() == predictions("whole")
 
 
 def test_two_commands_share_a_folder_and_a_cache_and_train_each_run_once(models):

@@ -289,6 +289,11 @@ def test_what_is_broken_or_ambiguous_is_refused_with_its_place(compare, files, m
             "No model sees the text in 'answer'",
             'text = "passage"\npair = "answer"',
         ),
+        (
+            {"train.csv": "question,a,b,c,label\n" + "q,x,y,z,1\nr,x,y,z,2\n" * 20 + "s,x,y,z,0"},
+            "But for 1 of the rows, the label could be the candidate's number from 1",
+            "first_choice = 0",
+        ),
         ({"train.tsv": "text\tlabel\na\t27\nb\t2\nc\t8,2"}, "may part two labels", 'decimal = ","'),
         (
             {"train.csv": "text,label\na,fit\nb,unfit", "task.toml": 'metrics = "f1"'},

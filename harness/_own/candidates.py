@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from .._contracts.records import Record
 from .._contracts.tasks import Shape
-from .labels import Labels, canonical, read_label
+from .labels import RARE, Labels, canonical, read_label
 from .spec import FILE, Spec
 
 
@@ -72,9 +72,16 @@ def choose_answers(
                 f"set first_choice = 0 or 1 in {FILE}"
             )
 
+    doubts = [
+        f"But for {misfits:,} of the rows, the label could be the candidate's {way}: "
+        f"set `first_choice` in {FILE}."
+        for way in ways
+        if way.startswith("number") and 0 < (misfits := found[way].count(None)) < RARE * len(rows)
+    ]
+
     def read(record: Record, choices: Sequence[str]) -> int:
         if (number := place(best, record, choices)) is None:
             raise record.error(f"the label {record[label]!r} is not the candidate's {best}")
         return number
 
-    return Labels(shape, read, meaning=f"the candidate's {best}")
+    return Labels(shape, read, meaning=f"the candidate's {best}", doubts=doubts)

@@ -18,7 +18,8 @@ _THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+(?!\d)") 
 _GROUPED = re.compile(r"[-+]?\d{1,3}([.,]\d{3})+[.,]\d+")
 _MISSING = {"-", "--", "?", "na", "n/a", "#n/a", "nan", "null"}
 _NEGATIVE = re.compile("no|un|neg")
-_RARE = 0.05
+RARE = 0.05
+"""In a smaller share of the rows, a label may be a slip."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def _refuse_strays(
 
 def _doubts(classes: Sequence[str], counts: Counter[str], spec: Spec) -> Iterator[str]:
     for name in classes:
-        is_rare = counts[name] < _RARE * counts.total()
+        is_rare = counts[name] < RARE * counts.total()
         if name in _MISSING or (name == "-1" and is_rare and len(classes) > 2):
             yield f"The class {name!r} may mean no label: `skip` it, or list `labels` in {FILE}."
     if "f1" in spec.metrics and _NEGATIVE.match(classes[1]):

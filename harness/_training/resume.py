@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from .._disk import replacing
+from .._disk import discard_drafts, replacing
 from .._errors import summarise
 from .._model.frozen import Frozen
 from .._progress import Progress
@@ -98,6 +98,7 @@ class Resume:
         self._saved = time.monotonic()
 
     def load(self, state: State) -> None:
+        discard_drafts(self._path)
         if not self._path.is_file():
             return
         parts: dict[str, dict[str, Tensor]] = {}
@@ -116,6 +117,4 @@ class Resume:
         self._progress.say(f"Resuming after step {len(state.losses):,}, from {self._path}")
 
     def discard(self) -> None:
-        """Also the drafts of a process that was killed while it wrote one."""
-        for path in (self._path, *self._path.parent.glob(f".{self._path.name}.*")):
-            path.unlink(missing_ok=True)
+        self._path.unlink(missing_ok=True)
