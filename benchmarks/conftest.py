@@ -1,5 +1,6 @@
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from tabulate import tabulate
@@ -45,6 +46,13 @@ def data(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HARNESS_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield Path(os.environ["HARNESS_DATA"]).resolve()
+
+
+@pytest.fixture(autouse=True)
+def environment():
+    """`Device.prepare` sets variables, which a later benchmark's peer would inherit."""
+    with mock.patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(scope="session")

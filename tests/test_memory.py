@@ -1,5 +1,7 @@
 """The token budget, and what a run reports of its cost."""
 
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -86,6 +88,20 @@ def test_a_peak_does_not_carry_over_to_the_next_run(device):
             peaks.append(peak())
             del held
     assert peaks[0] - peaks[1] > 0.8 * 4 * (1 << 27)
+
+
+@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="this torch has no MKL")
+@pytest.mark.parametrize(("precision", "kept"), [("fp32", False), ("bf16", True)])
+def test_a_shapes_kernel_is_kept_only_where_that_pays(monkeypatch, precision, kept):
+    monkeypatch.delenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY", raising=False)
+    monkeypatch.setenv("ONEDNN_VERBOSE", "profile_create")
+    code = (
+        "import torch; from harness._training.device import Device\n"
+        f"Device('cpu', '{precision}').prepare()\n"
+        "for _ in range(2): torch.nn.functional.gelu(torch.ones(9, 64))"
+    )
+    log = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert ("cache_miss" in log, "cache_hit" in log) == (True, kept)
 
 
 def test_the_leaderboard_gives_each_rows_cost(compare):

@@ -7,7 +7,7 @@ from importlib.metadata import version
 import torch
 
 from .._errors import HarnessError, unknown
-from .memory import keep_freed_memory
+from .memory import forget_kernels, keep_freed_memory
 
 _KINDS, _PRECISIONS = ("auto", "cpu", "cuda"), ("auto", "fp32", "bf16", "fp16")
 _FIRST_WITH_TENSOR_CORES = (7, 0)
@@ -47,6 +47,9 @@ class Device:
             torch.backends.cuda.enable_cudnn_sdp(False)
         else:
             keep_freed_memory()
+            # Otherwise oneDNN does the matrix products too, whose kernels are slow to build.
+            if self.precision == "fp32" and torch.backends.mkl.is_available():
+                forget_kernels()
 
     def environment(self) -> dict[str, object]:
         return {

@@ -25,6 +25,12 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
+def forget_kernels() -> None:
+    """oneDNN would keep a kernel for every batch's shape. Strewn over the heap, they split its
+    free blocks, so that each run in a process would need more memory than the one before."""
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
+
+
 @contextmanager
 def peak_memory(device: str) -> Iterator[Callable[[], int]]:
     """Yield a function for the most bytes held so far: by tensors on a GPU, else by the process."""
