@@ -40,7 +40,8 @@ def test_the_python_example_runs(plugins, models):
 
 
 def test_every_link_leads_to_a_file_and_a_heading():
-    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md")):
+    published = (DOCS.parent / "leaderboards/published").glob("*.md")
+    for page in (DOCS.parent / "README.md", *DOCS.glob("*.md"), *published):
         for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / (file or page.name)
             assert target.exists(), (page.name, file)
