@@ -1,5 +1,6 @@
 """The token budget, and what a run reports of its cost."""
 
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -90,18 +91,40 @@ def test_a_peak_does_not_carry_over_to_the_next_run(device):
     assert peaks[0] - peaks[1] > 0.8 * 4 * (1 << 27)
 
 
-@pytest.mark.skipif(not torch.backends.mkl.is_available(), reason="this torch has no MKL")
-@pytest.mark.parametrize(("precision", "kept"), [("fp32", False), ("bf16", True)])
-def test_a_shapes_kernel_is_kept_only_where_that_pays(monkeypatch, precision, kept):
-    monkeypatch.delenv("ONEDNN_PRIMITIVE_CACHE_CAPACITY", raising=False)
-    monkeypatch.setenv("ONEDNN_VERBOSE", "profile_create")
-    code = (
-        "import torch; from harness._training.device import Device\n"
-        f"Device('cpu', '{precision}').prepare()\n"
-        "for _ in range(2): torch.nn.functional.gelu(torch.ones(9, 64))"
-    )
-    log = subprocess.check_output([sys.executable, "-c", code], text=True)
-    assert ("cache_miss" in log, "cache_hit" in log) == (True, kept)
+def run_on_shapes(precision, layer, heights):
+    """The kernels built and the bytes added. In a new process, as caches read their sizes once."""
+    if not torch.backends.mkl.is_available():
+        pytest.skip("this torch has no MKL")
+    if precision == "bf16" and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("oneDNN has no bf16 on this processor")
+    code = f"""
+import psutil, torch
+from harness._training.device import Device
+
+device, held = Device("cpu", "{precision}"), []
+device.prepare()
+for height in {heights}:
+    with device.autocast():
+        torch.nn.{layer}(torch.ones(height, 64))
+    held.append(psutil.Process().memory_info().rss)
+print(held[-1] - held[0], flush=True)
+"""
+    environment = {name: value for name, value in os.environ.items() if "CAPACITY" not in name}
+    environment["ONEDNN_VERBOSE"] = "profile_create"
+    log = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    return log.count("create:cache_miss"), int(log.split()[-1])
+
+
+@pytest.mark.parametrize(("precision", "expected"), [("fp32", 3), ("bf16", 2)])
+def test_a_shapes_kernel_is_kept_only_where_that_pays(precision, expected):
+    built, _ = run_on_shapes(precision, "GELU()", [9, 10, 9])
+    assert built == expected
+
+
+def test_new_shapes_do_not_pile_up_in_bf16():
+    # Either cache at its default size adds 200 MB or more.
+    _, added = run_on_shapes("bf16", "Linear(64, 64)", range(1000, 500, -1))
+    assert added < 50e6
 
 
 def test_the_leaderboard_gives_each_rows_cost(compare):

@@ -7,7 +7,7 @@ from importlib.metadata import version
 import torch
 
 from .._errors import HarnessError, unknown
-from .memory import forget_kernels, keep_freed_memory
+from .memory import keep_freed_memory, limit_kernels
 
 _KINDS, _PRECISIONS = ("auto", "cpu", "cuda"), ("auto", "fp32", "bf16", "fp16")
 _FIRST_WITH_TENSOR_CORES = (7, 0)
@@ -16,6 +16,8 @@ _FIRST_WITH_TENSOR_CORES = (7, 0)
 _ACTIVATION_BYTES = 80
 _CPU_ACTIVATIONS = 4 << 30
 _GPU_ACTIVATION_SHARE = 0.35
+# Enough for each layer of a pass to reuse those of the one before.
+_KERNELS_OF_A_LAYER = 16
 
 
 @dataclass(frozen=True)
@@ -47,9 +49,9 @@ class Device:
             torch.backends.cuda.enable_cudnn_sdp(False)
         else:
             keep_freed_memory()
-            # Otherwise oneDNN does the matrix products too, whose kernels are slow to build.
-            if self.precision == "fp32" and torch.backends.mkl.is_available():
-                forget_kernels()
+            # Kernels for matrix products are slow to build, and only MKL's fp32 needs none.
+            if torch.backends.mkl.is_available():
+                limit_kernels(0 if self.precision == "fp32" else _KERNELS_OF_A_LAYER)
 
     def environment(self) -> dict[str, object]:
         return {

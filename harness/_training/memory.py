@@ -25,10 +25,12 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
-def forget_kernels() -> None:
+def limit_kernels(count: int) -> None:
     """oneDNN would keep a kernel for every batch's shape. Strewn over the heap, they split its
     free blocks, so that each run in a process would need more memory than the one before."""
-    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "0")
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", str(count))
+    # torch has a second cache in front of oneDNN's, which must hold at least one.
+    os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
 
 
 @contextmanager
