@@ -1,0 +1,84 @@
+"""Small comparisons whose fingerprints and losses are recorded in stored/golden.json.
+
+`python tests/golden.py` records the runs that the file lacks, and those whose fingerprint has
+changed because a version was raised. It never replaces the losses of a fingerprint that it already
+has. It uses the public API alone, so it also runs on earlier releases.
+"""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from unittest.mock import patch
+
+import harness
+
+STORED = Path(__file__).resolve().parent / "stored"
+RECORD, MODEL = STORED / "golden.json", STORED / "pretrained"
+
+CONTINUE = "continue:learning_rate=0.001:batch_size=8"
+STAGEWISE = "stagewise:corpora=golden:learning_rate=0.001:epochs=1:batch_size=8"
+CASES = {
+    "ok": {"injectors": "ok,ok:wiring=released,ok:site=cls,ok:site=phrase,ok:encoder=frozen"},
+    "expbert": {"injectors": "expbert,expbert:interpreter=frozen:mlp=8"},
+    "stages": {"injectors": f"continue,{CONTINUE},{STAGEWISE}"},
+    "auxiliary": {
+        "injectors": "stagewise:corpora=none:auxiliary=golden-auxiliary",
+        "task": "golden-multiple-choice",
+        "limit": 12,
+    },
+    "shapes": {
+        "injectors": "ok,expbert",
+        "task": "golden-regression,golden-multiple-choice,golden-cloze",
+    },
+    "controls": {"injectors": f"ok,{CONTINUE}", "controls": "random,empty"},
+    "validation": {"injectors": "ok", "select": "holdout", "limit": 14, "seeds": 2},
+    "batching": {"injectors": "ok", "batches": "shared", "token_budget": 100},
+    "outside plugin": {"injectors": "appending", "retrievers": "window,overlap"},
+    "dense": {"injectors": "ok", "retrievers": "dense", "set": {"dense.model": str(MODEL)}},
+}
+
+
+def run_case(name, out, **options):
+    """Train one case, and return each run's fingerprint and losses by a readable name."""
+    defaults = {
+        "task": "golden-classification",
+        "model": MODEL,
+        "plugin": STORED / "golden_plugin.py",
+        "preset": "quick",
+        "seeds": 1,
+        "epochs": 1,
+        "batch_size": 4,
+        "lr": 1e-3,
+        "device": "cpu",
+        "precision": "fp32",
+        "workers": 0,
+    }
+    # The lemmatiser's version is in the fingerprints, which must not depend on the day's install.
+    with patch("harness_retrievers.window.version", lambda _: "2.0.0"):
+        board = harness.compare(**defaults | CASES[name] | options, out=out)
+    runs = {}
+    for cell in board.cells:
+        assert cell.status != "failed", cell.reason
+        for seed, fingerprint in zip(cell.seeds, cell.runs, strict=True):
+            losses = json.loads(Path(out, "runs", f"{fingerprint}.json").read_bytes())["losses"]
+            title = f"{cell.method}, {cell.task}, seed {seed}"
+            runs[title] = {"fingerprint": fingerprint, "losses": losses}
+    return runs
+
+
+def record():
+    recorded = json.loads(RECORD.read_bytes()) if RECORD.exists() else {}
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["HARNESS_CACHE"] = f"{folder}/cache"
+        for name in CASES:
+            known = recorded.setdefault(name, {})
+            for title, run in run_case(name, Path(folder, "results")).items():
+                if known.get(title, {}).get("fingerprint") != run["fingerprint"]:
+                    known[title] = run
+                    print(f"Recorded {name}: {title}")
+    RECORD.write_text(json.dumps(recorded, indent=1) + "\n", encoding="utf-8")
+
+
+if __name__ == "__main__":
+    record()
