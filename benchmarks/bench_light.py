@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pytest
 
+from harness._plan.inputs import Inputs
 from harness._plugins.registry import Registry
 from harness._progress import Progress
-from harness._runs.inputs import Inputs
-from harness._runs.retrieval import Retrieval
+from harness._run.retrieval import Retrieval
 
 from isolation import Stepped
 

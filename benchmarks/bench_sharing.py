@@ -24,8 +24,12 @@ def bench_an_epoch_of_ok(benchmark, show, inputs, retrieval, model, device, batc
     epoch = [
         [items[i] for i in batch] for batch in plan_batches(len(items), work.schedule, 0, matches)
     ]
-    passes = [piece for batch in epoch for piece in trainer.pieces(network, batch)]
-    encoded = sum(len({one.ids for item in piece for one in item.knowledge}) for piece in passes)
+    passes = [
+        micro_batch for batch in epoch for micro_batch in trainer.micro_batches(network, batch)
+    ]
+    encoded = sum(
+        len({one.ids for item in micro_batch for one in item.knowledge}) for micro_batch in passes
+    )
     timed = benchmark.pedantic(estimate_training, (trainer, network, items, work.schedule, matches))
     row = {
         "Batches": batches,

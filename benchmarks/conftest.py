@@ -6,11 +6,11 @@ import pytest
 from tabulate import tabulate
 
 from harness import Model
+from harness._plan.inputs import Inputs
 from harness._plugins.options import configure
 from harness._plugins.registry import Registry
 from harness._progress import Progress
-from harness._runs.inputs import Inputs
-from harness._runs.retrieval import Retrieval
+from harness._run.retrieval import Retrieval
 from harness._training.device import choose_device
 
 FIGURES = pytest.StashKey[dict]()

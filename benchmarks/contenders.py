@@ -12,8 +12,8 @@ import transformers
 
 import plain
 from harness import Injector, Shape
-from harness._model.checkpoint import Checkpoint
 from harness._model.examples import encode_examples
+from harness._model.files import ModelFiles
 from harness._model.pretrained import load_pretrained, load_tokenizer
 from harness._progress import Progress
 from harness._training.device import Device
@@ -44,9 +44,9 @@ class _Ticking(Progress):
 
 def prepare(work: Workload, cases: Sequence[Case]) -> tuple[Any, Any]:
     """The product's model, and the cases as its items."""
-    checkpoint = Checkpoint(work.model)
-    tokenizer = load_tokenizer(checkpoint)
-    pretrained, examples = load_pretrained(checkpoint, tokenizer), [case.example for case in cases]
+    files = ModelFiles(work.model)
+    tokenizer = load_tokenizer(files)
+    pretrained, examples = load_pretrained(files, tokenizer), [case.example for case in cases]
     if work.method == "continue":
         texts = MaskedTexts([one.text for one in examples], tokenizer, MAX_LENGTH, pairs=False)
         return MaskedModel(pretrained, next_sentence=False), texts
@@ -120,11 +120,13 @@ def plain_loop(tick: Tick, work: Workload, precision: str) -> None:
     tick()
     for batch in work.batches:
         # On a CPU, ExpBERT goes an example at a time: that fits in memory, and pads the least.
-        for piece in [batch] if is_ok or work.device == "cuda" else [[case] for case in batch]:
-            texts = [(case.example.text, case.example.pair) for case in piece]
-            labels = torch.tensor([case.example.label for case in piece], device=work.device)
+        for micro_batch in (
+            [batch] if is_ok or work.device == "cuda" else [[case] for case in batch]
+        ):
+            texts = [(case.example.text, case.example.pair) for case in micro_batch]
+            labels = torch.tensor([case.example.label for case in micro_batch], device=work.device)
             with Device(work.device, precision).autocast():
-                states = encoder(texts, [case.knowledge for case in piece])
+                states = encoder(texts, [case.knowledge for case in micro_batch])
                 logits = head(states[:, 0] if is_ok else states)
                 loss = torch.nn.functional.cross_entropy(logits, labels, reduction="sum")
             scaler.scale(loss / len(batch)).backward()

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from harness import Example
-from harness._runs.inputs import Inputs
-from harness._runs.retrieval import Retrieval
+from harness._plan.inputs import Inputs
+from harness._run.retrieval import Retrieval
 from harness._training.batches import plan_batches
 from harness._training.schedule import Schedule
 

@@ -1,24 +1,27 @@
 """The public API, with `harness.nn` and `harness.testing`. Every other module is private."""
 
-from ._api import compare
+from ._api.compare import compare
+from ._contracts.caveats import Caveat
 from ._contracts.data import Data, Download, Dropped, Files, Generated, Hub
+from ._contracts.errors import HarnessError
 from ._contracts.events import RunEvent
 from ._contracts.formats import Chart, Format, Line
 from ._contracts.injectors import Auxiliary, Context, Injector, MaskedLM, RetrievingInjector, Stage
 from ._contracts.knowledge import Entry, FromTask, Hit, KnowledgeSource, Retriever, Search
-from ._contracts.models import Model
+from ._contracts.models import Model, ModelInfo
 from ._contracts.records import Record
+from ._contracts.results import Cell, Difference, Score, TaskColumn
 from ._contracts.tasks import Example, Settings, Shape, Task
 from ._data.documents import read_members, read_xml
 from ._data.tables import read_table
 from ._data.text import read_csv, read_jsonl, read_lines, read_tsv
-from ._disk import replacing
-from ._errors import HarnessError
-from ._leaderboard.board import Cell, Difference, Leaderboard, Score, TaskColumn
 from ._plugins.hooks import hookimpl
+from ._results.leaderboard import Leaderboard
+from ._store.files import replacing
 
 __all__ = [
     "Auxiliary",
+    "Caveat",
     "Cell",
     "Chart",
     "Context",
@@ -41,6 +44,7 @@ __all__ = [
     "Line",
     "MaskedLM",
     "Model",
+    "ModelInfo",
     "Record",
     "Retriever",
     "RetrievingInjector",

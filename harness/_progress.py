@@ -1,4 +1,4 @@
-"""How long work tells whoever is watching."""
+"""Reports the progress of long work on standard error."""
 
 import sys
 import time
@@ -22,7 +22,7 @@ class Progress:
 
 
 class LoggedProgress(Progress):
-    """Now and then a line on standard error."""
+    """Writes a line to standard error every few seconds."""
 
     def say(self, message: str) -> None:
         # In one write, since workers share the stream.
@@ -40,18 +40,43 @@ class LoggedProgress(Progress):
 
     @contextmanager
     def _lines(self, title: str, total: int) -> Iterator[Callable[[], None]]:
-        started = spoke = time.monotonic()
+        started = last_line = time.monotonic()
         done = 0
 
         def advance() -> None:
-            nonlocal done, spoke
+            nonlocal done, last_line
             done, now = done + 1, time.monotonic()
-            if now - spoke > _SECONDS_BETWEEN_LINES and done < total:
-                spoke = now
+            if now - last_line > _SECONDS_BETWEEN_LINES and done < total:
+                last_line = now
                 left = (now - started) / done * (total - done)
                 self.say(f"{title}: {done}/{total}, {clock(left)} left")
 
         yield advance
+
+
+class ConsoleProgress(LoggedProgress):
+    """Progress bars on a terminal, and lines of text in a log."""
+
+    def _show(self, title: str, total: int) -> AbstractContextManager[Callable[[], None]]:
+        return self._bar(title, total) if sys.stderr.isatty() else super()._show(title, total)
+
+    @contextmanager
+    def _bar(self, title: str, total: int) -> Iterator[Callable[[], None]]:
+        from rich import console, progress
+
+        with progress.Progress(
+            progress.TextColumn("{task.description}", markup=False),
+            progress.BarColumn(),
+            progress.MofNCompleteColumn(),
+            progress.TimeRemainingColumn(),
+            "left",
+            console=console.Console(stderr=True),
+            refresh_per_second=2,
+            redirect_stdout=False,
+            transient=True,
+        ) as bars:
+            bar = bars.add_task(title, total=total)
+            yield lambda: bars.advance(bar)
 
 
 def clock(seconds: float) -> str:

@@ -1,12 +1,12 @@
 """The public API for an injector's model. Importing it imports torch."""
 
-from ._model.backbone import Backbone, Layer
-from ._model.encoder import Batch, Description, Encoder
+from ._contracts.nn.backbone import Backbone, Layer
+from ._contracts.nn.encoder import Batch, Description, Encoder
+from ._contracts.nn.packing import Packed, indices
+from ._contracts.nn.rows import Row, distinct
+from ._contracts.nn.tokenizer import Tokenizer
 from ._model.frozen import Frozen
-from ._model.packing import Packed, indices
-from ._model.pieces import in_pieces
-from ._model.rows import Row, distinct
-from ._model.tokenizer import Tokenizer
+from ._model.micro_batches import in_pieces
 
 __all__ = [
     "Backbone",

@@ -3,3 +3,5 @@ from harness import Injector
 
 class Baseline(Injector):
     """Plain fine-tuning, with no knowledge."""
+
+    results_version = "none/1"

@@ -10,6 +10,8 @@ from harness import Context, Injector, MaskedLM
 class ContinuedPretraining(Injector):
     """Masked LM on the knowledge source, then plain fine-tuning."""
 
+    results_version = "continue/1"
+
     epochs: Annotated[int, Gt(0)] = 1
     learning_rate: Annotated[float, Gt(0)] = 1e-5
     batch_size: Annotated[int, Gt(0)] = 64

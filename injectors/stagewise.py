@@ -17,6 +17,8 @@ _WHO_OR_HOW = re.compile(r"\W*(who|how)\b", re.IGNORECASE)
 class Stagewise(Injector):
     """Masked LM and next sentence on passages, then the task with auxiliary questions mixed in."""
 
+    results_version = "stagewise/1"
+
     corpora: tuple[str, ...] = ("race", "record")
     """Stage 1: knowledge sources or files. `none` skips the stage."""
     auxiliary: tuple[str, ...] = _AUTO

@@ -56,7 +56,8 @@ _ARCHIVE = Download(
     urls=(
         "https://drive.usercontent.google.com/download"
         "?id=1uuY0Y_s8dhxdsoOe8OHRgsqf-9qJIai7&export=download&confirm=t",
-        "https://ai2-atomic.s3-us-west-2.amazonaws.com/data/atomic2020_data-feb2021.zip",
+        "https://huggingface.co/datasets/ontocord/atomic_2020/resolve/"
+        "8aa3a1e13f5c7c37895c292226e019da81b98801/atomic2020_data-feb2021.zip",
     ),
     sha256="47c5f362ab4a3ea58c4962eebfdfd1c5420d3780e74cd3fe09efeef64f941c2b",
 )

@@ -8,7 +8,7 @@ from harness import Cell, Leaderboard
 
 from .grid import Grid, words
 
-_SELECTION = {"holdout": "held-out slice", "dev": "dev split"}
+_SELECTION = {"holdout": "held-out training rows", "dev": "dev split"}
 
 
 def appendix(board: Leaderboard) -> list[Grid]:
@@ -20,14 +20,31 @@ def appendix(board: Leaderboard) -> list[Grid]:
     return [
         _grid(
             "Settings",
-            "What each cell was trained with. Epochs kept are per seed.",
-            ("Method", "Task", "Learning rate", "Batch", "Epochs", "Kept", "Length", "Examples"),
+            "What each cell was trained with. The best epoch is listed for each seed.",
+            (
+                "Method",
+                "Task",
+                "Learning rate",
+                "Batch",
+                "Epochs",
+                "Best epoch",
+                "Length",
+                "Examples",
+            ),
             ((board.name(cell), titles[cell.task], *_settings(cell)) for cell in cells),
         ),
         _grid(
             "Search",
             "The bounds of each search, and the optimiser: AdamW, linear warm-up and decay.",
-            ("Task", "Learning rates", "Batches", "Chosen on", "Warm-up", "Decay", "Clipping"),
+            (
+                "Task",
+                "Learning rates",
+                "Batches",
+                "Validation set",
+                "Warm-up",
+                "Weight decay",
+                "Gradient clipping",
+            ),
             ((titles[cell.task], *_search(cell)) for cell in cells),
         ),
         _grid(
@@ -61,23 +78,28 @@ def _grid(title: str, caption: str, header: Sequence[str], rows: Iterable[tuple[
 
 def _settings(cell: Cell) -> list[str]:
     settings = cell.settings
-    kept = _listed(cell.selection.get("epochs", ())) or "last"
-    examples = settings["train_examples"] + settings["auxiliary_examples"]
-    chosen = [f"{settings[name]:g}" for name in ("learning_rate", "batch_size", "epochs")]
-    return [*chosen, kept, str(settings["max_length"]), f"{examples:,}"]
+    best_epochs = _listed(cell.selection.get("epochs", ())) or "last"
+    sizes = [settings.get(name) for name in ("train_examples", "auxiliary_examples")]
+    examples = "–" if None in sizes else f"{sum(filter(None, sizes)):,}"
+    chosen = [_listed([settings.get(name)]) for name in ("learning_rate", "batch_size", "epochs")]
+    return [*chosen, best_epochs, _listed([settings.get("max_length")]), examples]
 
 
 def _search(cell: Cell) -> list[str]:
     grid = cell.selection.get("grid") or [cell.settings]
     bounds = [
-        _listed(sorted({one[key] for one in grid})) for key in ("learning_rate", "batch_size")
+        _listed(sorted({point.get(key) for point in grid}))
+        for key in ("learning_rate", "batch_size")
     ]
-    fixed = [f"{cell.settings[key]:g}" for key in ("warmup", "weight_decay", "max_gradient_norm")]
-    return [*bounds, _SELECTION.get(cell.selection.get("on", ""), "nothing"), *fixed]
+    fixed = [
+        _listed([cell.settings.get(key)]) for key in ("warmup", "weight_decay", "max_gradient_norm")
+    ]
+    return [*bounds, _SELECTION.get(cell.selection.get("on", ""), "none"), *fixed]
 
 
-def _listed(values: Iterable[float]) -> str:
-    return ", ".join(f"{value:g}" for value in values)
+def _listed(values: Iterable[object]) -> str:
+    """A dash stands for a value that the leaderboard lacks."""
+    return ", ".join(f"{value:g}" if isinstance(value, int | float) else "–" for value in values)
 
 
 def _options(cell: Cell) -> list[tuple[str, str]]:
@@ -93,7 +115,7 @@ def _runs(cells: Sequence[Cell]) -> list[tuple[str, str]]:
     total = Counter[str]()
     # Tasks that share a training count it once.
     for cell in {cell.training: cell for cell in cells}.values():
-        alone = {"runs": len(cell.seeds), "train_seconds": sum(cell.cost["train_seconds"])}
+        alone = {"runs": len(cell.seeds), "train_seconds": sum(cell.cost.get("train_seconds", ()))}
         for point in cell.selection.get("grid") or [alone]:
             total.update({name: point[name] for name in alone})
     stages = {stage["fingerprint"]: stage["seconds"] for cell in cells for stage in cell.stages}

@@ -52,7 +52,10 @@ def _legend(board: Leaderboard) -> list[str]:
         f"{', plus shared stages' if staged else ''}. Memory is fine-tuning's peak."
     ]
     if len(board.tasks) > 1:
-        lines.append("Average is over the tasks, of each one's mean metric. Rank tests nothing.")
+        lines.append(
+            "Average is the mean over the tasks of each one's mean metric. Ranks order the "
+            "averages; they are not a significance test."
+        )
     verdicts = {
         cell.differences["baseline"].verdict for cell in cells if "baseline" in cell.differences
     }

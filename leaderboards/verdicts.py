@@ -8,8 +8,8 @@ from .grid import DASH, Entry, Grid, Row, number, words
 
 _CAPTION = (
     "Differences in points, by a Multi-Bootstrap over seeds and examples. p is two-sided and "
-    "Holm-corrected across this table. Detectable is the smallest true difference that would get a "
-    "verdict four times in five."
+    "Holm-corrected across this table. Detectable is the smallest true difference that the test "
+    "would find with 80% power."
 )
 _REFERENCES = {"baseline": "baseline", "random": "random control", "empty": "empty control"}
 

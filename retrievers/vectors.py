@@ -1,41 +1,22 @@
-"""sentence-transformers and FAISS, which are slow to import and may be absent."""
+"""Nearest neighbours through FAISS, which is slow to import and may be absent."""
 
 import math
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import faiss
-import numpy as np
-from numpy.typing import NDArray
 
 from harness import replacing
 
-Vectors = NDArray[np.float32]
+from .embedding import Vectors
 
 # A task's texts lie far from all keys, so their neighbours spread over many lists.
 _SHARE_PROBED = 0.25
+_MOST_PROBED_ON_GPU = 2047
+"""FAISS limits `nprobe` to 2,048 there, and some of its versions exclude that number."""
 _POINTS_PER_LIST = 40
 """The fewest with which FAISS trains a centroid."""
-
-
-class Embedder:
-    def __init__(self, folder: Path) -> None:
-        from sentence_transformers import SentenceTransformer
-        from transformers import logging
-
-        logging.disable_progress_bar()
-        self._model = SentenceTransformer(str(folder), model_kwargs={"use_safetensors": True})
-        # A query ends with its question and candidates, which a long passage must not crowd out.
-        self._model.tokenizer.truncation_side = "left"
-
-    def __call__(self, texts: Sequence[str]) -> Vectors:
-        """Of length 1, so that an inner product is a cosine."""
-        vectors = self._model.encode(
-            list(texts), batch_size=128, normalize_embeddings=True, show_progress_bar=False
-        )
-        return np.asarray(vectors, dtype=np.float32)
 
 
 class VectorIndex:
@@ -57,7 +38,7 @@ class VectorIndex:
 
     @classmethod
     def load(cls, path: Path, count: int) -> Self | None:
-        """None unless the file holds a whole index of `count` vectors."""
+        """None unless the file holds a complete index of `count` vectors."""
         if not path.is_file():
             return None
         try:
@@ -74,6 +55,8 @@ class VectorIndex:
 
     def use_gpu_if_any(self) -> None:
         if faiss.get_num_gpus():
+            if hasattr(self._index, "nprobe"):
+                self._index.nprobe = min(self._index.nprobe, _MOST_PROBED_ON_GPU)
             self._index = faiss.index_cpu_to_all_gpus(self._index, ngpu=1)
 
     def search(self, queries: Vectors, k: int) -> list[list[tuple[int, float]]]:
@@ -81,6 +64,10 @@ class VectorIndex:
         scores, found = self._index.search(queries, k)
         # FAISS pads a short result with -1, which as an index would pick the last entry.
         return [
-            [(number, score) for number, score in zip(numbers, own, strict=True) if number >= 0]
-            for numbers, own in zip(found.tolist(), scores.tolist(), strict=True)
+            [
+                (number, score)
+                for number, score in zip(numbers, products, strict=True)
+                if number >= 0
+            ]
+            for numbers, products in zip(found.tolist(), scores.tolist(), strict=True)
         ]

@@ -23,6 +23,7 @@ _LINE = re.compile(r".+")
 class Window(Retriever):
     """Matches keys to runs of lemmas. A hit scores the number of words that matched."""
 
+    results_version = "window/1"
     gives_spans = True
 
     size: Annotated[int, Gt(0)] = 5
@@ -43,7 +44,7 @@ class Window(Retriever):
         if index is None:
             index = self._build(entries)
             with replacing(path) as draft:
-                draft.write_text(json.dumps([index.by_key, index.by_word]))
+                draft.write_text(json.dumps([index.by_key, index.by_word]), encoding="utf-8")
         return lambda queries: (
             [*index.match_keys(query), *index.match_words(query, self.min_words)]
             for query in queries
@@ -118,9 +119,9 @@ class _Index:
         for lemma, span in spans.items():
             for entry in self.by_word.get(lemma, ()):
                 shared.setdefault(entry, []).append(span)
-        for entry, own in shared.items():
-            if len(own) >= least:
-                yield Hit(entry, len(own), own[0])
+        for entry, matched in shared.items():
+            if len(matched) >= least:
+                yield Hit(entry, len(matched), matched[0])
 
 
 def _content_words(text: str) -> set[str]:

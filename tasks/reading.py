@@ -55,7 +55,7 @@ def _mcscript(split: str, size: int, sha256: str) -> Data[Example]:
     file = f"{split}-data.xml"
     url = (
         "https://raw.githubusercontent.com/tetherless-world/mcs-benchmark-data/"
-        f"e654bb4660ee841fff9c6f4d4c80694bc77cfc88/data/mcscript/datasets/{file}"
+        f"e654bb4660ee841fff9c6f4d4c80694bc77cfc88/data/mcscript/datasets/{split}/{file}"
     )
     return Data(
         folders=("mcscript",),

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from harness import Cell, Leaderboard, TaskColumn
-from harness._runs.presets import PRESETS
-from harness._runs.scoring import score_subset
+from harness._plan.presets import PRESETS
+from harness._results.scores import score_subset
 
 
 def column(gold, metrics=("accuracy",), title="T", clusters=None):

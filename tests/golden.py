@@ -7,6 +7,7 @@ has. It uses the public API alone, so it also runs on earlier releases.
 
 import json
 import os
+import re
 import tempfile
 from pathlib import Path
 from unittest.mock import patch
@@ -65,6 +66,26 @@ def run_case(name, out, **options):
             title = f"{cell.method}, {cell.task}, seed {seed}"
             runs[title] = {"fingerprint": fingerprint, "losses": losses}
     return runs
+
+
+def stored_names(out, cache):
+    """The keys and tensor names of the files that a comparison has written, by kind of file."""
+    from safetensors import safe_open
+
+    def keys(path):
+        if path.suffix == ".json":
+            return json.loads(path.read_bytes()).keys()
+        with safe_open(path, "numpy") as file:
+            # One layer stands for all.
+            return {re.sub(r"(layers|integrations)\.\d+", r"\1.N", name) for name in file.keys()}  # noqa: SIM118
+
+    kinds = {
+        "run": out.glob("runs/*.json"),
+        "manifest": out.glob("models/*/run.json"),
+        "kept weights": out.glob("models/*/*.safetensors"),
+        "stage": cache.glob("stages/*.safetensors"),
+    }
+    return {kind: sorted(set().union(*map(keys, files))) for kind, files in kinds.items()}
 
 
 def record():

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import plain
 import tiny
 from harness import Example, HarnessError, Model, Shape
-from harness._model import packing
+from harness._contracts.nn import packing
 from harness._model.attention import _WithDropout
 from harness._model.dropout import dropout
 from harness._model.examples import encode_examples
@@ -111,7 +111,7 @@ def test_rows_are_cut_as_transformers_cuts_them(models, family):
         [encoded] = encode_examples([Example(*texts)], Shape.CLASSIFICATION, tokenizer, length)
         expected = stock(*texts, truncation=True, max_length=length)["input_ids"]
         assert list(encoded.rows[0].ids) == expected
-        assert encoded.cut == (len(stock(*texts)["input_ids"]) > length)
+        assert encoded.truncated == (len(stock(*texts)["input_ids"]) > length)
 
     check()
 

@@ -13,8 +13,7 @@ from scipy.stats import pearsonr
 
 import tiny
 from harness import Injector, Retriever, Shape, hookimpl
-from harness._progress import Progress
-from harness._runs.store import Store
+from harness._store.results import read_result
 from harness._training.trainer import Trainer
 
 ALL = "--injectors ok,expbert,continue"
@@ -175,11 +174,10 @@ def test_a_truncated_file_is_made_again(compare, pattern):
 
 
 def test_a_run_of_the_first_release_opens_whole():
-    stored = json.loads(text := (Path(__file__).parent / "stored/run-1.json").read_text())
-    Path("runs").mkdir()
-    Path("runs/old.json").write_text(text)
+    stored = json.loads((file := Path(__file__).parent / "stored/run-1.json").read_text())
     del stored["format"]
-    assert stored.items() <= vars(Store(Path(), Progress()).load("old")).items()
+    stored["truncated"] = stored.pop("cut")
+    assert stored.items() <= vars(read_result(file)).items()
 
 
 def test_a_failed_run_shows_its_reason_and_the_others_finish(compare, trained):
@@ -258,7 +256,7 @@ def test_limits_and_cuts_are_noted(compare):
     outcome = compare("--injectors none --limit 10 --max-length 9")
     assert "--limit kept 10 of 24 training examples" in outcome.out
     assert tiny.cells()["none"]["examples"] == 12
-    assert "scored examples of Toy were cut to fit 9 tokens" in outcome.out
+    assert "scored examples of Toy were truncated to 9 tokens" in outcome.out
 
 
 def test_a_dry_run_prints_the_plan_and_what_is_missing(compare, trained):

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import tiny
-from harness._runs.request import make_request
+from harness._plan.request import make_request
 
 CONFIGS = sorted((Path(__file__).parent.parent / "configs").glob("*.toml"))
 

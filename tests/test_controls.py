@@ -5,7 +5,7 @@ import pytest
 
 import tiny
 from harness import MaskedLM
-from harness._training.corpus import Shuffled, divide
+from harness._training.corpus import Shuffled, split_texts
 from harness._training.trainer import Trainer
 
 
@@ -75,7 +75,7 @@ def test_shuffling_keeps_each_texts_words_and_the_held_out_texts():
     stage = MaskedLM(
         texts=texts, epochs=1, learning_rate=1, batch_size=1, max_length=9, max_texts=20
     )
-    (held, real), (same, shuffled) = divide(stage), divide(Shuffled(**vars(stage)))
+    (held, real), (same, shuffled) = split_texts(stage), split_texts(Shuffled(**vars(stage)))
     assert held == same
     for a, b in zip(real, shuffled, strict=True):
         assert a != b

@@ -6,6 +6,7 @@ import pytest
 import tiny
 from harness import Entry, Model
 from harness_retrievers import dense
+from harness_retrievers.embedding import Embedder
 
 
 @pytest.fixture
@@ -57,12 +58,12 @@ def test_exact_search_equals_brute_force_and_approximate_search_is_close(vectors
 
 @pytest.mark.slow
 def test_the_same_holds_for_rte_over_atomics_keys(vectors, real_data):
+    from harness._plan.inputs import Inputs
     from harness._plugins.registry import Registry
     from harness._progress import Progress
-    from harness._runs.inputs import Inputs
 
     inputs = Inputs(Registry.discover(), real_data, Progress(), download=False)
-    embed = vectors.Embedder(dense.MINILM.folder)
+    embed = Embedder(dense.MINILM.folder)
     keys = embed(list(dict.fromkeys(entry.key for entry in inputs.knowledge("atomic2020").items)))
     queries = embed([example.query for example in inputs.split("rte", "dev").items])
     exact = nearest(vectors, keys, queries, 10, exact=True)

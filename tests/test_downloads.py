@@ -14,7 +14,7 @@ import pytest
 import harness_knowledge
 from harness import Download
 from harness._data import fetch
-from harness._disk import cache_dir
+from harness._store.files import cache_dir
 from harness_tasks import glue
 
 ROW = "PersonX naps\txWant\tto rest {}\n"

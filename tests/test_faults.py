@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import tiny
-from harness._runs.store import Store
+from harness._store.results import ResultStore
 from launching import finish, launch, predictions, started, wait_until
 
 LINE = "--injectors ok,continue --task toy-score"
@@ -44,7 +44,7 @@ def test_a_result_that_cannot_be_written_keeps_its_checkpoint(compare, monkeypat
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(Store, "save", full)
+        patch.setattr(ResultStore, "save", full)
         assert compare("--injectors none --checkpoint-seconds 0").status == 1
     assert "Resuming after step 3" in compare("--injectors none").err
     assert not list(Path().rglob("*.checkpoint"))
@@ -96,7 +96,7 @@ def test_an_empty_knowledge_base_is_refused_before_training(compare, trained):
 def test_a_run_from_a_newer_release_is_refused_and_left_as_it_is(compare):
     compare("--injectors none")
     [file] = Path("results/runs").glob("*.json")
-    file.write_text(newer := file.read_text().replace('"format": 1', '"format": 2'))
+    file.write_text(newer := file.read_text().replace('"format": 2', '"format": 3'))
     outcome = compare("--injectors none")
     assert (outcome.status, "from a newer" in outcome.err, file.read_text()) == (2, True, newer)
 

@@ -31,7 +31,7 @@ def test_conceptnet_counts_the_assertions_that_it_drops():
     write("conceptnet", {"assertions.csv": "".join(ASSERTION.format(*row) for row in rows)})
     loaded = inputs().knowledge("conceptnet")
     assert loaded.dropped == {"not English": 1, "relation dbpedia": 1, "duplicate": 1}
-    assert loaded.notes == []
+    assert loaded.caveats == []
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from harness import Cell, Leaderboard, Score, TaskColumn
-from harness._leaderboard.metrics import METRICS
+from harness._contracts.metrics import METRICS
 from harness_leaderboards.text import markdown, terminal
 
 CELL = Cell(

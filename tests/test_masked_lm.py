@@ -9,8 +9,8 @@ from safetensors.torch import load_file
 import plain
 import tiny
 from harness import MaskedLM
-from harness._disk import cache_dir
-from harness._training.corpus import divide
+from harness._store.files import cache_dir
+from harness._training.corpus import split_texts
 from harness._training.masked_lm import MaskedModel
 from harness._training.masking import MaskedTexts
 from harness._training.trainer import Trainer
@@ -93,9 +93,9 @@ def test_half_of_the_pairs_follow_each_other_and_the_rest_come_from_another_text
 def test_held_out_texts_are_never_trained_on_and_the_cap_holds():
     texts = [f"text {number % 200}" for number in range(400)]
     settings = {"epochs": 1, "learning_rate": 1, "batch_size": 1, "max_length": 9}
-    held_out, training = divide(MaskedLM(texts=texts, **settings))
+    held_out, training = split_texts(MaskedLM(texts=texts, **settings))
     assert (len(held_out), len(training), len({*held_out, *training})) == (10, 190, 200)
-    capped = divide(MaskedLM(texts=texts, max_texts=50, **settings))
+    capped = split_texts(MaskedLM(texts=texts, max_texts=50, **settings))
     assert capped == (held_out, training[:50])
 
 

@@ -10,7 +10,7 @@ import pytest
 import torch
 
 import tiny
-from harness._model import pieces
+from harness._model import micro_batches
 from harness._progress import Progress
 from harness._training.device import Device
 from harness._training.memory import peak_memory
@@ -64,7 +64,9 @@ def test_the_second_pass_over_a_piece_repeats_its_dropout(models, monkeypatch, i
     examples = with_matches(network, 40)
     recomputed, _ = backward(network, examples, 100, device)
     calls = []
-    monkeypatch.setattr(pieces, "checkpoint", lambda f, *args, **_: calls.append(1) or f(*args))
+    monkeypatch.setattr(
+        micro_batches, "checkpoint", lambda f, *args, **_: calls.append(1) or f(*args)
+    )
     stored, _ = backward(network, examples, 100, device)
     assert len(calls) >= 2
     assert (recomputed - stored).norm() < 1e-5 * stored.norm()
@@ -75,7 +77,7 @@ def test_a_shared_description_counts_once_where_it_is_encoded_once(models, injec
     network = tiny.task_model(models["bert"], injector)
     examples = with_matches(network, 40)[:1] * 8
     assert (
-        len(list(Trainer(Device("cpu", "fp32"), Progress(), 500).pieces(network, examples)))
+        len(list(Trainer(Device("cpu", "fp32"), Progress(), 500).micro_batches(network, examples)))
         == passes
     )
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from harness import Leaderboard
-from harness._runs.plan import make_plan
-from harness._runs.request import make_request
+from harness._plan.plan import make_plan
+from harness._plan.request import make_request
 from test_tasks import inputs
 
 PUBLISHED = Path(__file__).parent.parent / "leaderboards/published"
@@ -22,8 +22,8 @@ def test_it_is_whole_and_its_config_asks_for_it(name):
     plan = make_plan(make_request({}, PUBLISHED / f"{name}.toml"), inputs())
     assert (plan.preset, list(plan.seeds)) == (board.preset, list(board.seeds))
     for planned, cell in zip(plan.cells, board.cells, strict=True):
-        assert (planned.row, planned.protocol.key) == (cell.row, cell.task)
-        assert vars(planned.protocol.grid[0]).items() <= cell.settings.items()
+        assert (planned.row, planned.setup.key) == (cell.row, cell.task)
+        assert vars(planned.setup.grid[0]).items() <= cell.settings.items()
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "probe-gate"])

@@ -14,9 +14,9 @@ from hypothesis import strategies as st
 import test_knowledge
 import test_tasks
 from harness import HarnessError
+from harness._plan.inputs import Inputs
 from harness._plugins.registry import Registry
 from harness._progress import Progress
-from harness._runs.inputs import Inputs
 from test_own_data import SAVED, delimited, parquet, workbook
 
 registry = cache(Registry.discover)

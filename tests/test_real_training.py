@@ -9,11 +9,11 @@ import transformers
 import plain
 import tiny
 from harness import Injector, Model
+from harness._contracts.metrics import METRICS
 from harness._data.load import load_split
 from harness._data.locate import Locator
-from harness._leaderboard.metrics import METRICS
+from harness._plan.presets import PRESETS
 from harness._progress import Progress
-from harness._runs.presets import PRESETS
 from harness._training.task_model import TaskModel
 from harness_tasks import glue, probe, winograd
 

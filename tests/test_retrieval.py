@@ -6,7 +6,7 @@ import pytest
 
 import tiny
 from harness import Dropped, Entry, HarnessError, Hit
-from harness._runs.retrieval import Hits
+from harness._run.hits import Hits
 from harness_knowledge.atomic import TEMPLATES, read_atomic
 from harness_retrievers.window import Window
 

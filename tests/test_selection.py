@@ -9,7 +9,7 @@ import tiny
 from harness._data.holdout import hold_out
 from harness._data.load import Loaded
 from harness._progress import Progress
-from harness._runs.store import Store
+from harness._store.results import ResultStore
 from harness._training.best_epoch import BestEpoch
 from test_trainer import SCHEDULE, TRAINER, prepare
 
@@ -45,15 +45,15 @@ def test_every_row_searches_the_same_grid_and_the_best_held_out_score_wins(compa
     assert (len(trained), len(set(trained))) == (16, 16)
     assert "chosen on 5 examples held out from training" in " ".join(outcome.out.split())
     assert "optimistic" not in outcome.out
-    store = Store(Path("results"), Progress())
+    store = ResultStore(Path("results"), Progress())
     for cell in tiny.cells().values():
         grid, settings = cell["selection"]["grid"], cell["settings"]
         points = [(point["learning_rate"], point["batch_size"]) for point in grid]
         assert points == [(1e-4, 4), (1e-4, 8), (0.01, 4), (0.01, 8)]
         chosen = grid[points.index((settings["learning_rate"], settings["batch_size"]))]
         assert chosen["score"] == max(point["score"] for point in grid)
-        runs = [store.load(run) for run in cell["runs"]]
-        assert chosen["score"] == pytest.approx(sum(max(run.selecting) for run in runs) / 2)
+        runs = [store.load(run, cell["examples"]) for run in cell["runs"]]
+        assert chosen["score"] == pytest.approx(sum(max(run.validation_scores) for run in runs) / 2)
         assert [run.predictions for run in runs] == cell["predictions"]
         assert settings["train_examples"] == 45
 
@@ -78,10 +78,15 @@ def test_the_scored_labels_sway_the_choice_under_select_dev_alone(
 def test_select_dev_reports_the_best_epoch_on_it(compare):
     compare("--injectors none --task toy-score --epochs 4 --select dev")
     cell, gold = tiny.cells()["none"], [0, 1] * 6
-    [predicted], run = cell["predictions"], Store(Path("results"), Progress()).load(cell["runs"][0])
+    [predicted], run = (
+        cell["predictions"],
+        ResultStore(Path("results"), Progress()).load(cell["runs"][0], cell["examples"]),
+    )
     score = (pearsonr(gold, predicted).statistic + spearmanr(gold, predicted).statistic) / 2
-    assert (len(run.selecting), max(run.selecting)) == (4, pytest.approx(score))
-    assert cell["selection"]["epochs"] == [1 + run.selecting.index(max(run.selecting))]
+    assert (len(run.validation_scores), max(run.validation_scores)) == (4, pytest.approx(score))
+    assert cell["selection"]["epochs"] == [
+        1 + run.validation_scores.index(max(run.validation_scores))
+    ]
     assert compare("--injectors none --epochs 0 --select dev").status == 0
 
 

@@ -6,8 +6,8 @@ import pytest
 import tiny
 from harness._data.load import load_knowledge, load_split
 from harness._data.locate import Locator
+from harness._plan.leaks import count_seen
 from harness._progress import Progress
-from harness._runs.leaks import count_seen
 from harness._training.trainer import Trainer
 from harness_knowledge.passages import CORPORA
 from harness_tasks.reading import TASKS

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from boards import board, cell, column, simulate
-from harness._leaderboard.bootstrap import Measured, judge
-from harness._leaderboard.metrics import METRICS
-from harness._leaderboard.resampled import RESAMPLED
+from harness._contracts.metrics import METRICS
+from harness._results.bootstrap import Measured, judge
+from harness._results.resampled import RESAMPLED
 from harness_leaderboards.gate import run_gate
 
 
@@ -110,6 +110,8 @@ def test_false_alarms_are_rare_and_a_real_drop_is_caught(trials, seeds, drop, sk
         f"{seeds} seeds, drop {drop}, SD {spread:.3f}: verdicts {called:.1%}, gates {failed:.1%}, "
         f"coverage {covered:.1%}, detectable {detectable:.3f}"
     )
+    # The nominal 95%, less three standard errors of a rate measured in this many trials.
+    assert covered >= 0.95 - 3 * (0.95 * 0.05 / trials) ** 0.5
     assert min(called, failed) >= 0.9 if drop else max(called, failed) <= 0.06
 
 

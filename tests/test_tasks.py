@@ -10,9 +10,9 @@ import pyarrow.parquet
 import pytest
 
 from harness import HarnessError
+from harness._plan.inputs import Inputs
 from harness._plugins.registry import Registry
 from harness._progress import Progress
-from harness._runs.inputs import Inputs
 
 SCHEMA = """<schema><text><txt1>
 The owl  watched the fox, and </txt1><pron> it </pron><txt2>, being
@@ -208,7 +208,7 @@ def test_race_is_read_from_its_archive_as_a_task_and_as_a_corpus():
     assert summary("race") == CASES["race"][2]
     corpus = inputs().knowledge("race")
     assert [entry.text for entry in corpus.items] == ["Owls hunt.\nOwls _ .\ny"]
-    assert "partial copy" in corpus.notes[0]
+    assert "partial copy" in corpus.caveats[0].text
 
 
 @pytest.mark.parametrize(

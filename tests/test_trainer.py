@@ -60,8 +60,11 @@ def test_a_batch_in_pieces_has_the_same_gradient(without_dropout):
     whole, _, encoded = prepare(without_dropout)
     split, _, _ = prepare(without_dropout)
     small = replace(TRAINER, token_budget=40)
-    assert len(list(small.pieces(split, encoded))) > 5
-    assert all(sum(map(split.tokens, piece)) <= 40 for piece in small.pieces(split, encoded))
+    assert len(list(small.micro_batches(split, encoded))) > 5
+    assert all(
+        sum(map(split.tokens, micro_batch)) <= 40
+        for micro_batch in small.micro_batches(split, encoded)
+    )
     torch.testing.assert_close(small.backward(split, encoded), TRAINER.backward(whole, encoded))
     for ours, expected in zip(split.parameters(), whole.parameters(), strict=True):
         torch.testing.assert_close(ours.grad, expected.grad, atol=1e-5, rtol=1e-4)
@@ -105,11 +108,11 @@ def test_a_batch_that_does_not_fit_is_done_again_in_smaller_pieces(without_dropo
     (whole, _, encoded), (tight, _, _) = prepare(without_dropout), prepare(without_dropout)
     encoded, loss, calls = encoded * 3, tight.loss, []
 
-    def fail_once(piece, batch):
-        calls.append(len(piece))
-        if len(calls) == 2:  # The first piece's gradient is in by now.
+    def fail_once(micro_batch, batch):
+        calls.append(len(micro_batch))
+        if len(calls) == 2:  # The first micro_batch's gradient is in by now.
             raise torch.OutOfMemoryError
-        return loss(piece, batch)
+        return loss(micro_batch, batch)
 
     monkeypatch.setattr(tight, "loss", fail_once)
     trainer = Trainer(TRAINER.device, Mock(), token_budget=600)

@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import tiny
+from harness import ModelInfo
 from harness._executors.slots import share_machine
 from launching import finish, launch, predictions, started, wait_until
 
@@ -65,8 +66,10 @@ def test_the_machine_is_shared_and_never_oversubscribed(monkeypatch, device, siz
     plan = SimpleNamespace(
         request=SimpleNamespace(workers=asked), device=SimpleNamespace(kind=device)
     )
-    jobs = [SimpleNamespace(checkpoint=SimpleNamespace(size=size))]
-    assert tuple(vars(share_machine(SimpleNamespace(plan=plan, jobs=jobs))).values()) == expected
+    model = SimpleNamespace(info=ModelInfo(model_type="bert", layers=2, hidden_size=size // 2))
+    runs = [SimpleNamespace(data=SimpleNamespace(model=model))]
+    slots = share_machine(SimpleNamespace(plan=plan, first_runs=runs))
+    assert (slots.workers, slots.threads, slots.gpus) == expected
 
 
 @pytest.mark.parametrize(

@@ -62,11 +62,11 @@ def _numbered(pieces):
 
 
 def load(folder):
-    from harness._model.checkpoint import Checkpoint
+    from harness._model.files import ModelFiles
     from harness._model.pretrained import load_pretrained, load_tokenizer
 
-    checkpoint = Checkpoint(folder)
-    return load_pretrained(checkpoint, load_tokenizer(checkpoint)).eval()
+    files = ModelFiles(folder)
+    return load_pretrained(files, load_tokenizer(files)).eval()
 
 
 def task_model(folder, injector, shape=Shape.CLASSIFICATION):

@@ -4,17 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from .._contracts.errors import HarnessError, unknown
 from .._contracts.formats import Chart, Line
-from .._errors import HarnessError, unknown
-from .._leaderboard.board import Leaderboard
-from .._leaderboard.files import BOARD
 from .._progress import Progress
-from .._runs.curves import loss_curve, over_seeds
-from .._runs.store import Result, Store
+from .._results.curves import loss_curve, over_seeds
+from .._results.leaderboard import Leaderboard
+from .._store.leaderboards import BOARD
+from .._store.results import MATRICES, Result, ResultStore
 
 
 @dataclass(frozen=True, kw_only=True)
 class Drift:
+    """The two charts of one task."""
+
     task: str
     distances: Chart
     losses: Chart
@@ -22,6 +24,8 @@ class Drift:
 
 def analyze_drift(out: Path, matrix: str, progress: Progress) -> list[Drift]:
     """For each task on the leaderboard in `out`, from its stored runs."""
+    if matrix not in MATRICES:
+        raise unknown("matrix", matrix, MATRICES)
     return [
         Drift(
             task=task,
@@ -29,7 +33,7 @@ def analyze_drift(out: Path, matrix: str, progress: Progress) -> list[Drift]:
                 title=f"{title}: L1 distance of the {matrix} matrix from its pretrained value",
                 x_label="Layer",
                 y_label="L1 distance",
-                lines={row: _distances(results, matrix) for row, results in rows.items()},
+                lines=_distances(rows, matrix, progress),
                 categorical=True,
             ),
             losses=Chart(
@@ -44,14 +48,14 @@ def analyze_drift(out: Path, matrix: str, progress: Progress) -> list[Drift]:
 
 
 def _results(out: Path, progress: Progress) -> Mapping[tuple[str, str], Mapping[str, list[Result]]]:
-    board, store = Leaderboard.read(out / BOARD), Store(out, progress)
+    board, store = Leaderboard.read(out / BOARD), ResultStore(out, progress)
     found: dict[tuple[str, str], dict[str, list[Result]]] = {}
     for cell in board.cells:
         name = board.name(cell)
         if cell.status != "complete":
             progress.say(f"warning: {name} on {cell.task} is {cell.status}, and left out.")
             continue
-        results = [result for run in cell.runs if (result := store.load(run))]
+        results = [result for run in cell.runs if (result := store.load(run, cell.examples))]
         if len(results) < len(cell.runs):
             raise HarnessError(f"{out} lacks runs of {name}. Run the comparison again.")
         found.setdefault((cell.task, board.tasks[cell.task].title), {})[name] = results
@@ -60,8 +64,16 @@ def _results(out: Path, progress: Progress) -> Mapping[tuple[str, str], Mapping[
     return found
 
 
-def _distances(results: Sequence[Result], matrix: str) -> Line:
-    if matrix not in results[0].drift[0]:
-        raise unknown("matrix", matrix, results[0].drift[0])
-    seeds = [[layer[matrix] for layer in result.drift] for result in results]
-    return over_seeds(range(1, len(seeds[0]) + 1), seeds)
+def _distances(
+    rows: Mapping[str, Sequence[Result]], matrix: str, progress: Progress
+) -> dict[str, Line]:
+    lines = {}
+    for row, results in rows.items():
+        depth = min(len(result.drift) for result in results)
+        layers = [i for i in range(depth) if all(matrix in result.drift[i] for result in results)]
+        if not layers or len(layers) < depth:
+            progress.say(f"warning: {row} has no drift for a {matrix} matrix that it replaced.")
+        if layers:
+            seeds = [[result.drift[layer][matrix] for layer in layers] for result in results]
+            lines[row] = over_seeds([layer + 1 for layer in layers], seeds)
+    return lines

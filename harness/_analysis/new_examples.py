@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
+from .._contracts.caveats import Caveat
 from .._contracts.data import Dropped, Files
+from .._contracts.errors import HarnessError
 from .._contracts.records import Record
 from .._contracts.tasks import Example, Shape, Task
 from .._data.tables import read_table, suffix_of
 from .._data.text import read_lines
-from .._errors import HarnessError
+from .._plan.inputs import Inputs
 from .._progress import Progress
-from .._runs.inputs import Inputs
-from .._runs.kept import Manifest
+from .._store.models import Manifest
 
 # Ours first, then those of GLUE's unlabelled test files.
 _SINGLE = [("text",), ("sentence",)]
@@ -68,7 +69,7 @@ def read_examples(path: Path, manifest: Manifest, inputs: Inputs) -> list[Exampl
 
 
 def _without_dropped(
-    items: Sequence[Example | Dropped], path: Path, progress: Progress
+    items: Sequence[Example | Dropped | Caveat], path: Path, progress: Progress
 ) -> list[Example]:
     examples = [item for item in items if isinstance(item, Example)]
     reasons = Counter(item.reason for item in items if isinstance(item, Dropped))

@@ -5,27 +5,25 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
-from safetensors import SafetensorError
-from safetensors.torch import load_model
 from torch import Tensor
 
+from .._contracts.answers import name_answer
 from .._contracts.configurable import Configurable
+from .._contracts.errors import HarnessError
+from .._contracts.hashing import digest
+from .._contracts.nn.encoder import Description
 from .._contracts.tasks import Example, Shape
-from .._errors import HarnessError, summarise
-from .._hashing import digest
-from .._leaderboard.answers import name_answer
-from .._model.checkpoint import Checkpoint
-from .._model.encoder import Description
 from .._model.examples import Encoded
+from .._model.files import ModelFiles
 from .._model.pretrained import load_architecture
+from .._plan.context import RunContext
+from .._plan.inputs import Inputs
+from .._plan.methods import Method
 from .._plugins.options import Configured, configure
 from .._plugins.registry import Catalog
-from .._runs.context import RunContext
-from .._runs.feed import Feed
-from .._runs.inputs import Inputs
-from .._runs.kept import WEIGHTS, KeptPlugin, Manifest
-from .._runs.methods import Method
-from .._runs.retrieval import Retrieval
+from .._run.encoding import Preprocessor
+from .._run.retrieval import Retrieval
+from .._store.models import KeptPlugin, Manifest, load_kept_weights
 from .._training.device import choose_device
 from .._training.task_model import TaskModel
 from .._training.trainer import Trainer
@@ -35,6 +33,8 @@ Plugin = TypeVar("Plugin", bound=Configurable)
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
+    """A kept model's answer to one example. The fields are the keys of `predict --json`."""
+
     prediction: float
     """As a leaderboard holds it: an index, -1 for a tie, or the number regressed."""
     answer: str
@@ -45,6 +45,8 @@ class Prediction:
 
 
 class Predictor:
+    """Answers and explains new examples with a kept model."""
+
     def __init__(
         self, folder: Path, manifest: Manifest, inputs: Inputs, knowledge: str | None, device: str
     ) -> None:
@@ -53,45 +55,41 @@ class Predictor:
         retriever = _restore(registry.retrievers, kept, folder) if kept else None
         configured = _restore(registry.injectors, manifest.injector, folder)
         method = Method(configured, retriever, manifest.control)
-        for part, then in zip(method.parts, (manifest.injector, kept), strict=False):
-            if then and digest(part.identity) != then.digest:
+        for part, stored in zip(method.parts, (manifest.injector, kept), strict=False):
+            if stored and digest(part.identity) != stored.digest:
                 inputs.progress.say(
                     f"warning: {part.name}, or a model or library that it uses, has changed since "
                     "this model was trained, so its predictions may differ from the run's."
                 )
         context = RunContext(
+            inputs,
             shape=Shape(manifest.shape),
             task=manifest.task,
             trained_on=manifest.trained_on,
-            inputs=inputs,
-            default_knowledge=knowledge or manifest.knowledge,
+            knowledge=knowledge or manifest.knowledge,
+            limit=manifest.limit,
+            select=manifest.select,
         )
+        chosen = choose_device(device, manifest.precision)
+        chosen.prepare()
         retrieval = None
         if retriever:
-            source = inputs.knowledge(context.default_knowledge)
+            source = inputs.knowledge(knowledge or manifest.knowledge)
             if source.digest != manifest.knowledge_digest and not knowledge:
                 raise HarnessError(
                     f"{source.title} is not the copy that this model was trained with. Point "
                     f"--data-dir at that one, or pass --knowledge {manifest.knowledge} to use this."
                 )
-            retrieval = Retrieval(retriever, source, inputs.progress)
+            retrieval = Retrieval(retriever, source, inputs.progress, chosen.kind)
         elif knowledge:
             raise HarnessError(f"{manifest.row} retrieves nothing. Leave out --knowledge.")
 
-        pretrained = load_architecture(Checkpoint(folder), manifest.heads)
+        pretrained = load_architecture(ModelFiles(folder), manifest.heads)
         injector, classes = method.injector.plugin, len(manifest.labels)
         self._model = TaskModel(pretrained, injector, context, classes, manifest.seed)
-        try:
-            load_model(self._model, folder / WEIGHTS)
-        except (OSError, RuntimeError, SafetensorError) as error:
-            raise HarnessError(
-                f"The weights in {folder} are damaged, or the injector has changed shape "
-                f"({summarise(error)}). Delete the folder and train with --keep-models again."
-            ) from error
-        chosen = choose_device(device, manifest.precision)
-        chosen.prepare()
+        load_kept_weights(folder, self._model)
         self._trainer = Trainer(chosen, inputs.progress, manifest.token_budget)
-        self._feed = Feed(
+        self._preprocessor = Preprocessor(
             encoder=self._model.encoder,
             method=method,
             retrieval=retrieval,
@@ -101,27 +99,26 @@ class Predictor:
         )
 
     def predict(self, examples: Sequence[Example]) -> list[Prediction]:
-        encoded = self._feed.encode(examples, "the input")
+        encoded = self._preprocessor.encode(examples, "the input")
         scores = self._model.scores(encoded, self._trainer)
         head = self._model.head
         each = zip(
             examples, encoded, head.predict(scores, encoded), head.outputs(scores), strict=True
         )
-        return [self._prediction(*one) for one in each]
+        return [self._prediction(*parts) for parts in each]
 
     def influences(self, example: Example) -> list[tuple[float, Description]]:
         """Section 6.6: the Euclidean distance that the outputs move without each description."""
-        [whole] = self._feed.encode([example], "the input")
+        [full] = self._preprocessor.encode([example], "the input")
         without = self._model.encoder.without
         variants = [
-            replace(whole, knowledge=without(whole.knowledge, i))
-            for i in range(len(whole.knowledge))
+            replace(full, knowledge=without(full.knowledge, i)) for i in range(len(full.knowledge))
         ]
         # In fp32, since a description can move the outputs by less than bf16 rounds them.
         exact = replace(self._trainer, device=replace(self._trainer.device, precision="fp32"))
-        outputs = self._model.head.outputs(self._model.scores([whole, *variants], exact))
+        outputs = self._model.head.outputs(self._model.scores([full, *variants], exact))
         distances = (outputs[1:] - outputs[0]).norm(dim=-1).tolist()
-        return sorted(zip(distances, whole.knowledge, strict=True), key=lambda pair: -pair[0])
+        return sorted(zip(distances, full.knowledge, strict=True), key=lambda pair: -pair[0])
 
     def _prediction(
         self, example: Example, encoded: Encoded, prediction: float, outputs: Tensor
@@ -131,7 +128,7 @@ class Predictor:
             prediction=prediction,
             answer=name_answer(prediction, names),
             outputs=[round(value, 6) for value in outputs[: len(names) or 1].tolist()],
-            cut=encoded.cut,
+            cut=encoded.truncated,
             knowledge=[description.text for description in encoded.knowledge],
         )
 

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Exit, Option, Typer
 
+from .._contracts.errors import HarnessError
 from .._contracts.formats import Chart, Line
-from .._disk import write_text
-from .._errors import HarnessError
-from .._own.naming import short_name
+from .._data.own.naming import short_name
 from .._plugins.registry import Registry, installed_plugins
-from .._runs.request import Request, make_request
+from .._progress import ConsoleProgress
+from .._store.files import DEFAULT_OUT, write_text
 from . import arguments as flags
-from .progress import ConsoleProgress
 from .tables import numbers_table
 
 if TYPE_CHECKING:
@@ -25,7 +24,7 @@ if TYPE_CHECKING:
 
 app = Typer(no_args_is_help=True, help="Why a method works: a table and a plot.")
 
-# The presets' three passes in batches of 32 would make three updates of eight examples.
+# The presets' three epochs in batches of 32 would make three updates of eight examples.
 _LOW_RESOURCE = {"injectors": ["ok"], "task": ["sst2"], "epochs": 10, "batch_size": 8}
 
 
@@ -33,7 +32,7 @@ _LOW_RESOURCE = {"injectors": ["ok"], "task": ["sst2"], "epochs": 10, "batch_siz
 def drift(
     out: Annotated[
         Path, Argument(metavar="[DIR]", help="The --out folder of a comparison.")
-    ] = Request.out,
+    ] = DEFAULT_OUT,
     matrix: Annotated[
         str, Option(metavar="NAME", help="query, key, value, attention_output, output, or this.")
     ] = "intermediate",
@@ -45,16 +44,20 @@ def drift(
     registry = installed_plugins()
     analyses = analyze_drift(out, matrix, ConsoleProgress())
     for analysis in analyses:
-        _draw(registry, analysis.distances, out / "analysis" / f"drift-{analysis.task}-{matrix}")
+        if analysis.distances.lines:
+            _draw(
+                registry, analysis.distances, out / "analysis" / f"drift-{analysis.task}-{matrix}"
+            )
         _draw(registry, analysis.losses, out / "analysis" / f"loss-{analysis.task}")
     if as_json:
         print(json.dumps([asdict(analysis) for analysis in analyses], indent=1))
         return
     for analysis in analyses:
-        lines, losses = analysis.distances.lines, analysis.losses.lines
-        depth = max(len(line.y) for line in lines.values())
+        losses = analysis.losses.lines
+        lines = {row: analysis.distances.lines.get(row, Line(x=[], y=[])) for row in losses}
+        depth = int(max((layer for line in lines.values() for layer in line.x), default=0))
         rows = [
-            [row, *(_at(line, layer, 1) for layer in range(depth)), _at(losses[row], -1, 3)]
+            [row, *(_at_layer(line, layer + 1) for layer in range(depth)), _at(losses[row], -1, 3)]
             for row, line in lines.items()
         ]
         header = ["Method", *(f"Layer {layer + 1}" for layer in range(depth)), "Final loss"]
@@ -86,24 +89,26 @@ def low_resource(
     as_json: flags.AsJson = False,
 ) -> None:
     """Train on k examples, and score the ones whose descriptions occurred in training."""
-    from .._analysis.low_resource import check_jobs, rescore
-    from .comparing import FAILED, perform, prepare
+    from .._analysis.low_resource import check_runs, rescore
+    from .._api.pipeline import plan_comparison, run_comparison
+    from .status import FAILED, exit_status
 
     if not all(part.strip().isdecimal() and int(part) > 0 for part in k.split(",")):
         raise HarnessError(f"--k takes whole numbers above 0, as in 8,16,32,64, not {k}.")
-    request = make_request(context.params, config, _LOW_RESOURCE)
+    request = flags.request_from(context.params, _LOW_RESOURCE)
     registry = installed_plugins(request.plugin)
     folder, worst = request.out / "analysis", 0
     task_name = short_name(request.task[0]).replace("/", "-")
     points: list[Point] = []
     # The largest first, so that one which is too large is refused before any training.
     for size in sorted({int(part) for part in k.split(",")}, reverse=True):
-        comparison = prepare(replace(request, limit=size), registry)
-        check_jobs(comparison.jobs, size)
-        board, status = perform(comparison, registry, folder / f"{task_name}-k{size}")
+        queue = plan_comparison(request.model_copy(update={"limit": size}), registry)
+        check_runs(runs := queue.comparison.first_runs, size)
+        outcome = run_comparison(queue, folder / f"{task_name}-k{size}")
+        board, status = outcome.leaderboard, exit_status(outcome)
         if status > FAILED:
             raise Exit(status)
-        points.insert(0, rescore(comparison.jobs, board, ConsoleProgress()))
+        points.insert(0, rescore(runs, board, ConsoleProgress()))
         worst = max(worst, status)
 
     [column] = board.tasks.values()
@@ -131,7 +136,9 @@ def low_resource(
 
 
 def _curve(points: Sequence[Point], row: str, metric: str) -> Line:
-    scores = {p.k: own[metric] for p in points if isinstance(own := p.scores[row], dict)}
+    scores = {
+        p.k: row_scores[metric] for p in points if isinstance(row_scores := p.scores[row], dict)
+    }
     means = {k: 100 * score.mean for k, score in scores.items() if score.mean is not None}
     return Line(
         x=list(means), y=list(means.values()), sd=[100 * (scores[k].sd or 0) for k in means]
@@ -141,6 +148,10 @@ def _curve(points: Sequence[Point], row: str, metric: str) -> Line:
 def _cell(point: Point, row: str) -> str:
     scores = point.scores[row]
     return scores if isinstance(scores, str) else " / ".join(map(str, scores.values()))
+
+
+def _at_layer(line: Line, layer: int) -> str:
+    return _at(line, list(line.x).index(layer), 1) if layer in line.x else "–"
 
 
 def _at(line: Line, index: int, digits: int) -> str:

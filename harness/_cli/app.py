@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from .._errors import HarnessError
+from .._contracts.errors import HarnessError
 from .._plugins.registry import installed_plugins
 from . import analyze, cache, compare, data, plugins, predict, retrieve
 
@@ -29,9 +29,9 @@ def _assemble(arguments: list[str]) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
         callback=_harness,
     )
-    commands, own = _COMMANDS, {*_COMMANDS, *_GROUPS}
-    if own.isdisjoint(arguments[:1]):  # The core's commands load the plugins themselves.
-        commands = commands | installed_plugins().commands(own)
+    commands, core = _COMMANDS, {*_COMMANDS, *_GROUPS}
+    if core.isdisjoint(arguments[:1]):  # The core's commands load the plugins themselves.
+        commands = commands | installed_plugins().commands(core)
     for name, command in commands.items():
         app.command(name)(command)
     for name, group in _GROUPS.items():

@@ -1,9 +1,21 @@
 """Arguments that several commands take. None means that a flag was not given."""
 
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+if TYPE_CHECKING:
+    from .._plan.request import Request
+
+
+def request_from(flags: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> "Request":
+    """The comparison that a command's flags and its `--config` ask for."""
+    from .._plan.request import Request, make_request
+
+    given = {name: value for name, value in flags.items() if name in Request.model_fields}
+    return make_request(given, flags["config"] and Path(flags["config"]), defaults)
 
 
 def _option(metavar: str, text: str, *flags: str) -> Any:
@@ -24,7 +36,10 @@ Seeds = Annotated[int | None, _option("N", "Run seeds 0 to N-1.")]
 Epochs = Annotated[int | None, _option("N", "0 scores without training.")]
 LearningRate = Annotated[str | None, _option("X,...", "Peak learning rate. Several make a grid.")]
 BatchSize = Annotated[str | None, _option("N,...", "Examples per update. Several make a grid.")]
-Select = Annotated[str | None, _option("last|holdout|dev", "[default: last; holdout for a grid]")]
+Select = Annotated[
+    str | None,
+    _option("last|holdout|dev", "The validation set.  [default: last; holdout for a grid]"),
+]
 Controls = Annotated[Names, _option("random,empty", "Add rows whose knowledge is useless.")]
 MaxLength = Annotated[int | None, _option("N", "Tokens per example.")]
 Limit = Annotated[int | None, _option("N", "Train on a sample of N examples.")]
@@ -32,7 +47,7 @@ TrainOn = Annotated[str | None, _option("TASK", "Train on this task's training s
 Formulation = Annotated[str | None, _option("auto|cloze|multiple-choice", "For Winograd tasks.")]
 ScoreOn = Annotated[str | None, _option("dev|test", "[default: dev]")]
 Batches = Annotated[str | None, _option("random|shared", "shared groups examples by knowledge.")]
-TokenBudget = Annotated[int | None, _option("N", "Tokens per pass; more are accumulated.")]
+TokenBudget = Annotated[int | None, _option("N", "Tokens per micro-batch.")]
 Precision = Annotated[str | None, _option("auto|fp32|bf16|fp16", "[default: the fastest]")]
 DeviceKind = Annotated[str | None, _option("auto|cpu|cuda", "[default: cuda if there is a GPU]")]
 DataDir = Annotated[Path | None, _option("DIR", "A folder per data set.  [default: $HARNESS_DATA]")]

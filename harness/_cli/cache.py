@@ -7,8 +7,8 @@ from typing import Annotated
 
 from typer import Argument, Context, Typer
 
-from .._disk import cache_dir
-from .._errors import HarnessError, summarise, unknown
+from .._contracts.errors import HarnessError, summarise, unknown
+from .._store.files import cache_dir
 from .arguments import AsJson
 from .tables import numbers_table
 

@@ -4,9 +4,8 @@ from typing import Annotated
 
 from typer import Context, Exit, Option
 
-from .._errors import HarnessError
+from .._contracts.errors import HarnessError
 from .._plugins.registry import installed_plugins
-from .._runs.request import make_request
 from . import arguments as flags
 
 
@@ -58,19 +57,20 @@ def compare(
     ] = False,
 ) -> None:
     """Train each method on each task, and print the leaderboard."""
-    from .comparing import forecast, perform, prepare, rehearse
+    from .._api.pipeline import plan_comparison, run_comparison
+    from .previews import print_dry_run, print_estimates
+    from .status import exit_status
 
-    request = make_request(context.params, config)
+    request = flags.request_from(context.params)
     registry = installed_plugins(request.plugin)
     render = registry.formats[table_format].render
     if dry_run:
-        rehearse(request, registry)
-        return
-    if estimate and request.executor == "slurm":
+        print_dry_run(request, registry)
+    elif estimate and request.executor == "slurm":
         raise HarnessError("--estimate times this machine. Drop --executor, and run it with srun.")
-    if estimate:
-        forecast(prepare(request, registry), as_json=table_format == "json")
-        return
-    board, status = perform(prepare(request, registry), registry, request.out)
-    print(render(board), end="")
-    raise Exit(status)
+    elif estimate:
+        print_estimates(plan_comparison(request, registry), as_json=table_format == "json")
+    else:
+        outcome = run_comparison(plan_comparison(request, registry))
+        print(render(outcome.leaderboard), end="")
+        raise Exit(exit_status(outcome))

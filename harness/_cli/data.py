@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Typer
 
+from .._contracts.errors import unknown
 from .._contracts.tasks import Example, Task
-from .._errors import unknown
 from .._plugins.registry import Registry, installed_plugins
+from .._progress import ConsoleProgress
 from .arguments import AsJson, DataDir, Plugins
-from .progress import ConsoleProgress
 
 if TYPE_CHECKING:
     from .._data.load import Loaded
@@ -43,7 +43,7 @@ def fetch(
 def _report(
     registry: Registry, name: str, data_dir: Path | None, as_json: bool, *, download: bool
 ) -> None:
-    from .._runs.inputs import Inputs
+    from .._plan.inputs import Inputs
 
     inputs = Inputs(registry, data_dir, ConsoleProgress(), download=download)
     is_source = name in registry.knowledge or Path(name).is_file()
@@ -59,7 +59,7 @@ def _report(
         source = inputs.knowledge(name)
         report = {"knowledge": name, "entries": len(source.items), **_size(source)}
         lines = [
-            f"{source.title}: {describe_size(source, 'entries')}",
+            f"{source.title}: {source.describe('entries')}",
             _first(source.items[0].text),
         ]
     else:
@@ -71,7 +71,7 @@ def _task_report(
     name: str, task: Task, splits: dict[str, Loaded[Example]]
 ) -> tuple[dict[str, Any], list[str]]:
     summaries, lines = {}, [f"{task.title}: {task.shape}, scored by {'/'.join(task.metrics)}"]
-    lines += [task.note] if task.note else []
+    lines += [str(note) for note in (task.note, *task.caveats) if note]
     for split, loaded in splits.items():
         counts = Counter(example.label for example in loaded.items)
         labels = {label: counts[index] for index, label in enumerate(task.labels)}
@@ -79,7 +79,7 @@ def _task_report(
         clusters = len({example.cluster for example in loaded.items} - {None})
         summaries[split] = {"examples": len(loaded.items), "labels": labels, "groups": groups}
         summaries[split] |= {"clusters": clusters or None, **_size(loaded)}
-        lines += ["", f"{split}: {describe_size(loaded, 'examples')}"]
+        lines += ["", f"{split}: {loaded.describe('examples')}"]
         lines += [f"  {kind}: {number:,}" for kind, number in [*labels.items(), *groups.items()]]
         lines += [f"  clusters (passages, twins): {clusters:,}"] if clusters else []
         lines.append(_first(loaded.items[0].query))
@@ -93,9 +93,3 @@ def _first(text: str) -> str:
 
 def _size(data: Loaded[Any]) -> dict[str, Any]:
     return {"rows": data.rows, "official_rows": data.official_rows, "dropped": data.dropped}
-
-
-def describe_size(data: Loaded[Any], noun: str) -> str:
-    reasons = ", ".join(f"{reason}: {number:,}" for reason, number in data.dropped.items())
-    dropped = f" (dropped {reasons})" if reasons else ""
-    return " ".join([f"{len(data.items):,} {noun}{dropped}.", *data.notes])

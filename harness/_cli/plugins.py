@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
+from .._contracts.errors import HarnessError
 from .._contracts.injectors import Injector
 from .._contracts.tasks import Shape, Task
-from .._errors import HarnessError
 from .._plugins.options import spell
 from .._plugins.registry import Catalog, installed_plugins
 from .arguments import AsJson, Plugins
@@ -34,7 +34,7 @@ def list_plugins(plugin: Plugins = None, as_json: AsJson = False) -> None:
     from tabulate import tabulate
 
     for kind, plugins in listing.items():
-        rows = [[one["name"], one["origin"], _details(one)] for one in plugins]
+        rows = [[item["name"], item["origin"], _details(item)] for item in plugins]
         print(tabulate(rows, [kind.capitalize(), "From", ""], disable_numparse=True), end="\n\n")
 
 
@@ -73,14 +73,14 @@ def check(
     from .._conformance.suite import checks_in
 
     tally = Counter[str]()
-    for one in checks_in(installed_plugins(plugin), name):
+    for item in checks_in(installed_plugins(plugin), name):
         outcome, remark = "pass", ""
         try:
-            one()
+            item()
         except (AssertionError, SkipTest) as error:
             outcome, remark = "skip" if isinstance(error, SkipTest) else "FAIL", str(error)
         tally[outcome] += 1
-        print(f"{outcome}  {one}", flush=True)
+        print(f"{outcome}  {item}", flush=True)
         for line in textwrap.wrap(remark, 90):
             print(f"      {line}")
     print(f"\n{tally['pass']} passed, {tally['FAIL']} failed, {tally['skip']} skipped.")

@@ -7,11 +7,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .._errors import HarnessError, warn
+from .._contracts.errors import HarnessError, warn
 from .._plugins.registry import installed_plugins
-from .._runs.request import Request
+from .._progress import ConsoleProgress
+from .._store.files import DEFAULT_OUT
 from . import arguments as flags
-from .progress import ConsoleProgress
 
 Run = Annotated[
     str, Argument(metavar="RUN", help="A kept model's folder, or the start of its fingerprint.")
@@ -38,12 +38,12 @@ def predict(
 ) -> None:
     """Predict with a kept model: an answer per example, one to a line."""
     from .._analysis.new_examples import read_examples
-    from .._runs.inputs import Inputs
-    from .._runs.kept import open_kept
+    from .._plan.inputs import Inputs
+    from .._store.models import open_kept
 
     if (file is None) == (split is None):
         raise HarnessError("Give either a FILE of examples or --split dev.")
-    folder, manifest = open_kept(run, out or Request.out)
+    folder, manifest = open_kept(run, out or DEFAULT_OUT)
     inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)
     if file:
         examples = read_examples(file, manifest, inputs)
@@ -54,7 +54,7 @@ def predict(
 
     predictions = Predictor(folder, manifest, inputs, knowledge, device or "auto").predict(examples)
     if cut := sum(prediction.cut for prediction in predictions):
-        warn(f"{cut} of {len(examples)} examples were cut to fit.")
+        warn(f"{cut} of {len(examples)} examples were truncated.")
     if as_json:
         print(json.dumps([asdict(prediction) for prediction in predictions], indent=1))
     else:
@@ -82,10 +82,10 @@ def explain(
     from tabulate import tabulate
 
     from .._analysis.new_examples import make_example
-    from .._runs.inputs import Inputs
-    from .._runs.kept import open_kept
+    from .._plan.inputs import Inputs
+    from .._store.models import open_kept
 
-    folder, manifest = open_kept(run, out or Request.out)
+    folder, manifest = open_kept(run, out or DEFAULT_OUT)
     inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)
     if text is not None and example is None:
         task = inputs.task(manifest.task)
@@ -105,11 +105,11 @@ def explain(
     predictor = Predictor(folder, manifest, inputs, knowledge, device or "auto")
     [prediction], influences = predictor.predict([asked]), predictor.influences(asked)
     if as_json:
-        ranked = [{"influence": distance, "text": one.text} for distance, one in influences]
+        ranked = [{"influence": distance, "text": fact.text} for distance, fact in influences]
         print(json.dumps(asdict(prediction) | {"knowledge": ranked}, indent=1))
         return
     chance = f" (probability {max(prediction.outputs):.3f})" if len(prediction.outputs) > 1 else ""
     print(f"{asked.query}\n\n{manifest.row} answers: {prediction.answer}{chance}\n")
-    rows = [[f"{distance:.6f}", one.text] for distance, one in influences[:top]]
+    rows = [[f"{distance:.6f}", fact.text] for distance, fact in influences[:top]]
     table = tabulate(rows, ["Influence", "Description"], disable_numparse=True)
     print(table if rows else "This model has no description for this example.")

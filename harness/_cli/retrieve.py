@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from .._errors import HarnessError
+from .._contracts.errors import HarnessError
 from .._plugins.options import configure, parse_assignments, reject_unused
 from .._plugins.registry import installed_plugins
-from .arguments import AsJson, Assignments, DataDir, Knowledge, Plugins
-from .data import describe_size
-from .progress import ConsoleProgress
+from .._progress import ConsoleProgress
+from .arguments import AsJson, Assignments, DataDir, DeviceKind, Knowledge, Plugins
 from .tables import numbers_table
 
 if TYPE_CHECKING:
-    from .._runs.retrieval import Hits, Retrieval
+    from .._run.hits import Hits
+    from .._run.retrieval import Retrieval
 
 _WORD_OR_MARK = re.compile(r"\w+|[^\w\s]")
 
@@ -31,14 +31,15 @@ def retrieve(
     knowledge: Knowledge = None,
     assignments: Assignments = None,
     top: Annotated[int, Option(metavar="N", min=1, help="Lines to show for --text.")] = 20,
+    device: DeviceKind = None,
     plugin: Plugins = None,
     data_dir: DataDir = None,
     as_json: AsJson = False,
 ) -> None:
     """Show how much knowledge a task retrieves, or what a text does."""
     from .._contracts.tasks import Task
-    from .._runs.inputs import Inputs
-    from .._runs.retrieval import Retrieval
+    from .._plan.inputs import Inputs
+    from .._run.retrieval import Retrieval
 
     if task is None and text is None:
         raise HarnessError('Give --task NAME for statistics, or --text "..." for its hits.')
@@ -52,7 +53,7 @@ def retrieve(
     source = inputs.knowledge(name)
     for model in configured.models:
         inputs.fetch(model)
-    retrieval = Retrieval(configured, source, progress)
+    retrieval = Retrieval(configured, source, progress, _device_kind(device))
 
     report: dict[str, Any] = {"retriever": configured.label, "knowledge": name}
     report |= {"entries": len(source.items), "dropped": source.dropped}
@@ -67,8 +68,16 @@ def retrieve(
     if as_json:
         print(json.dumps(report, indent=1))
     else:
-        print(f"{configured.label} over {source.title}: {describe_size(source, 'entries')}\n")
+        print(f"{configured.label} over {source.title}: {source.describe('entries')}\n")
         print(_hits_table(report["hits"], top) if text is not None else _table(report["splits"]))
+
+
+def _device_kind(asked: str | None) -> str | None:
+    if asked in (None, "auto"):  # Left to the retriever, since most need no torch.
+        return None
+    from .._training.device import choose_device
+
+    return choose_device(str(asked), "fp32").kind
 
 
 def _hits(retrieval: Retrieval, text: str) -> list[dict[str, Any]]:

@@ -11,25 +11,25 @@ import torch
 from safetensors.torch import load_model, save_model
 from torch import Tensor
 
+from .._contracts.errors import summarise
 from .._contracts.tasks import Shape
-from .._errors import summarise
 from .sandbox import Sandbox, require
 
 
-def trains(box: Sandbox, spec: str, shape: Shape) -> None:
+def trains(sandbox: Sandbox, spec: str, shape: Shape) -> None:
     try:
-        box.trained(spec, shape).scores()
+        sandbox.trained(spec, shape).scores()
     except Exception as error:
         raise AssertionError(
-            f"{summarise(error)} Mend that, or take {shape} out of the injector's `shapes`."
+            f"{summarise(error)} Fix that, or take {shape} out of the injector's `shapes`."
         ) from error
 
 
-def gradients(box: Sandbox, spec: str, shape: Shape) -> None:
+def gradients(sandbox: Sandbox, spec: str, shape: Shape) -> None:
     # After training, since a gate that starts at zero passes no gradient at first.
-    run = box.train(spec, shape)
-    model = run.trained.prepared.model.train()
-    loss = model.loss(run.examples, run.examples)
+    trial = sandbox.train(spec, shape)
+    model = trial.trained.prepared.model.train()
+    loss = model.loss(trial.examples, trial.examples)
     require(
         set(_leaves(loss)) <= set(model.parameters()),
         "The loss depends on parameters that the optimiser never sees. Make every layer in "
@@ -44,40 +44,43 @@ def gradients(box: Sandbox, spec: str, shape: Shape) -> None:
         if parameter.requires_grad
         and (parameter.grad is None or not (parameter.grad.any() or name.endswith("bias")))
     }
-    own = [name for parameter, name in idle.items() if parameter not in backbone]
+    added = [name for parameter, name in idle.items() if parameter not in backbone]
     require(
-        not own and not backbone <= idle.keys(),
-        f"No gradient reaches {', '.join(own[:3]) or 'the backbone'}. Look for detach(), no_grad() "
-        "or a layer that is never called; or freeze it with requires_grad_(False).",
+        not added and not backbone <= idle.keys(),
+        f"No gradient reaches {', '.join(added[:3]) or 'the backbone'}. Look for detach(), "
+        "no_grad() or a layer that is never called; or freeze it with requires_grad_(False).",
     )
 
 
-def knowledge(box: Sandbox, spec: str, shape: Shape) -> None:
-    run = box.trained(spec, shape)
-    if any(example.knowledge for example in run.examples):
-        mask = run.trained.prepared.model.backbone.tokenizer.mask_id
+def knowledge(sandbox: Sandbox, spec: str, shape: Shape) -> None:
+    trial = sandbox.trained(spec, shape)
+    if any(example.knowledge for example in trial.examples):
+        mask = trial.trained.prepared.model.backbone.tokenizer.mask_id
         other = [
             replace(
-                one,
-                knowledge=[replace(d, text="", ids=(mask,) * len(d.ids)) for d in one.knowledge],
+                example,
+                knowledge=[
+                    replace(d, text="", ids=(mask,) * len(d.ids)) for d in example.knowledge
+                ],
             )
-            for one in run.examples
+            for example in trial.examples
         ]
-        changed, advice = run.scores(other), "Use the words of batch.knowledge in forward()."
-    elif run.job.context.sources or run.job.context.splits:
-        changed = box.train(spec, shape, variant=1).scores()
+        changed, advice = trial.scores(other), "Use the words of batch.knowledge in forward()."
+    elif trial.run.data.context.sources or trial.run.data.context.splits:
+        changed = sandbox.train(spec, shape, variant=1).scores()
         advice = "Put what the context gives into the stages, or into the encoder."
     else:
         raise SkipTest("It asks for no knowledge.")
     require(
-        not _alike(run.scores(), changed, 1e-7), f"Other knowledge gives the same output. {advice}"
+        not _alike(trial.scores(), changed, 1e-7),
+        f"Other knowledge gives the same output. {advice}",
     )
 
 
-def neighbours(box: Sandbox, spec: str, shape: Shape) -> None:
-    run = box.trained(spec, shape)
-    for example, together in zip(run.examples, run.scores(), strict=True):
-        [alone] = run.scores([example])
+def neighbours(sandbox: Sandbox, spec: str, shape: Shape) -> None:
+    trial = sandbox.trained(spec, shape)
+    for example, together in zip(trial.examples, trial.scores(), strict=True):
+        [alone] = trial.scores([example])
         require(
             _alike(alone, together[: len(alone)], 1e-4),
             "An example's output depends on the rest of its batch. Mask padding and others' "
@@ -85,29 +88,29 @@ def neighbours(box: Sandbox, spec: str, shape: Shape) -> None:
         )
 
 
-def determinism(box: Sandbox, spec: str, shape: Shape) -> None:
-    first = box.trained(spec, shape).scores()
+def determinism(sandbox: Sandbox, spec: str, shape: Shape) -> None:
+    first = sandbox.trained(spec, shape).scores()
     random.random(), np.random.random()  # As another run in the same process might.
     require(
-        torch.equal(first, box.train(spec, shape).scores()),
+        torch.equal(first, sandbox.train(spec, shape).scores()),
         "One seed gives two results. Draw random numbers from torch alone, which the harness "
         "seeds, and keep no state between runs.",
     )
 
 
-def reloading(box: Sandbox, spec: str, shape: Shape) -> None:
-    run, file = box.trained(spec, shape), box.folder / "kept.safetensors"
-    fresh = run.runner.prepare(run.job, 0, run.runner.load(run.job.checkpoint)).model
-    save_model(run.trained.prepared.model, str(file))
+def reloading(sandbox: Sandbox, spec: str, shape: Shape) -> None:
+    trial, file = sandbox.trained(spec, shape), sandbox.folder / "kept.safetensors"
+    fresh = trial.runner.prepare(trial.run, trial.runner.load(trial.run.data.model)).model
+    save_model(trial.trained.prepared.model, str(file))
     missing, unexpected = load_model(fresh, file, strict=False)
-    scores = fresh.scores(run.examples, run.runner.trainer())
+    scores = fresh.scores(trial.examples, trial.runner.trainer())
     require(
-        not (missing or unexpected) and _alike(run.scores(), scores, 1e-5),
+        not (missing or unexpected) and _alike(trial.scores(), scores, 1e-5),
         "Saved and loaded again, it gives other outputs. Keep all that training changes in "
         "parameters or in register_buffer(), made in __init__.",
     )
     require(
-        torch.equal(run.scores(), box.train(spec, shape, interrupted=True).scores()),
+        torch.equal(trial.scores(), sandbox.train(spec, shape, interrupted=True).scores()),
         "Stopped and resumed from a checkpoint, it trains to other outputs. Keep all that training "
         "changes, counters too, in register_buffer(), and draw random numbers from torch alone.",
     )
@@ -133,7 +136,7 @@ CHECKS = {
     "it trains and predicts": trains,
     "gradients reach its parameters": gradients,
     "knowledge changes the output": knowledge,
-    "batch neighbours do not": neighbours,
-    "a seed gives one result": determinism,
+    "the output does not depend on other examples in the batch": neighbours,
+    "the same seed gives the same result": determinism,
     "it survives saving and loading": reloading,
 }

@@ -9,7 +9,7 @@ from .._contracts.knowledge import Entry, Hit, Retriever
 from .._data.load import Loaded
 from .._plugins.options import Configured, configure
 from .._progress import Progress
-from .._runs.retrieval import Retrieval
+from .._run.retrieval import Retrieval
 from . import synthetic
 from .sandbox import Sandbox, require
 
@@ -18,15 +18,17 @@ _KEYS = list(dict.fromkeys(entry.key for entry in _ENTRIES))
 _QUERIES = [*_KEYS, f"Été? They {_KEYS[0]},\nand {_KEYS[-1]}.", "qqq", "?", ""]
 
 
-def _configured(box: Sandbox, spec: str) -> Configured[Retriever]:
-    return configure(box.registry.retrievers, box.offline(box.registry.retrievers, spec), {})
+def _configured(sandbox: Sandbox, spec: str) -> Configured[Retriever]:
+    return configure(
+        sandbox.registry.retrievers, sandbox.offline(sandbox.registry.retrievers, spec), {}
+    )
 
 
 def _search(
-    box: Sandbox, spec: str, calls: Sequence[Sequence[str]], cache: Path | None = None
+    sandbox: Sandbox, spec: str, calls: Sequence[Sequence[str]], cache: Path | None = None
 ) -> list[list[Hit]]:
-    folder = cache or Path(tempfile.mkdtemp(dir=box.folder))
-    search = _configured(box, spec).plugin.index(_ENTRIES, folder)
+    folder = cache or Path(tempfile.mkdtemp(dir=sandbox.folder))
+    search = _configured(sandbox, spec).plugin.index(_ENTRIES, folder)
     return [list(hits) for queries in calls for hits in search(queries)]
 
 
@@ -38,17 +40,18 @@ def _same(first: list[list[Hit]], second: list[list[Hit]]) -> bool:
     return all(a.keys() == b.keys() and all(abs(a[k] - b[k]) < 1e-4 for k in a) for a, b in pairs)
 
 
-def valid_hits(box: Sandbox, spec: str) -> None:
+def valid_hits(sandbox: Sandbox, spec: str) -> None:
     # Two entries are fewer than most retrievers look for, and a bare sentence has no key.
     for entries in (_ENTRIES, [_ENTRIES[0], Entry("The goat feels calm.")]):
         source = Loaded("", entries, {}, len(entries), None)
-        with box.empty_cache():
-            Retrieval(_configured(box, spec), source, Progress()).search(_QUERIES, "")
+        with sandbox.empty_cache():
+            Retrieval(_configured(sandbox, spec), source, Progress()).search(_QUERIES, "")
 
 
-def relevance(box: Sandbox, spec: str) -> None:
+def relevance(sandbox: Sandbox, spec: str) -> None:
     best = [
-        max(hits, key=lambda hit: hit.score, default=None) for hits in _search(box, spec, [_KEYS])
+        max(hits, key=lambda hit: hit.score, default=None)
+        for hits in _search(sandbox, spec, [_KEYS])
     ]
     found = sum(
         bool(hit and _ENTRIES[hit.entry].key == key) for hit, key in zip(best, _KEYS, strict=True)
@@ -60,9 +63,9 @@ def relevance(box: Sandbox, spec: str) -> None:
     )
 
 
-def spans(box: Sandbox, spec: str) -> None:
-    gives_spans = _configured(box, spec).plugin.gives_spans
-    found = zip(_QUERIES, _search(box, spec, [_QUERIES]), strict=True)
+def spans(sandbox: Sandbox, spec: str) -> None:
+    gives_spans = _configured(sandbox, spec).plugin.gives_spans
+    found = zip(_QUERIES, _search(sandbox, spec, [_QUERIES]), strict=True)
     claimed = [
         (hit.span, query) for query, hits in found for hit in hits if gives_spans or hit.span
     ]
@@ -75,17 +78,20 @@ def spans(box: Sandbox, spec: str) -> None:
     )
 
 
-def neighbours(box: Sandbox, spec: str) -> None:
+def neighbours(sandbox: Sandbox, spec: str) -> None:
     require(
-        _same(_search(box, spec, [_QUERIES]), _search(box, spec, [[query] for query in _QUERIES])),
+        _same(
+            _search(sandbox, spec, [_QUERIES]),
+            _search(sandbox, spec, [[query] for query in _QUERIES]),
+        ),
         "A query's hits depend on the other queries, or on chance. Score each by itself.",
     )
 
 
-def cached(box: Sandbox, spec: str) -> None:
-    cache = Path(tempfile.mkdtemp(dir=box.folder))
+def cached(sandbox: Sandbox, spec: str) -> None:
+    cache = Path(tempfile.mkdtemp(dir=sandbox.folder))
     require(
-        _same(*(_search(box, spec, [_QUERIES], cache) for _ in range(2))),
+        _same(*(_search(sandbox, spec, [_QUERIES], cache) for _ in range(2))),
         "A second index() with the same cache folder gives other hits. Seed what is random, and "
         "load exactly what was saved.",
     )
@@ -95,6 +101,6 @@ CHECKS = {
     "every query gets valid hits": valid_hits,
     "a key finds its own entry": relevance,
     "spans lie in the query": spans,
-    "other queries change nothing": neighbours,
+    "a query's hits do not depend on other queries": neighbours,
     "a second index gives the same hits": cached,
 }

@@ -20,27 +20,29 @@ from .._contracts.knowledge import Entry
 from .._contracts.models import Model
 from .._contracts.tasks import Example, Shape, Task
 from .._data.load import Loaded
+from .._plan.inputs import Inputs
+from .._plan.loading import load_runs
+from .._plan.plan import make_plan
+from .._plan.request import Request
+from .._plan.run import Run
 from .._plugins.options import configure
 from .._plugins.registry import Catalog, Registry
 from .._progress import Progress
-from .._runs.gathering import make_grid
-from .._runs.inputs import Inputs
-from .._runs.job import Job
-from .._runs.plan import make_plan
-from .._runs.request import Request
 from . import synthetic
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from .._model.examples import Encoded
-    from .._runs.runner import Runner, Trained
+    from .._run.runner import Runner, Trained
 
 
 class Sandbox:
+    """Trains the plugin under test in a temporary folder."""
+
     def __init__(self, registry: Registry) -> None:
         self.registry = registry
-        self._runs: dict[tuple[str, Shape], Run] = {}
+        self._trials: dict[tuple[str, Shape], Trial] = {}
 
     @cached_property
     def folder(self) -> Path:
@@ -53,11 +55,11 @@ class Sandbox:
         with patch.dict(os.environ, HARNESS_CACHE=tempfile.mkdtemp(dir=self.folder)):
             yield
 
-    def trained(self, injector: str, shape: Shape) -> Run:
+    def trained(self, injector: str, shape: Shape) -> Trial:
         """One training serves all the checks that only look at it."""
-        if (injector, shape) not in self._runs:
-            self._runs[injector, shape] = self.train(injector, shape)
-        return self._runs[injector, shape]
+        if (injector, shape) not in self._trials:
+            self._trials[injector, shape] = self.train(injector, shape)
+        return self._trials[injector, shape]
 
     @cached_property
     def model(self) -> Path:
@@ -66,7 +68,9 @@ class Sandbox:
     def offline(self, catalog: Catalog[Any], spec: str) -> str:
         """`spec`, with the tiny model for any option that names a model."""
         plugin: Configurable = configure(catalog, spec, {}).plugin
-        names = [one.name for one in fields(plugin) if isinstance(getattr(plugin, one.name), Model)]
+        names = [
+            field.name for field in fields(plugin) if isinstance(getattr(plugin, field.name), Model)
+        ]
         return ":".join([spec, *(f"{name}={self.model}" for name in names)])
 
     def train(
@@ -77,9 +81,9 @@ class Sandbox:
         variant: int = 0,
         interrupted: bool = False,
         task: tuple[Task, list[Example]] | None = None,
-    ) -> Run:
+    ) -> Trial:
         """A few steps on synthetic examples, or on those of `task`."""
-        from .._runs.runner import Runner
+        from .._run.runner import Runner
 
         labels = ("no", "yes") if shape is Shape.CLASSIFICATION else ()
         metric = "pearson" if shape is Shape.REGRESSION else "accuracy"
@@ -91,33 +95,37 @@ class Sandbox:
             task=[_TASK],
             model=[str(self.model)],
             preset="quick",
+            seeds=1,
             epochs=2,
-            lr=1e-3,
-            batch_size=4,
-            formulation=Shape.CLOZE,
+            lr=[1e-3],
+            batch_size=[4],
+            formulation="cloze",
             device="cpu",
             precision="fp32",
             out=Path(tempfile.mkdtemp(dir=self.folder)),
-            checkpoint_seconds=0 if interrupted else Request.checkpoint_seconds,
+            checkpoint_seconds=0 if interrupted else 3600,
         )
         plan = make_plan(request, inputs)
-        [job], runner = make_grid(plan, plan.cells[-1], inputs), Runner(plan, Progress())
+        [run] = load_runs(plan, plan.cells[-1], inputs)
+        runner = Runner(plan, inputs.registry, Progress())
         with self.empty_cache():  # So that a second training repeats the stages too.
             if interrupted:
                 with suppress(_StoppedError):
-                    runner.train(job, 0, "", _stop_halfway)
-            return Run(job, runner, runner.train(job, 0, "", lambda step, loss: None))
+                    runner.train(run, "", _stop_halfway)
+            return Trial(run, runner, runner.train(run, "", lambda step, loss: None))
 
 
 @dataclass(frozen=True)
-class Run:
-    job: Job
+class Trial:
+    """A finished training in the sandbox."""
+
+    run: Run
     runner: Runner
     trained: Trained
 
     @property
     def examples(self) -> list[Encoded]:
-        return list(self.trained.prepared.examples[: len(self.job.train.items)])
+        return list(self.trained.prepared.train[: len(self.run.data.train.items)])
 
     def scores(self, examples: list[Encoded] | None = None) -> Tensor:
         return self.trained.prepared.model.scores(examples or self.examples, self.runner.trainer())
@@ -148,8 +156,10 @@ class _Synthetic(Inputs):
         self._shape, self._examples, self._variant = task.shape, examples, variant
 
     def split(self, task: str, split: str) -> Loaded[Example]:
-        own = task == _TASK
-        items = self._examples if own else synthetic.examples(self._shape, 8, 1 + self._variant)
+        is_checked = task == _TASK
+        items = (
+            self._examples if is_checked else synthetic.examples(self._shape, 8, 1 + self._variant)
+        )
         return Loaded(task, items, {}, len(items), None)
 
     def knowledge(self, name: str) -> Loaded[Entry]:

@@ -6,8 +6,8 @@ from functools import partial
 from os import PathLike, fspath
 from unittest import SkipTest
 
+from .._contracts.errors import MissingInputError, summarise, unknown
 from .._contracts.tasks import Shape
-from .._errors import MissingInputError, summarise, unknown
 from .._plugins.options import configure
 from .._plugins.registry import Registry
 from .sandbox import Sandbox
@@ -15,7 +15,10 @@ from .sandbox import Sandbox
 
 @dataclass(frozen=True)
 class Check:
-    """Call it. It raises AssertionError with what to fix, or SkipTest if it does not apply."""
+    """One check of a plugin. Calling it raises AssertionError with what to fix if it fails.
+
+    It raises SkipTest if it does not apply.
+    """
 
     title: str
     _run: Callable[[Sandbox], None]

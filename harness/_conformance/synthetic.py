@@ -19,11 +19,11 @@ def save_model(folder: Path) -> Path:
 
     from .._model.pretrained import quietly
 
-    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", "the", "it", "feels"]
-    pieces += [*_VERBS, *_NOUNS, *_FEELINGS]
-    pieces += [prefix + letter for prefix in ("", "##") for letter in string.ascii_lowercase]
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", "the", "it", "feels"]
+    tokens += [*_VERBS, *_NOUNS, *_FEELINGS]
+    tokens += [prefix + letter for prefix in ("", "##") for letter in string.ascii_lowercase]
     config = {
-        "vocab_size": len(pieces),
+        "vocab_size": len(tokens),
         "hidden_size": 32,
         "num_hidden_layers": 3,
         "num_attention_heads": 4,
@@ -36,7 +36,7 @@ def save_model(folder: Path) -> Path:
         transformers.BertForPreTraining(transformers.BertConfig.from_dict(config)).save_pretrained(
             folder
         )
-    transformers.BertTokenizer(vocab={piece: i for i, piece in enumerate(pieces)}).save_pretrained(
+    transformers.BertTokenizer(vocab={token: i for i, token in enumerate(tokens)}).save_pretrained(
         folder
     )
     return folder

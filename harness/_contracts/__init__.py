@@ -1,1 +1,1 @@
-"""What a plugin declares. Nothing here imports torch."""
+"""What plugins implement and receive. It imports nothing else of the core."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass
 from typing import Generic, TypeVar
 
+from .caveats import Caveat
 from .records import Record
 
 Item = TypeVar("Item")
@@ -18,7 +19,7 @@ class Dropped:
 
 @dataclass(frozen=True)
 class Download:
-    """One file, at any of several addresses. A zip archive is unpacked."""
+    """A file to download, from the first of its addresses that works. A zip file is unpacked."""
 
     filename: str
     urls: tuple[str, ...]
@@ -33,7 +34,7 @@ class Files(Generic[Item]):
     """
 
     patterns: tuple[str, ...]
-    read: Callable[..., Iterable[Item | Dropped]]
+    read: Callable[..., Iterable[Item | Dropped | Caveat]]
     _: KW_ONLY
     download: Download | None = None
     size: int | None = None
@@ -47,23 +48,23 @@ class Hub(Generic[Item]):
     path: str
     config: str | None
     split: str
-    read: Callable[[Iterator[Record]], Iterable[Item | Dropped]]
+    read: Callable[[Iterator[Record]], Iterable[Item | Dropped | Caveat]]
 
 
 @dataclass(frozen=True)
 class Generated(Generic[Item]):
-    """Items that need no file."""
+    """Examples or entries that a function makes, with no file."""
 
-    make: Callable[[], Iterable[Item | Dropped]]
+    make: Callable[[], Iterable[Item | Dropped | Caveat]]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Data(Generic[Item]):
-    """One split or corpus, and the ways to get it in order of preference."""
+    """One split or corpus, with the ways to get it in order of preference."""
 
     origins: tuple[Files[Item] | Hub[Item] | Generated[Item], ...]
     folders: tuple[str, ...] = ()
     """Names of its folder in the data directory. Case and punctuation do not count."""
     size: int | None = None
-    """Rows in the official copy. Any other number is footnoted."""
+    """The number of rows in the official copy. Any other number gets a warning."""
     homepage: str = ""

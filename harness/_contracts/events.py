@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 @dataclass(frozen=True, kw_only=True)
 class RunEvent:
+    """What `harness_run_event` is told: a run has started, taken a step, finished or failed."""
+
     kind: Literal["started", "step", "finished", "failed"]
     run: str
     """The run's fingerprint."""

@@ -2,20 +2,24 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-
-from .._leaderboard.board import Leaderboard
+from typing import Any
 
 
 @dataclass(frozen=True, kw_only=True)
 class Format:
+    """A way to write a leaderboard as text, for `--format`."""
+
     title: str
-    render: Callable[[Leaderboard], str]
-    with_appendix: Callable[[Leaderboard], str] | None = None
+    render: Callable[[Any], str]
+    """Takes a `harness.Leaderboard`."""
+    with_appendix: Callable[[Any], str] | None = None
     """Renders for `--appendix`, which adds what it takes to repeat the experiment."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Line:
+    """One line of a `Chart`, with the standard deviation over seeds at each point."""
+
     x: Sequence[float]
     y: Sequence[float]
     sd: Sequence[float] | None = None
@@ -23,7 +27,7 @@ class Line:
 
 @dataclass(frozen=True, kw_only=True)
 class Chart:
-    """What an analysis asks to have drawn."""
+    """A line chart that an analysis asks the `harness_draw` hook to draw."""
 
     title: str
     x_label: str

@@ -10,11 +10,12 @@ from annotated_types import Gt
 
 from .configurable import Configurable
 from .knowledge import Entry
+from .models import ModelInfo
 from .tasks import Example, Shape
 
 if TYPE_CHECKING:
-    from .._model.backbone import Backbone
-    from .._model.encoder import Encoder
+    from .nn.backbone import Backbone
+    from .nn.encoder import Encoder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,7 @@ class MaskedLM:
 
 @dataclass(frozen=True, kw_only=True)
 class Auxiliary:
-    """Examples of the task's shape, mixed into its training data."""
+    """Further training examples of the task's shape, which are mixed into its training data."""
 
     title: str
     examples: Sequence[Example]
@@ -44,7 +45,11 @@ Stage = MaskedLM | Auxiliary
 
 
 class Context(Protocol):
-    """What an injector may know about a run. Labels of the scored split are not part of it."""
+    """What an injector may know about a run. Labels of the scored split are not part of it.
+
+    The run's fingerprint covers the data that `stages` asks for. So if `wrap` needs data, ask for
+    the same data in `stages` too.
+    """
 
     @property
     def shape(self) -> Shape: ...
@@ -58,17 +63,31 @@ class Context(Protocol):
         """The name of the task that is trained on, which is usually the same."""
 
     def examples(self, task: str) -> Sequence[Example]:
-        """The training examples of a task, by name."""
+        """The training examples of a task, by name. They never include a validation example.
+
+        For the task that is trained on, these are the run's own, after `--limit`.
+        """
 
     def knowledge(self, name: str | None = None) -> Sequence[Entry]:
         """The entries of a named source or a file; by default, of the comparison's own."""
 
+    def warn(self, text: str, kind: str = "plugin") -> None:
+        """Mark this row's cell with a warning, which is printed under the table."""
+
 
 @dataclass(frozen=True)
 class Injector(Configurable):
-    """With nothing overridden, this is plain fine-tuning."""
+    """A method of giving knowledge to a model. With nothing overridden, it is plain fine-tuning.
+
+    A subclass is a frozen dataclass whose fields are its options.
+    """
 
     shapes: ClassVar[frozenset[Shape]] = frozenset(Shape)
+    """The kinds of task that it supports."""
+
+    def why_unsupported(self, model: ModelInfo, shape: Shape) -> str | None:
+        """Why it cannot run with this model, if it cannot. The cell is then a dash."""
+        return None
 
     def stages(self, context: Context) -> Sequence[Stage]:
         """The training that comes before the task, and the data mixed into it."""
@@ -80,7 +99,7 @@ class Injector(Configurable):
 
     def wrap(self, backbone: Backbone, context: Context) -> Encoder:
         """The model that turns a batch into what the head reads."""
-        from .._model.encoder import Encoder
+        from .nn.encoder import Encoder
 
         return Encoder(backbone)
 
@@ -90,7 +109,7 @@ class RetrievingInjector(Injector):
     """An injector whose batches carry each example's retrieved descriptions."""
 
     max_knowledge: Annotated[int, Gt(0)] = 32
-    """Descriptions per example."""
+    """The most descriptions that an example gets."""
     description_length: Annotated[int, Gt(0)] = 24
     """Tokens per description, not counting special ones."""
 

@@ -11,6 +11,8 @@ from .tasks import Example
 
 
 class Entry(NamedTuple):
+    """One item of a knowledge source: a fact as a sentence, or a passage."""
+
     text: str
     """What is injected."""
     key: str = ""
@@ -29,11 +31,15 @@ class FromTask:
 
 @dataclass(frozen=True, kw_only=True)
 class KnowledgeSource:
+    """A collection of entries that `--knowledge` can name."""
+
     title: str
     data: Data[Entry] | FromTask
 
 
 class Hit(NamedTuple):
+    """An entry that a retriever found for a query."""
+
     entry: int
     """An index into the entries."""
     score: float
@@ -48,6 +54,8 @@ Search = Callable[[Sequence[str]], Iterable[Iterable[Hit]]]
 
 @dataclass(frozen=True)
 class Retriever(Configurable):
+    """Finds the entries that bear on a text. A subclass's dataclass fields are its options."""
+
     gives_spans: ClassVar[bool] = False
     """Whether every hit says which characters matched."""
 
@@ -57,3 +65,10 @@ class Retriever(Configurable):
         `cache` is a folder for this retriever, these options and these entries alone.
         """
         raise NotImplementedError(f"{type(self).__name__} must define index()")
+
+    def index_on(self, entries: Sequence[Entry], cache: Path, device: str | None) -> Search:
+        """Override this as well if the retriever can use a GPU. The harness calls it.
+
+        `device` is "cpu" or "cuda", or None if the user has left the choice open.
+        """
+        return self.index(entries, cache)

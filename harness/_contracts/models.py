@@ -4,17 +4,30 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from .._errors import HarnessError, MissingInputError, summarise
-from .._hashing import digest_files
+from .errors import HarnessError, MissingInputError, summarise
+from .hashing import digest_files
 
 WEIGHTS = "model*.safetensors"
 # Configuration, tokenizer and weights, also of a sentence-transformers module in a subfolder.
 _WANTED = ["*.json", "vocab.txt", "merges.txt", WEIGHTS, "?_*/*.json", "?_*/model.safetensors"]
 
 
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    """What is known of a pretrained model from its config, before its weights are loaded."""
+
+    model_type: str
+    """As transformers names it, such as "bert"."""
+    layers: int
+    hidden_size: int
+
+
 @dataclass(frozen=True)
 class Model:
-    """As an option's type: fetched before any training, and fingerprinted by its files."""
+    """A pretrained model, named by its Hub id or its folder.
+
+    An option of this type is downloaded before any training, and its files are fingerprinted.
+    """
 
     id_or_folder: str
 

@@ -6,13 +6,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._errors import HarnessError
+from .errors import HarnessError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Record:
-    """Values by lower-case column name. Each accessor's error names the file and the line."""
+    """One row of a data file: its values by lower-case column name.
+
+    Each accessor checks the value, and its error names the file and the line.
+    """
 
     __slots__ = ("_number", "_path", "_unit", "_values")
 
@@ -39,7 +42,7 @@ class Record:
         return list(self._values)
 
     def error(self, cause: str) -> HarnessError:
-        return HarnessError(f"{self._path}, {self._unit} {self._number}: {cause}. Mend it there.")
+        return HarnessError(f"{self._path}, {self._unit} {self._number}: {cause}.")
 
     def text(self, column: str) -> str:
         value = self[column]
@@ -48,15 +51,15 @@ class Record:
             return str(value)
         if not isinstance(value, str):
             raise self.error(f"{column!r} should be text, but is {value!r}")
-        return self._whole(column, value)
+        return self._checked_text(column, value)
 
     def texts(self, column: str) -> tuple[str, ...]:
         values = self[column]
         if not (isinstance(values, list) and all(isinstance(value, str) for value in values)):
             raise self.error(f"{column!r} should be a list of texts, but is {values!r}")
-        return tuple(self._whole(column, value) for value in values)
+        return tuple(self._checked_text(column, value) for value in values)
 
-    def _whole(self, column: str, text: str) -> str:
+    def _checked_text(self, column: str, text: str) -> str:
         # JSON can spell half a character, as in a text cut within an emoji. No tokenizer takes it.
         if not text.isascii() and (half := _SURROGATE.search(text)):
             raise self.error(f"{column!r} has half a character, {half[0]!r}")

@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 
-from .._errors import HarnessError, unknown
-from .._leaderboard.metrics import METRICS
+from .caveats import Caveat
 from .data import Data
+from .errors import HarnessError, unknown
+from .metrics import METRICS
 
 
 class Shape(StrEnum):
+    """The kind of a task, which decides how examples are laid out and which head is trained."""
+
     CLASSIFICATION = "classification"
     REGRESSION = "regression"
     MULTIPLE_CHOICE = "multiple-choice"
@@ -19,7 +22,7 @@ class Shape(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """One or two texts, and for multiple choice and cloze the candidates."""
+    """One example of a task: one or two texts, any candidate answers, and its label."""
 
     text: str
     pair: str | None = None
@@ -44,7 +47,7 @@ class Example:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """A task's departures from a preset. They hold for every row."""
+    """Hyper-parameters that a task uses in place of a preset's, for every method alike."""
 
     epochs: int | None = None
     learning_rate: float | None = None
@@ -55,6 +58,8 @@ class Settings:
 
 @dataclass(frozen=True, kw_only=True)
 class Task:
+    """A data set to train and score on, described as data: its shape, labels, metrics, splits."""
+
     title: str
     shape: Shape
     metrics: tuple[str, ...]
@@ -74,6 +79,8 @@ class Task:
     """The source used unless the user names another."""
     note: str = ""
     """Printed under every table that has this task."""
+    caveats: tuple[Caveat, ...] = ()
+    """Warnings that mark this task's column in every table."""
 
     def __post_init__(self) -> None:
         if not self.metrics:

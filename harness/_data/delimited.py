@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 
+from .._contracts.errors import HarnessError, warn
 from .._contracts.records import Record
-from .._errors import HarnessError, warn
 from . import limits
 from .lines import all_lines
 

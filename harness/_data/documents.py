@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._errors import HarnessError, summarise, unreadable
+from .._contracts.errors import HarnessError, summarise, unreadable
 from . import limits
 
 if TYPE_CHECKING:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from .._contracts.data import Download, Hub
-from .._disk import replacing
-from .._errors import HarnessError, summarise
+from .._contracts.errors import HarnessError, summarise
+from .._store.files import replacing
 from . import limits
 
 

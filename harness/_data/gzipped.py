@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from .._errors import unreadable
+from .._contracts.errors import unreadable
 from . import limits
 
 

@@ -3,7 +3,7 @@
 import zipfile
 from pathlib import Path
 
-from .._errors import HarnessError
+from .._contracts.errors import HarnessError
 
 LINE = 16 << 20
 """Characters."""

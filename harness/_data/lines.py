@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+from .._contracts.errors import unreadable, warn
 from .._contracts.records import Record
-from .._errors import unreadable, warn
 from . import limits
 
 _UNDECODED = re.compile("[\udc80-\udcff]")

@@ -7,32 +7,44 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic
 
+from .._contracts.caveats import Caveat
 from .._contracts.data import Data, Dropped, Item
+from .._contracts.errors import HarnessError, MissingInputError
+from .._contracts.hashing import digest
 from .._contracts.knowledge import Entry
 from .._contracts.tasks import Example, Shape, Task
-from .._errors import HarnessError, MissingInputError
-from .._hashing import digest
 from .locate import Locator
 
 
 @dataclass(frozen=True)
 class Loaded(Generic[Item]):
+    """A split's examples or a source's entries, in memory."""
+
     title: str
     items: Sequence[Item]
     dropped: Mapping[str, int]
     """What was left out, by reason."""
     rows: int
     official_rows: int | None
-    notes: Sequence[str] = ()
-    """How the items differ from the official data."""
+    caveats: Sequence[Caveat] = ()
+    """How the items differ from the official data, and any warning that their reader gave."""
 
     @cached_property
     def digest(self) -> str:
         """Of the items, so that neither a path nor a file format matters."""
         return digest([_content(item) for item in self.items])
 
+    def describe(self, noun: str) -> str:
+        """How many items there are, what was dropped, and any caveat."""
+        reasons = ", ".join(f"{reason}: {number:,}" for reason, number in self.dropped.items())
+        dropped = f" (dropped {reasons})" if reasons else ""
+        return " ".join([f"{len(self.items):,} {noun}{dropped}.", *(c.text for c in self.caveats)])
+
 
 def _content(item: object) -> object:
+    """Field by field, so that a new field changes no digest."""
+    if isinstance(item, Entry):
+        return [item.text, item.key, item.event]
     if not isinstance(item, Example):
         return item
     # Only what a model can see or learn from. A group or cluster bears on the table alone.
@@ -65,26 +77,27 @@ def check_examples(title: str, examples: Sequence[Example], shape: Shape, classe
 def _load(title: str, data: Data[Item], locator: Locator) -> Loaded[Item]:
     located = locator.locate(title, data)
     items: list[Item] = []
-    dropped: Counter[str] = Counter()
+    dropped, caveats = Counter[str](), list[Caveat]()
     for item in located.read():
         if isinstance(item, Dropped):
             dropped[item.reason] += 1
+        elif isinstance(item, Caveat):
+            caveats.append(item)
         else:
             items.append(item)
     if not items:
         where = ", ".join(map(str, located.paths)) or "it"
         raise MissingInputError(f"{title} is empty: no usable row in {where}. Supply a full copy.")
-    return Loaded(title, items, dropped, len(items), located.size or data.size)
+    return Loaded(title, items, dropped, len(items), located.size or data.size, caveats)
 
 
 def _sized(loaded: Loaded[Item], rows: int) -> Loaded[Item]:
-    official, notes = loaded.official_rows, []
+    official, caveats = loaded.official_rows, list(dict.fromkeys(loaded.caveats))
     if official is not None and official != rows:
-        kind = "a partial copy" if rows < official else "an altered copy"
-        notes = [
-            f"{loaded.title} is {kind}: {rows:,} rows, where the official one has {official:,}."
-        ]
-    return replace(loaded, rows=rows, notes=notes)
+        copy = "a partial copy" if rows < official else "an altered copy"
+        text = f"{loaded.title} is {copy}: {rows:,} rows, where the official one has {official:,}."
+        caveats.append(Caveat(text, "data"))
+    return replace(loaded, rows=rows, caveats=caveats)
 
 
 def _fault(example: Example, shape: Shape, classes: int) -> str | None:

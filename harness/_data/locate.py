@@ -8,19 +8,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
+from .._contracts.caveats import Caveat
 from .._contracts.data import Data, Dropped, Files, Generated, Hub, Item
-from .._disk import cache_dir, making
-from .._errors import HarnessError, MissingInputError
+from .._contracts.errors import HarnessError, MissingInputError
 from .._progress import Progress
+from .._store.files import cache_dir, locked
+from .._store.receipts import discard_damaged, write_receipt
 from .fetch import fetch_file, fetch_hub
 from .parquet import read_parquet
-from .receipts import discard_damaged, write_receipt
 
 
 @dataclass(frozen=True)
 class Located(Generic[Item]):
     paths: Sequence[Path]
-    read: Callable[[], Iterable[Item | Dropped]]
+    read: Callable[[], Iterable[Item | Dropped | Caveat]]
     size: int | None = None
 
 
@@ -54,7 +55,7 @@ class Locator:
                 tried.append(f"{source}: not tried yet; `compare` and `data fetch` download it")
                 continue
             self._progress.say(f"Downloading {title} from {source}")
-            with making(self._cache / data.folders[0]):
+            with locked(self._cache / data.folders[0]):
                 try:
                     if not _search(self._cache, data):
                         fetch()
@@ -101,7 +102,7 @@ def _search(root: Path, data: Data[Item]) -> Located[Item] | None:
     return None
 
 
-def _read_hub(hub: Hub[Item], paths: Sequence[Path]) -> Iterable[Item | Dropped]:
+def _read_hub(hub: Hub[Item], paths: Sequence[Path]) -> Iterable[Item | Dropped | Caveat]:
     return hub.read(read_parquet(*paths))
 
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from .._contracts.errors import unreadable
 from .._contracts.records import Record
-from .._errors import unreadable
 from . import limits
 from .gzipped import unzipped
 from .text import as_record

@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from .._contracts.errors import HarnessError, unreadable, warn
 from .._contracts.records import Record
-from .._errors import HarnessError, unreadable, warn
 from .delimited import HEAD, SEPARATORS, column_name, read_rows
 from .lines import all_lines
 from .parquet import read_parquet

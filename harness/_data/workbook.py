@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from .._errors import HarnessError, unreadable, warn
+from .._contracts.errors import HarnessError, unreadable, warn
 from . import limits
 from .delimited import HEAD, column_name
 from .gzipped import unzipped

@@ -1,4 +1,4 @@
-"""Runs on this machine."""
+"""Does jobs on this machine: in this process, or in worker processes."""
 
 import json
 import os
@@ -7,47 +7,53 @@ import subprocess
 import sys
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from .._runs.comparison import Comparison
-from .._runs.units import Failures, Unit
-from .briefing import Briefing
+from pydantic import TypeAdapter
+
+from .._run.status import Failures
+from .jobs import Job, JobQueue
+from .remote import WorkerConfig
 from .slots import share_machine, threads_per_run
 
+if TYPE_CHECKING:
+    from .._run.runner import Runner
 
-def run_locally(comparison: Comparison) -> None:
-    slots = share_machine(comparison)
+
+def run_locally(queue: JobQueue, runner: "Runner") -> None:
+    slots = share_machine(queue.comparison)
     if slots.workers:
-        briefing = Briefing.of(comparison.plan, slots.threads)
+        config = WorkerConfig.of(queue.comparison.plan, slots.threads)
         gpus = slots.gpus[: slots.workers] or [""] * slots.workers
-        _run_in_workers(comparison, [_Worker(briefing, gpu) for gpu in gpus])
+        _run_in_workers(queue, [_WorkerProcess(config, gpu) for gpu in gpus])
         return
     with threads_per_run(slots.threads):
-        for unit in (*comparison.stages, *comparison.trainings):
-            if not comparison.is_blocked(unit):
-                comparison.failures |= comparison.performer.perform(unit, comparison.jobs_of(unit))
+        for job in queue.jobs:
+            if not queue.fail_if_blocked(job):
+                queue.failures |= job.execute(runner, queue.runs_of(job))
 
 
-class _Worker:
+class _WorkerProcess:
     """A process that starts when first needed, and again after it has died."""
 
-    def __init__(self, briefing: Briefing, gpu: str) -> None:
-        self._briefing, self._gpu = briefing, gpu
+    def __init__(self, config: WorkerConfig, gpu: str) -> None:
+        self._config, self._gpu = config, gpu
         self._process: subprocess.Popen[bytes] | None = None
 
-    def give(self, unit: Unit) -> None:
+    def submit(self, job: Job) -> None:
         if self._process is None or self._process.poll() is not None:
             gpu = {"CUDA_VISIBLE_DEVICES": self._gpu} if self._gpu else {}
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.worker"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env={**os.environ, **self._briefing.environment, **gpu},
+                env={**os.environ, **self._config.environment, **gpu},
             )
-            self._send(_as_json(self._briefing))
-        self._send(_as_json(unit))
+            self._send(_as_json(self._config))
+        self._send(_as_json(job))
 
     def answer(self) -> Failures | int:
-        """Wait for the unit's failures, or for the exit status of a process that died."""
+        """Wait for the job's failures, or for the exit status of a process that died."""
         assert self._process
         assert self._process.stdout
         line = self._process.stdout.readline()
@@ -55,11 +61,11 @@ class _Worker:
             return self._process.wait()
         if (failures := dict(json.loads(line))) and self._gpu:
             # After a CUDA error, all that a process does on the GPU fails.
-            self.dismiss(busy=False)
+            self.stop(busy=False)
             self.join()
         return failures
 
-    def dismiss(self, *, busy: bool) -> None:
+    def stop(self, *, busy: bool) -> None:
         if self._process and busy:
             self._process.terminate()
         elif self._process and self._process.poll() is None:
@@ -80,40 +86,38 @@ class _Worker:
             self._process.stdin.flush()
 
 
-def _as_json(value: Briefing | Unit) -> bytes:
-    from pydantic import TypeAdapter
-
+def _as_json(value: WorkerConfig | Job) -> bytes:
     return TypeAdapter(type(value)).dump_json(value)
 
 
-def _run_in_workers(comparison: Comparison, workers: list[_Worker]) -> None:
-    waiting, idle = [*comparison.stages, *comparison.trainings], workers[::-1]
-    busy: dict[Future[Failures | int], tuple[_Worker, Unit]] = {}
+def _run_in_workers(queue: JobQueue, workers: list[_WorkerProcess]) -> None:
+    waiting, idle = list(queue.jobs), workers[::-1]
+    busy: dict[Future[Failures | int], tuple[_WorkerProcess, Job]] = {}
     threads = ThreadPoolExecutor(len(workers))
     try:
         while waiting or busy:
-            unfinished = {unit.key for unit in (*waiting, *(unit for _, unit in busy.values()))}
-            for unit in [unit for unit in waiting if unit.after not in unfinished][: len(idle)]:
-                waiting.remove(unit)
-                if not comparison.is_blocked(unit):
-                    (worker := idle.pop()).give(unit)
-                    busy[threads.submit(worker.answer)] = worker, unit
+            unfinished = {job.key for job in (*waiting, *(job for _, job in busy.values()))}
+            for job in [job for job in waiting if job.after not in unfinished][: len(idle)]:
+                waiting.remove(job)
+                if not queue.fail_if_blocked(job):
+                    (worker := idle.pop()).submit(job)
+                    busy[threads.submit(worker.answer)] = worker, job
             for future in wait(busy, return_when=FIRST_COMPLETED).done:
-                worker, unit = busy.pop(future)
+                worker, job = busy.pop(future)
                 idle.append(worker)
                 if isinstance(answer := future.result(), int):
-                    comparison.progress.say(f"{unit.title} failed. {_obituary(answer)}")
-                    answer = unit.failing(_obituary(answer))
-                comparison.failures |= answer
+                    queue.comparison.progress.say(f"{job.title} failed. {_describe_exit(answer)}")
+                    answer = job.failing(_describe_exit(answer))
+                queue.failures |= answer
     finally:
         for worker in workers:
-            worker.dismiss(busy=worker not in idle)
+            worker.stop(busy=worker not in idle)
         threads.shutdown()
         for worker in workers:
             worker.join()
 
 
-def _obituary(status: int) -> str:
+def _describe_exit(status: int) -> str:
     if status >= 0:
         return f"Its worker ended with status {status}."
     if (name := signal.Signals(-status).name) != "SIGKILL":

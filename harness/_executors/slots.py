@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from .._runs.comparison import Comparison
+from .._plan.comparison import Comparison
 
 _SMALL_MODEL = 1024
 """Layers × hidden size, up to which a second thread gains less than a second worker does."""
@@ -14,6 +14,8 @@ _BYTES_PER_WORKER = 3 << 30
 
 @dataclass(frozen=True)
 class Slots:
+    """How many runs go at once, and with how many threads and which GPUs."""
+
     workers: int
     """0 stands for this process."""
     threads: int
@@ -36,7 +38,8 @@ def share_machine(comparison: Comparison) -> Slots:
     most = len(gpus) or cores
     if asked is None:
         room = min(cores, threads, psutil.virtual_memory().total // _BYTES_PER_WORKER)
-        small = all(job.checkpoint.size <= _SMALL_MODEL for job in comparison.jobs)
+        models = [run.data.model.info for run in comparison.first_runs]
+        small = all(model.layers * model.hidden_size <= _SMALL_MODEL for model in models)
         asked = len(gpus) or (room if small and room > 1 else 0)
     workers = min(asked, most)
     return Slots(workers, max(1, min(threads, cores // max(1, workers))), gpus)

@@ -1,4 +1,4 @@
-"""A worker process. It reads a briefing and then units, and answers each with a line of JSON."""
+"""A worker process. It reads its config and then jobs, and answers each with a line of JSON."""
 
 import json
 import os
@@ -10,13 +10,14 @@ from queue import SimpleQueue
 
 from pydantic import TypeAdapter
 
-from .._runs.units import Unit
-from .briefing import Briefed, Briefing
+from .jobs import Job
+from .remote import Worker, WorkerConfig
 
 
 def serve() -> None:
     # The pipes move aside, so that a plugin can print without garbling an answer.
-    orders, answers = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
+    requests = os.fdopen(os.dup(0), encoding="utf-8")
+    answers = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
     if hasattr(os, "register_at_fork"):
@@ -25,15 +26,15 @@ def serve() -> None:
     lines = SimpleQueue[str]()
 
     def listen() -> None:
-        for line in orders:
+        for line in requests:
             lines.put(line)
         # The command has gone, perhaps killed. A training saves its checkpoint before it ends.
         os.kill(os.getpid(), signal.SIGTERM)
 
     threading.Thread(target=listen, daemon=True).start()
-    briefed = Briefed(TypeAdapter(Briefing).validate_json(lines.get()))
+    worker = Worker(TypeAdapter(WorkerConfig).validate_json(lines.get()))
     while line := lines.get().strip():
-        failures = briefed.perform(TypeAdapter(Unit).validate_json(line))
+        failures = worker.execute(TypeAdapter(Job).validate_json(line))
         sys.stdout.flush()
         print(json.dumps(failures), file=answers, flush=True)
 

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from .._contracts.nn.packing import Blocks, Layout
 from .dropout import cheap_mask
-from .packing import Blocks, Layout
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, layout: Layout, rate: float) -> Tensor:

@@ -5,21 +5,21 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any, Self, cast
 
-import torch
 from torch import Tensor, nn
 
-from .._errors import HarnessError
+from .._contracts.errors import HarnessError
+from .._contracts.nn.backbone import Backbone, Layer
+from .._contracts.nn.packing import Packed
+from .._contracts.nn.rows import Row
+from .._contracts.nn.tokenizer import Tokenizer
 from .attention import attend
 from .dropout import Dropout
 from .families import Family
-from .packing import Packed
-from .pieces import in_pieces
-from .rows import Row
-from .tokenizer import Tokenizer
+from .micro_batches import in_pieces
 
 
-class Layer(nn.Module):
-    """One transformer layer, in two halves so that an injector can step in between."""
+class PackedLayer(Layer):
+    """A stock layer's weights, applied to packed rows."""
 
     def __init__(self, stock: nn.Module, family: Family, config: Any) -> None:
         super().__init__()
@@ -38,24 +38,21 @@ class Layer(nn.Module):
         self._attention_rate: float = getattr(config, family.attention_dropout)
 
     def attend(self, states: Tensor, packed: Packed, *, reads_only: bool = False) -> Tensor:
-        """Self-attention with its residual and norm: `[tokens, hidden]`, or `[reads, hidden]`."""
-        asking = states.index_select(0, packed.reads) if reads_only else states
+        attending = states.index_select(0, packed.reads) if reads_only else states
         q, k, v = (
             part.unflatten(-1, (self.heads, -1))
-            for part in (self.query(asking), self.key(states), self.value(states))
+            for part in (self.query(attending), self.key(states), self.value(states))
         )
         rate = self._attention_rate if self.training else 0
         mixed = attend(q, k, v, packed._layout(reads_only=reads_only), rate).flatten(1)
         return cast(
-            Tensor, self.attention_norm(asking + self._dropout(self.attention_output(mixed)))
+            Tensor, self.attention_norm(attending + self._dropout(self.attention_output(mixed)))
         )
 
-    def forward(self, states: Tensor, packed: Packed, *, reads_only: bool = False) -> Tensor:
-        attended = self.attend(states, packed, reads_only=reads_only)
-        return cast(Tensor, self.output_norm(attended + self.mlp(attended)))
 
+class PackedBackbone(Backbone):
+    """A stock model's weights, applied to packed rows."""
 
-class Backbone(nn.Module):
     def __init__(self, stock: Any, family: Family, tokenizer: Tokenizer) -> None:
         super().__init__()
         config, embeddings = stock.config, stock.embeddings
@@ -66,25 +63,16 @@ class Backbone(nn.Module):
         self.embedding_norm: nn.LayerNorm = embeddings.LayerNorm
         self.dropout = Dropout(getattr(config, family.hidden_dropout))
         self._layers = nn.ModuleList(
-            Layer(layer, family, config) for layer in attrgetter(family.layers)(stock)
+            PackedLayer(layer, family, config) for layer in attrgetter(family.layers)(stock)
         )
         self._first_position = config.pad_token_id + 1 if family.positions_follow_padding else 0
         self.hidden_size: int = config.hidden_size
         self.max_length: int = config.max_position_embeddings - self._first_position
 
-    @property
-    def layers(self) -> Sequence[Layer]:
-        return cast(list[Layer], list(self._layers))
-
-    @property
-    def device(self) -> torch.device:
-        return self.words.weight.device
-
     def copy(self, layers: int | None = None) -> Self:
-        """The same weights as parameters of its own, with all layers or the first few."""
-        twin = copy.deepcopy(self, {id(self.tokenizer): self.tokenizer})
-        twin._layers = nn.ModuleList(twin.layers[:layers])
-        return twin
+        duplicate = copy.deepcopy(self, {id(self.tokenizer): self.tokenizer})
+        duplicate.layers = duplicate.layers[:layers]
+        return duplicate
 
     def pack(self, rows: Sequence[Row]) -> Packed:
         if (longest := max(map(len, rows))) > self.max_length:
@@ -95,7 +83,6 @@ class Backbone(nn.Module):
         return Packed(rows, self.device)
 
     def embed(self, packed: Packed, words: Tensor | None = None) -> Tensor:
-        """The first layer's input, `[tokens, hidden]`. `words` replaces the word embeddings."""
         states = self.words(packed.ids) if words is None else words
         if self.types is not None:
             # RoBERTa has one token type for both segments.
@@ -104,7 +91,6 @@ class Backbone(nn.Module):
         return cast(Tensor, self.dropout(self.embedding_norm(states)))
 
     def forward(self, rows: Sequence[Row]) -> Tensor:
-        """The final states at the rows' `reads`: `[reads, hidden]`."""
         return in_pieces(self._read, rows)
 
     def _read(self, rows: Sequence[Row]) -> Tensor:

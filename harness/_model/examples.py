@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from .._contracts.errors import HarnessError
+from .._contracts.nn.encoder import Description
+from .._contracts.nn.rows import Row
+from .._contracts.nn.tokenizer import Tokenizer, Tokens
 from .._contracts.tasks import Example, Shape
-from .._errors import HarnessError
-from .encoder import Description
-from .rows import Row
-from .tokenizer import Tokenizer, Tokens
 
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
+    """An example as the model gets it."""
+
     rows: tuple[Row, ...]
     """One, or one per candidate."""
-    cut: bool
+    truncated: bool
     label: float | None = None
     targets: tuple[Tokens, ...] = ()
     """For cloze, the tokens under each row's masks."""
@@ -36,13 +38,13 @@ def encode_examples(
     tokenizer.encode([text for rows in layouts for texts in rows for text in texts])
     encoded = []
     for example, layout in zip(examples, layouts, strict=True):
-        whole = [tokenizer.encode(texts) for texts in layout]
-        room = max_length - tokenizer.overhead(len(whole[0]))
+        full = [tokenizer.encode(texts) for texts in layout]
+        room = max_length - tokenizer.overhead(len(full[0]))
         has_passage = shape is Shape.MULTIPLE_CHOICE and example.pair and not example.blank
-        kept = _cut_passage(whole, room) if has_passage else whole
-        kept = [_longest_first(segments, room) for segments in kept]
-        rows = tuple(tokenizer.row(*segments) for segments in kept)
-        encoded.append(Encoded(rows, kept != whole, example.label))
+        fitted = _truncate_passage(full, room) if has_passage else full
+        fitted = [_longest_first(segments, room) for segments in fitted]
+        rows = tuple(tokenizer.row(*segments) for segments in fitted)
+        encoded.append(Encoded(rows, fitted != full, example.label))
     return encoded
 
 
@@ -61,14 +63,14 @@ def _filled(example: Example, choice: str) -> str:
     return f"{example.text[:start]}{choice}{example.text[end:]}"
 
 
-def _cut_passage(rows: list[list[Tokens]], room: int) -> list[list[Tokens]]:
+def _truncate_passage(rows: list[list[Tokens]], room: int) -> list[list[Tokens]]:
     """Every candidate sees the same part of the passage, if the longest leaves room for any."""
     left = room - max(len(question) for _, question in rows)
     return [[passage[:left], question] for passage, question in rows] if left > 0 else rows
 
 
 def _longest_first(segments: list[Tokens], room: int) -> list[Tokens]:
-    """Cut the longer segment until both fit, as transformers does."""
+    """Truncate the longer segment until both fit, as transformers does."""
     if len(segments) == 1:
         return [segments[0][:room]]
     first, second = segments
@@ -79,12 +81,21 @@ def _longest_first(segments: list[Tokens], room: int) -> list[Tokens]:
 
 
 def _cloze(example: Example, tokenizer: Tokenizer, max_length: int) -> Encoded:
-    """Each candidate is tokenised in its place, and then masked."""
+    """Each candidate is tokenised in its place, and then masked. A pair is a second segment."""
     start, _ = example.blank or (0, 0)
-    room = max_length - tokenizer.overhead(1)
-    rows, targets, cut = [], [], False
-    for choice in example.choices:
-        ids, places = tokenizer.encode_span(_filled(example, choice), start, start + len(choice))
+    pair = [] if example.pair is None else tokenizer.encode([example.pair])
+    room = max_length - tokenizer.overhead(1 + len(pair))
+    filled = [
+        tokenizer.encode_span(_filled(example, choice), start, start + len(choice))
+        for choice in example.choices
+    ]
+    # Every candidate sees the same part of the pair.
+    longest = max((ids for ids, _ in filled), key=len)
+    _, *second = _longest_first([longest, *pair], room)
+    room -= sum(map(len, second))
+
+    rows, targets = [], []
+    for choice, (ids, places) in zip(example.choices, filled, strict=True):
         if not 0 < len(places) <= room:
             raise HarnessError(
                 f"The candidate {choice!r} has {len(places)} tokens, of {room} allowed."
@@ -94,8 +105,8 @@ def _cloze(example: Example, tokenizer: Tokenizer, max_length: int) -> Encoded:
         ]
         # A text that is too long keeps the part around the masks.
         first = max(0, min(places[0] - (room - len(places)) // 2, len(ids) - room))
-        row = tokenizer.row(tuple(masked[first : first + room]))
+        row = tokenizer.row(tuple(masked[first : first + room]), *second)
         rows.append(replace(row, reads=tuple(1 + place - first for place in places)))
         targets.append(tuple(ids[place] for place in places))
-        cut |= len(ids) > room
-    return Encoded(tuple(rows), cut, example.label, tuple(targets))
+    truncated = len(longest) > room or second != pair
+    return Encoded(tuple(rows), truncated, example.label, tuple(targets))

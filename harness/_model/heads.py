@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from .._contracts.answers import TIE
+from .._contracts.errors import HarnessError
+from .._contracts.nn.packing import indices
 from .._contracts.tasks import Shape
-from .._errors import HarnessError
-from .._leaderboard.answers import TIE
 from .examples import Encoded
-from .packing import indices
 from .pretrained import Pretrained
 
 
@@ -70,11 +70,11 @@ class Candidates(Head):
 
     def predict(self, scores: Tensor, examples: Sequence[Encoded]) -> list[float]:
         predictions: list[float] = []
-        for own, example in zip(scores.tolist(), examples, strict=True):
-            best = own.index(max(own))
+        for candidates, example in zip(scores.tolist(), examples, strict=True):
+            best = candidates.index(max(candidates))
             # Identical inputs tie, even where rounding gives them different last bits.
             inputs = list(zip_longest(example.rows, example.targets))
-            tied = own.count(own[best]) > 1 or inputs.count(inputs[best]) > 1
+            tied = candidates.count(candidates[best]) > 1 or inputs.count(inputs[best]) > 1
             predictions.append(TIE if tied else best)
         return predictions
 
@@ -107,7 +107,7 @@ class Cloze(Candidates):
         with torch.autocast(states.device.type, enabled=False):
             logits = self.vocabulary(states.float())  # [masks, vocabulary]
         scores = -functional.cross_entropy(logits, tokens, reduction="none")
-        return torch.stack([own.mean() for own in scores.split([len(ids) for ids in targets])])
+        return torch.stack([part.mean() for part in scores.split([len(ids) for ids in targets])])
 
     def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
         right = scores.gather(1, labels.long()[:, None])

@@ -1,4 +1,4 @@
-"""Loads a checkpoint as a backbone with whichever pretrained heads it has."""
+"""Loads a pretrained model as a backbone, with whichever pretrained heads it has."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -8,20 +8,20 @@ import torch
 import transformers
 from torch import nn
 
-from .._errors import HarnessError
-from .backbone import Backbone
-from .checkpoint import Checkpoint
+from .._contracts.errors import HarnessError
+from .._contracts.nn.tokenizer import Tokenizer
+from .backbone import PackedBackbone
 from .families import FAMILIES
-from .tokenizer import Tokenizer
+from .files import ModelFiles
 
 
 class Pretrained(nn.Module):
-    """A head that the checkpoint lacks is None, and never silently random."""
+    """The backbone and its pretrained heads. A head that was not saved is None, never random."""
 
     def __init__(self, stock: Any, heads: Collection[str], tokenizer: Tokenizer) -> None:
         super().__init__()
         family = FAMILIES[stock.config.model_type]
-        self.backbone = Backbone(stock.base_model, family, tokenizer)
+        self.backbone = PackedBackbone(stock.base_model, family, tokenizer)
         self.pooler: nn.Linear | None = None
         self.vocabulary: nn.Module | None = None
         self.next_sentence: nn.Linear | None = None
@@ -33,12 +33,12 @@ class Pretrained(nn.Module):
             self.next_sentence = stock.get_submodule(family.next_sentence_head)
 
 
-def load_pretrained(checkpoint: Checkpoint, tokenizer: Tokenizer) -> Pretrained:
+def load_pretrained(files: ModelFiles, tokenizer: Tokenizer) -> Pretrained:
     with quietly():
-        stock, report = getattr(transformers, checkpoint.family.model_class).from_pretrained(
-            checkpoint.folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+        stock, report = getattr(transformers, files.family.model_class).from_pretrained(
+            files.folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True
         )
-    pretrained = Pretrained(stock, checkpoint.heads, tokenizer)
+    pretrained = Pretrained(stock, files.heads, tokenizer)
 
     used = set(pretrained.parameters())
     needed = {name for name, parameter in stock.named_parameters() if parameter in used}
@@ -56,17 +56,17 @@ def load_pretrained(checkpoint: Checkpoint, tokenizer: Tokenizer) -> Pretrained:
     return pretrained
 
 
-def load_architecture(checkpoint: Checkpoint, heads: Collection[str]) -> Pretrained:
+def load_architecture(files: ModelFiles, heads: Collection[str]) -> Pretrained:
     """With random weights, for the caller to replace."""
     with quietly():
-        config = transformers.AutoConfig.from_pretrained(checkpoint.folder)
-        stock = getattr(transformers, checkpoint.family.model_class)(config)
-    return Pretrained(stock.float(), heads, load_tokenizer(checkpoint))
+        config = transformers.AutoConfig.from_pretrained(files.folder)
+        stock = getattr(transformers, files.family.model_class)(config)
+    return Pretrained(stock.float(), heads, load_tokenizer(files))
 
 
-def load_tokenizer(checkpoint: Checkpoint) -> Tokenizer:
+def load_tokenizer(files: ModelFiles) -> Tokenizer:
     with quietly():
-        return Tokenizer(transformers.AutoTokenizer.from_pretrained(checkpoint.folder))
+        return Tokenizer(transformers.AutoTokenizer.from_pretrained(files.folder))
 
 
 @contextmanager

@@ -1,4 +1,8 @@
-"""The hooks. Most return plugins by name; a "module:attribute" is imported on first use."""
+"""The hooks that a plugin can implement, each marked with `@harness.hookimpl`.
+
+Most return a dictionary of names. A value may be a string "module:attribute" in place of the
+object, which is then imported only when that name is used.
+"""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -21,38 +25,54 @@ hookimpl = pluggy.HookimplMarker(PROJECT)
 class Hooks(Protocol):
     @hookspec
     def harness_injectors(self) -> Mapping[str, type[Injector] | str]:
-        """Names for `--injectors`."""
+        """Return `Injector` subclasses, by the names that `--injectors` will take.
+
+        Like the next four hooks, it is called as each command or worker process starts.
+        """
 
     @hookspec
     def harness_retrievers(self) -> Mapping[str, type[Retriever] | str]:
-        """Names for `--retrievers`."""
+        """Return `Retriever` subclasses, by the names that `--retrievers` will take."""
 
     @hookspec
     def harness_knowledge(self) -> Mapping[str, KnowledgeSource | str]:
-        """Names for `--knowledge`."""
+        """Return `KnowledgeSource` objects, by the names that `--knowledge` will take."""
 
     @hookspec
     def harness_tasks(self) -> Mapping[str, Task | str]:
-        """Names for `--task`."""
+        """Return `Task` objects, by the names that `--task` will take."""
 
     @hookspec
     def harness_formats(self) -> Mapping[str, Format | str]:
-        """Names for `--format`."""
+        """Return `Format` objects, by the names that `--format` will take."""
 
     @hookspec
     def harness_commands(
         self, formats: Callable[[str], Format]
     ) -> Mapping[str, Callable[..., None]]:
-        """Functions that Typer makes commands of. `formats` finds an installed format by name."""
+        """Return functions by name. Typer makes a subcommand of `harness` from each.
+
+        It is called when the command line names no command of the core. `formats(name)` returns
+        an installed format.
+        """
 
     @hookspec
     def harness_run_event(self, event: RunEvent) -> None:
-        """Hear of a run's start, steps and end, in the process that trains it."""
+        """Receive `event` when a run starts, takes a step, finishes or fails, as a tracker needs.
+
+        It is called in the process that trains, which may be a worker or a Slurm job.
+        """
 
     @hookspec(firstresult=True)
     def harness_knowledge_file(self, path: Path) -> KnowledgeSource | None:
-        """A source that reads the user's file, or None to leave it to another plugin."""
+        """Return a source that reads the file at `path`, or None to leave it to another plugin.
+
+        It is called when knowledge is named by a file and not by a registered name.
+        """
 
     @hookspec(firstresult=True)
     def harness_draw(self, chart: Chart, path: Path) -> Path | None:
-        """Draw the chart at `path` plus a suffix, and return the file."""
+        """Draw `chart` in a file named `path` plus a suffix, and return that file.
+
+        `harness analyze` calls it for each plot. Return None to leave it to another plugin.
+        """

@@ -6,7 +6,7 @@ from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
-from .._errors import HarnessError, summarise
+from .._contracts.errors import HarnessError, summarise
 
 
 def load_plugin(name: str) -> ModuleType:

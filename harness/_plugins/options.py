@@ -1,19 +1,18 @@
 """Turns `ok:max_knowledge=16` and `--set` into a checked instance of the plugin's class."""
 
 import inspect
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from types import NoneType, UnionType
-from typing import Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
+from types import GenericAlias, NoneType, UnionType
+from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from .._contracts.configurable import Configurable
+from .._contracts.errors import HarnessError, unknown
 from .._contracts.models import Model
-from .._errors import HarnessError, unknown
-from .._hashing import digest_files
+from .identity import as_file, plugin_identity
 from .registry import Catalog
 from .source import Source
 
@@ -22,6 +21,8 @@ Plugin = TypeVar("Plugin", bound=Configurable, covariant=True)
 
 @dataclass(frozen=True)
 class Configured(Generic[Plugin]):
+    """An injector or a retriever with its options set, and the name that it was asked for by."""
+
     name: str
     plugin: Plugin
     defaults: Plugin
@@ -50,13 +51,7 @@ class Configured(Generic[Plugin]):
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        """All about this plugin that can change a result."""
-        return {
-            "class": type(self.plugin).__qualname__,
-            "source": self.source.digest,
-            "options": {key: _content(value) for key, value in _values(self.plugin).items()},
-            "depends_on": dict(self.plugin.depends_on()),
-        }
+        return plugin_identity(self.plugin, self.source)
 
 
 def options_of(plugin: Configurable) -> dict[str, Any]:
@@ -80,22 +75,7 @@ def _portable(value: object) -> object:
         return [_portable(item) for item in value]
     if isinstance(value, Model):
         return value.name
-    return file.name if (file := _file(value)) else value
-
-
-def _content(value: object) -> object:
-    if isinstance(value, list | tuple):
-        return [_content(item) for item in value]
-    if isinstance(value, Model):
-        return value.digest
-    return digest_files([file]) if (file := _file(value)) else value
-
-
-def _file(value: object) -> Path | None:
-    """A string counts as a file only with a separator in it, so that a mere name never does."""
-    if isinstance(value, str) and os.sep in value and Path(value).expanduser().is_file():
-        return Path(value).expanduser()
-    return value if isinstance(value, Path) else None
+    return file.name if (file := as_file(value)) else value
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -149,28 +129,39 @@ def configure(
     for option, text in given.items():
         if option not in options:
             raise unknown(f"option of {name}", option, options)
-        values[option] = _convert(f"{name}.{option}", text, hints[option])
+        values[option] = _validate(f"{name}.{option}", text, hints[option])
     return Configured(name, cls(**preset | values), cls(**preset))
 
 
-def _convert(option: str, text: str, hint: Any) -> object:
-    from pydantic import ConfigDict, TypeAdapter, ValidationError
+def _validate(option: str, text: str, hint: Any) -> object:
+    from pydantic import AfterValidator, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
+    checked = Annotated[hint, BeforeValidator(partial(_parse, hint)), AfterValidator(_existing)]
+    # In a tuple, since pydantic takes no config for a bare dataclass such as Model.
+    adapter: TypeAdapter[Any] = TypeAdapter(
+        GenericAlias(tuple, checked), config=ConfigDict(allow_inf_nan=False)
+    )
+    try:
+        return adapter.validate_python((text,))[0]
+    except ValidationError as error:
+        cause = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise HarnessError(f"{option}={text} is not valid. {cause}.") from error
+
+
+def _parse(hint: Any, text: str) -> object:
+    """The command line's spelling of None, of a model and of a list."""
     kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     if NoneType in kinds and text.lower() == "none":
         return None
     if Model in kinds:
         return Model(text)
-    given: object = text
     if any(get_origin(kind) is tuple for kind in kinds):
         items = [] if text.lower() == "none" else re.split("[+,]", text)
-        given = [item.strip() for item in items if item.strip()]
-    try:
-        value = TypeAdapter(hint, config=ConfigDict(allow_inf_nan=False)).validate_python(given)
-    except ValidationError as error:
-        raise HarnessError(f"{option}={text} is not valid. {error.errors()[0]['msg']}.") from error
-    if isinstance(value, Path):
-        value = value.expanduser()
-        if not value.is_file():
-            raise HarnessError(f"{option} should name a file, and {value} is not one.")
+        return [item.strip() for item in items if item.strip()]
+    return text
+
+
+def _existing(value: object) -> object:
+    if isinstance(value, Path) and not (value := value.expanduser()).is_file():
+        raise ValueError(f"It should name a file, and {value} is not one")
     return value

@@ -9,14 +9,15 @@ from typing import Any, Generic, Self, TypeVar, cast
 
 import pluggy
 
+from .._contracts.errors import HarnessError, MissingInputError, summarise, unknown, warn
 from .._contracts.formats import Format
 from .._contracts.injectors import Injector
 from .._contracts.knowledge import KnowledgeSource, Retriever
 from .._contracts.tasks import Task
-from .._errors import HarnessError, MissingInputError, summarise, unknown, warn
+from .first_release import was_built_in
 from .hooks import PROJECT, Hooks, hookimpl
 from .loading import load_plugin
-from .source import note_imports
+from .source import is_ours, note_imports
 
 Plugin = TypeVar("Plugin")
 
@@ -29,6 +30,8 @@ class Catalog(Generic[Plugin]):
     ) -> None:
         self.kind = kind
         self.origins: dict[str, str] = {}
+        self.replaced: set[str] = set()
+        """The names that mean an outside plugin, although a built-in has them too."""
         self._contract, self._broken = contract, broken
         self._offers: dict[str, object] = {}
         # Called one by one, since pluggy's own call does not say who returned what.
@@ -42,9 +45,22 @@ class Catalog(Generic[Plugin]):
             if not isinstance(offers, Mapping):
                 raise HarnessError(f"{hook.name} in {origin} must return a dict of {kind}s.")
             for name, offer in offers.items():
-                if name in self.origins:
-                    raise _clash(self.origins[name], origin, kind, name)
-                self.origins[name], self._offers[name] = origin, offer
+                self._add(name, origin, offer)
+
+    def _add(self, name: str, origin: str, offer: object) -> None:
+        if name in self.origins:
+            outside = [who for who in (self.origins[name], origin) if not is_ours(who)]
+            if len(outside) != 1 or was_built_in(self.kind, name):
+                raise _clash(self.origins[name], origin, self.kind, name)
+            # The plugin may be older than the built-in, and its users' commands must keep working.
+            self.replaced.add(name)
+            if is_ours(origin):
+                return
+        self.origins[name], self._offers[name] = origin, offer
+
+    def is_taken(self, name: str) -> bool:
+        """Whether a new plugin of this name would clash."""
+        return name in self and (was_built_in(self.kind, name) or not is_ours(self.origins[name]))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._offers)
@@ -75,6 +91,8 @@ def _clash(first: str, second: str, kind: str, name: str) -> HarnessError:
 
 
 class Registry:
+    """All the plugins of one command: a `Catalog` of each kind, and pluggy's hooks."""
+
     def __init__(self, plugins: Mapping[str, object], broken: Mapping[str, str] = {}) -> None:
         self._plugins = plugins
         self.broken = broken = dict(broken)

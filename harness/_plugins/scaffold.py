@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from string import Template
 
-from .._errors import HarnessError, unknown
+from .._contracts.errors import HarnessError, unknown
 from .registry import Registry
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -18,7 +18,7 @@ def scaffold(kind: str, name: str, folder: Path, registry: Registry) -> list[Pat
             f"{name!r} cannot name a plugin. Use lower-case letters and digits, with - or _ "
             "between words, and begin with a letter."
         )
-    if name in (catalog := registry.checkable[kind]):
+    if (catalog := registry.checkable[kind]).is_taken(name):
         raise HarnessError(f"{catalog.origins[name]} has the {kind} {name!r}. Choose another name.")
     words = re.split("[-_]", name)
     module = "_".join([*words, kind])

@@ -1,36 +1,62 @@
-"""A digest of a plugin's source, so that editing the plugin reruns its cells and no others."""
+"""A digest of a plugin's source, so that editing the plugin redoes its own runs and no others."""
 
 import ast
 import sys
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 from weakref import WeakKeyDictionary
 
-from .._errors import HarnessError
-from .._hashing import digest, digest_files
+from .._contracts.errors import HarnessError
+from .._contracts.hashing import digest, digest_files
+from .first_release import PLUGINS
 from .hooks import PROJECT
 
 _AS_IMPORTED = WeakKeyDictionary[ModuleType, str]()
+_OUR_PACKAGES = {
+    PROJECT,
+    *(
+        f"{PROJECT}_{kind}"
+        for kind in ("injectors", "retrievers", "knowledge", "tasks", "leaderboards")
+    ),
+}
+
+
+def is_ours(module: str) -> bool:
+    """Whether the module belongs to the core or to the built-in plugins."""
+    return module.partition(".")[0] in _OUR_PACKAGES
 
 
 class Source:
-    """The modules of a class and its bases, and those of their own project that they import."""
+    """The code of a plugin: its class, its bases, and what they import from their own project.
+
+    Our own code counts by its declared version instead, so that rewording it redoes no run.
+    """
 
     def __init__(self, cls: type) -> None:
         self._files: dict[str, Path] = {}
+        declared: dict[str, str] = {}
         for base in cls.__mro__:
-            package = base.__module__.partition(".")[0]
-            # The core has a numerics version instead, so that a reworded message reruns nothing.
-            if package != PROJECT and package not in sys.stdlib_module_names:
-                _collect(base.__module__, _file_of(base.__module__), self._files)
+            module = base.__module__
+            if is_ours(module):
+                if version := vars(base).get("results_version"):
+                    declared |= PLUGINS[version].modules if version in PLUGINS else {version: ""}
+            elif module.partition(".")[0] not in sys.stdlib_module_names:
+                _collect(module, _file_of(module), self._files)
         self._contents = {name: digest_files([path]) for name, path in self._files.items()}
-        self.digest = digest(self._contents)
+        self.digest = digest(self._contents | declared)
         self.verify()
 
+    @cached_property
+    def syntax(self) -> list[ast.AST]:
+        """Every node of the syntax trees of an outside plugin's modules."""
+        trees = (ast.parse(path.read_bytes()) for path in self._files.values())
+        return [node for tree in trees for node in ast.walk(tree)]
+
     def verify(self) -> None:
-        """Raise if Python runs other code than was digested. A lazy import shows only once run."""
+        """Raise if Python is running other code than was digested, as far as it has imported."""
         faults = []
         for name, path in self._files.items():
             if (module := sys.modules.get(name)) is None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from .._hashing import derive_seed
+from .._contracts.hashing import derive_seed
 from .schedule import Schedule
 
 Numbers = NDArray[np.integer]
@@ -24,12 +24,12 @@ def plan_batches(
     for epoch in range(schedule.epochs):
         random = np.random.default_rng(derive_seed(seed, "order", epoch))
         if matches is None:
-            yield from _cut(random.permutation(count), size)
+            yield from _chunks(random.permutation(count), size)
         else:
             yield from _sharing(matches, size, random)
 
 
-def _cut(order: Numbers, size: int) -> list[Numbers]:
+def _chunks(order: Numbers, size: int) -> list[Numbers]:
     return [order[start : start + size] for start in range(0, len(order), size)]
 
 
@@ -41,8 +41,8 @@ def _sharing(matches: Matches, size: int, random: np.random.Generator) -> list[N
     alike = sorted(random.permutation(len(matches)), key=lambda i: sorted(rank[matches[i]]))
     batches = [
         batch
-        for pool in _cut(np.array(alike), _BATCHES_PER_POOL * size)
-        for batch in _cut(_gather(random.permutation(pool), matches, size), size)
+        for pool in _chunks(np.array(alike), _BATCHES_PER_POOL * size)
+        for batch in _chunks(_gather(random.permutation(pool), matches, size), size)
     ]
     return [batches[index] for index in random.permutation(len(batches))]
 
@@ -53,17 +53,17 @@ def _gather(pool: Numbers, matches: Matches, size: int) -> Numbers:
     for place, example in enumerate(pool):
         for entry in matches[example].tolist():
             places.setdefault(entry, []).append(place)
-    users = {entry: np.array(own) for entry, own in places.items()}
+    users = {entry: np.array(examples) for entry, examples in places.items()}
     needed = np.array([max(1, len(matches[example])) for example in pool])
 
     order: list[int] = []
     while len(order) < len(pool):
-        held, covered = set[int](), np.zeros(len(pool))
+        in_batch, covered = set[int](), np.zeros(len(pool))
         covered[order] = -np.inf
         for _ in range(min(size, len(pool) - len(order))):
             order.append(place := int(np.argmax(covered / needed)))
             covered[place] = -np.inf
-            for entry in set(matches[pool[place]].tolist()) - held:
-                held.add(entry)
+            for entry in set(matches[pool[place]].tolist()) - in_batch:
+                in_batch.add(entry)
                 covered[users[entry]] += 1
     return pool[order]

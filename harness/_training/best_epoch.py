@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from torch import Tensor, nn
 
-from .._leaderboard.metrics import best_of
+from .._contracts.metrics import best_of
 
 
 def weights_of(model: nn.Module) -> dict[str, Tensor]:
@@ -19,6 +19,8 @@ def set_weights(model: nn.Module, weights: dict[str, Tensor]) -> None:
 
 
 class BestEpoch:
+    """Scores the validation set after each epoch, and remembers the best epoch's weights."""
+
     def __init__(self, score: Callable[[], float | None]) -> None:
         self._score = score
         self.scores: list[float | None] = []

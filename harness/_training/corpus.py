@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._contracts.hashing import derive_seed
 from .._contracts.injectors import MaskedLM
-from .._hashing import derive_seed
 
 STAGE_SEED = 0
 """One stage serves every seed of a comparison, so it has a seed of its own."""
@@ -20,11 +20,8 @@ _BETWEEN_SENTENCES = re.compile(r"""(?<=[.!?])(?=\s)|(?<=[.!?]["')])(?=\s)|(?=\n
 class Shuffled(MaskedLM):
     """A stage's control: the same texts, each with its words in a random order."""
 
-    shuffled: bool = True
-    """Sets its fingerprint apart from the real stage's."""
 
-
-def divide(stage: MaskedLM) -> tuple[list[str], list[str]]:
+def split_texts(stage: MaskedLM) -> tuple[list[str], list[str]]:
     """The held-out texts, then the training ones. No text is in both."""
     texts = list(dict.fromkeys(stage.texts))
     order = np.random.default_rng(derive_seed(STAGE_SEED, "texts")).permutation(len(texts))

@@ -1,12 +1,13 @@
 """Which hardware runs the model, and at what precision."""
 
 import platform
+import re
 from dataclasses import dataclass
 from importlib.metadata import version
 
 import torch
 
-from .._errors import HarnessError, unknown
+from .._contracts.errors import HarnessError, unknown
 from .memory import keep_freed_memory, limit_kernels
 
 _KINDS, _PRECISIONS = ("auto", "cpu", "cuda"), ("auto", "fp32", "bf16", "fp16")
@@ -22,6 +23,8 @@ _KERNELS_OF_A_LAYER = 16
 
 @dataclass(frozen=True)
 class Device:
+    """`kind` is cpu or cuda, and `precision` is fp32, bf16 or fp16."""
+
     kind: str
     precision: str
 
@@ -64,15 +67,16 @@ class Device:
 
 
 def choose_device(kind: str, precision: str, *, elsewhere: bool = False) -> Device:
-    """A GPU `elsewhere` cannot be asked, so it is taken to be a recent one."""
+    """Hardware `elsewhere` cannot be inspected: a GPU is taken to have bf16, and a CPU not."""
     for flag, value, allowed in (
         ("--device", kind, _KINDS),
         ("--precision", precision, _PRECISIONS),
     ):
         if value not in allowed:
             raise unknown(flag, value, allowed)
-    if elsewhere and kind == "cuda":
-        return Device(kind, "bf16" if precision == "auto" else precision)
+    if elsewhere:
+        usual = "bf16" if kind == "cuda" else "fp32"
+        return Device(kind, usual if precision == "auto" else precision)
     if kind == "auto":
         kind = "cuda" if torch.cuda.is_available() else "cpu"
     if kind == "cuda" and not torch.cuda.is_available():
@@ -81,7 +85,28 @@ def choose_device(kind: str, precision: str, *, elsewhere: bool = False) -> Devi
             f"--device cuda needs a GPU, and torch {torch.__version__} {cause}. "
             "Use --device cpu, or a CUDA build of torch on a machine with a GPU."
         )
+    if kind == "cuda":
+        _require_kernels()
     return Device(kind, _fastest_precision(kind) if precision == "auto" else precision)
+
+
+def _require_kernels() -> None:
+    """Without this, the first operation would fail with "no kernel image is available"."""
+    architectures = torch.cuda.get_arch_list()
+    major, minor = torch.cuda.get_device_capability()
+    built = [m for name in architectures if (m := re.match(r"(sm|compute)_(\d+)(\d)", name))]
+    # Machine code (sm) runs on later GPUs of its major version, and PTX (compute) on any later.
+    if built and not any(
+        (int(match[2]), int(match[3])) <= (major, minor)
+        and (match[1] == "compute" or int(match[2]) == major)
+        for match in built
+    ):
+        raise HarnessError(
+            f"torch {torch.__version__} has no code for the {torch.cuda.get_device_name()} "
+            f"(sm_{major}{minor}), only for {', '.join(architectures)}. Install a build of torch "
+            "that supports this GPU, or use --device cpu. A V100 needs a CUDA 12.6 build of torch "
+            "2.11 to 2.14."
+        )
 
 
 def _fastest_precision(kind: str) -> str:

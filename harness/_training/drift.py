@@ -1,34 +1,44 @@
 """How far training has moved each layer (section 6.4 of the OK-Transformer paper)."""
 
-from torch import Tensor
+import math
 
-from .._model.backbone import Backbone
+from torch import nn
 
-_MATRICES = {
-    "query": "query",
-    "key": "key",
-    "value": "value",
-    "attention_output": "attention_output",
-    "intermediate": "mlp.0",
-    "output": "mlp.2",
-}
+from .._contracts.nn.backbone import Backbone
+from .._store.results import MATRICES
 
-Snapshot = list[dict[str, Tensor]]
+_MODULES = ("query", "key", "value", "attention_output", "mlp.0", "mlp.2")
+_MATRICES = dict(zip(MATRICES, _MODULES, strict=True))
 
 
-def snapshot(backbone: Backbone) -> Snapshot:
-    return [
-        {
-            name: layer.get_parameter(f"{module}.weight").detach().to("cpu", copy=True)
-            for name, module in _MATRICES.items()
+class WeightDrift:
+    """Remembers the pretrained weight matrices, before any stage or injector has touched them.
+
+    It follows the parameters themselves and not their names, which change when an injector wraps
+    a layer.
+    """
+
+    def __init__(self, backbone: Backbone) -> None:
+        self._layers = [
+            {name: layer.get_parameter(f"{module}.weight") for name, module in _MATRICES.items()}
+            for layer in backbone.layers
+        ]
+        self._pretrained = {
+            matrix: matrix.detach().to("cpu", copy=True)
+            for layer in self._layers
+            for matrix in layer.values()
         }
-        for layer in backbone.layers
-    ]
 
-
-def drift(before: Snapshot, backbone: Backbone) -> list[dict[str, float]]:
-    """The L1 distance of each layer's weight matrices."""
-    return [
-        {name: round((now[name] - then[name]).abs().sum().item(), 4) for name in _MATRICES}
-        for then, now in zip(before, snapshot(backbone), strict=True)
-    ]
+    def measure(self, model: nn.Module) -> list[dict[str, float]]:
+        """Each layer's L1 distances. A matrix that was replaced or reshaped is left out."""
+        in_use = set(model.parameters())
+        distances = {
+            matrix: round((matrix.detach().cpu() - before).abs().sum().item(), 4)
+            for matrix, before in self._pretrained.items()
+            if matrix in in_use and matrix.shape == before.shape
+        }
+        finite = {matrix: value for matrix, value in distances.items() if math.isfinite(value)}
+        return [
+            {name: finite[matrix] for name, matrix in layer.items() if matrix in finite}
+            for layer in self._layers
+        ]

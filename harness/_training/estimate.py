@@ -32,9 +32,9 @@ def estimate_training(
     items: Items[Item],
     schedule: Schedule,
     matches: Matches | None = None,
-    selecting: Sequence[Item] = (),
+    validation: Sequence[Item] = (),
 ) -> Estimate:
-    """`selecting` is scored after each epoch. This changes the model's weights."""
+    """`validation` is scored after each epoch. This changes the model's weights."""
     first_epoch = plan_batches(len(items), replace(schedule, epochs=1), 0, matches)
     batches = [[items[i] for i in batch] for batch in islice(first_epoch, _BATCHES_SIZED)]
     sizes = np.array([trainer.tokens(model, batch) for batch in batches])
@@ -63,17 +63,17 @@ def estimate_training(
             if len(rates) >= _LEAST_STEPS and spent >= _LEAST_SECONDS:
                 break
         seconds = float(np.median(rates) * sizes.mean() * steps)
-        kept = 0
-        if selecting:
-            seconds += schedule.epochs * _scoring_seconds(trainer, model, selecting)
+        best_weights = 0
+        if validation:
+            seconds += schedule.epochs * _scoring_seconds(trainer, model, validation)
             if trainer.device.kind == "cpu":  # The best epoch's weights wait in the host's memory.
-                kept = sum(parameter.nbytes for parameter in model.parameters())
+                best_weights = sum(parameter.nbytes for parameter in model.parameters())
         frozen = any(isinstance(module, Frozen) for module in model.modules())
-        return Estimate(seconds, peak() + kept, at_most=frozen)
+        return Estimate(seconds, peak() + best_weights, at_most=frozen)
 
 
 def _scoring_seconds(trainer: Trainer, model: Objective[Item], items: Sequence[Item]) -> float:
-    piece, started = next(trainer.pieces(model, items)), time.perf_counter()
-    trainer.evaluate(model, piece, lambda some: model.loss(some, some))[0].item()
-    share = trainer.tokens(model, piece) / trainer.tokens(model, items)
+    micro_batch, started = next(trainer.micro_batches(model, items)), time.perf_counter()
+    trainer.evaluate(model, micro_batch, lambda part: model.loss(part, part))[0].item()
+    share = trainer.tokens(model, micro_batch) / trainer.tokens(model, items)
     return (time.perf_counter() - started) / share

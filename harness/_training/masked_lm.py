@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from .._contracts.errors import HarnessError
 from .._contracts.injectors import MaskedLM
-from .._errors import HarnessError
-from .._model.backbone import Backbone
-from .._model.packing import indices
+from .._contracts.nn.backbone import Backbone
+from .._contracts.nn.packing import indices
 from .._model.pretrained import Pretrained
-from .corpus import STAGE_SEED, divide
+from .checkpoint import Checkpoint
+from .corpus import STAGE_SEED, split_texts
 from .masking import Masked, MaskedTexts
 from .memory import peak_memory
-from .resume import Resume
 from .schedule import Schedule
 from .trainer import Objective, Trainer
 
@@ -36,24 +36,24 @@ class MaskedModel(Objective[Masked]):
     def backbone(self) -> Backbone:
         return self._backbone
 
-    def losses(self, piece: Sequence[Masked], batch: Sequence[Masked]) -> Tensor:
-        """The piece's shares of the masked-LM loss and, if it applies, the next-sentence loss."""
-        states = self.backbone([item.row for item in piece])  # [reads, hidden]
-        is_first = np.array([read == 0 for item in piece for read in item.row.reads])
+    def losses(self, micro_batch: Sequence[Masked], batch: Sequence[Masked]) -> Tensor:
+        """The micro-batch's shares of the masked-LM loss and of any next-sentence loss."""
+        states = self.backbone([item.row for item in micro_batch])  # [reads, hidden]
+        is_first = np.array([read == 0 for item in micro_batch for read in item.row.reads])
 
         def summed(head: torch.nn.Module, where: Any, targets: Sequence[int]) -> Tensor:
             logits = head(states.index_select(0, indices(np.flatnonzero(where), states.device)))
             return cross_entropy(logits, indices(targets, states.device), reduction="sum")
 
-        tokens = [token for item in piece for token in item.targets]
+        tokens = [token for item in micro_batch for token in item.targets]
         shares = [summed(self.vocabulary, ~is_first, tokens) / sum(len(i.targets) for i in batch)]
         if self.next_sentence:
-            unrelated = [item.unrelated for item in piece]
+            unrelated = [item.unrelated for item in micro_batch]
             shares.append(summed(self.next_sentence, is_first, unrelated) / len(batch))
         return torch.stack(shares)
 
-    def loss(self, piece: Sequence[Masked], batch: Sequence[Masked]) -> Tensor:
-        return self.losses(piece, batch).sum()
+    def loss(self, micro_batch: Sequence[Masked], batch: Sequence[Masked]) -> Tensor:
+        return self.losses(micro_batch, batch).sum()
 
     def tokens(self, item: Masked) -> int:
         # A small model's logits outweigh its layers, so they count too.
@@ -75,7 +75,7 @@ def prepare_masked_lm(pretrained: Pretrained, stage: MaskedLM) -> PreparedStage:
     pairs, max_length = bool(model.next_sentence), min(stage.max_length, model.backbone.max_length)
     held_out, training = (
         MaskedTexts(texts, model.backbone.tokenizer, max_length, pairs=pairs)
-        for texts in divide(stage)
+        for texts in split_texts(stage)
     )
     if not (len(held_out) and len(training)):
         raise HarnessError("Masked LM needs two texts or more. Use a larger knowledge source.")
@@ -93,7 +93,7 @@ def train_masked_lm(
     stage: MaskedLM,
     trainer: Trainer,
     title: str,
-    resume: Resume | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> dict[str, Any]:
     """Train `pretrained` in place, and report the loss on texts that it did not train on."""
     prepared = prepare_masked_lm(pretrained, stage)
@@ -102,12 +102,16 @@ def train_masked_lm(
     fixed = [held_out[index] for index in range(len(held_out))]
 
     def held_out_loss() -> float:
-        shares = trainer.evaluate(model, fixed, lambda piece: model.losses(piece, fixed)[0])
+        shares = trainer.evaluate(
+            model, fixed, lambda micro_batch: model.losses(micro_batch, fixed)[0]
+        )
         return torch.stack(shares).sum().item()
 
     before = held_out_loss()
     with peak_memory(trainer.device.kind) as peak:
-        trainer.train(model, prepared.training, prepared.schedule, STAGE_SEED, title, resume=resume)
+        trainer.train(
+            model, prepared.training, prepared.schedule, STAGE_SEED, title, checkpoint=checkpoint
+        )
         memory = peak()
     return {
         "next_sentence": bool(model.next_sentence),

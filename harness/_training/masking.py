@@ -6,9 +6,9 @@ from itertools import chain
 
 import numpy as np
 
-from .._hashing import derive_seed
-from .._model.rows import Row
-from .._model.tokenizer import Tokenizer, Tokens
+from .._contracts.hashing import derive_seed
+from .._contracts.nn.rows import Row
+from .._contracts.nn.tokenizer import Tokenizer, Tokens
 from .corpus import STAGE_SEED, sentences
 
 _CHOSEN, _MASKED, _SWAPPED = 0.15, 0.8, 0.1
@@ -33,11 +33,11 @@ class MaskedTexts:
         self._random = np.random.default_rng(derive_seed(STAGE_SEED, "masks"))
         self._room = max_length - tokenizer.overhead(2 if pairs else 1)
         parts = [sentences(text) if pairs else [text] for text in texts]
-        tokenizer.encode([part for own in parts for part in own])
+        tokenizer.encode([part for text_parts in parts for part in text_parts])
         self._chunks = [
             (number, chunk)
-            for number, own in enumerate(parts)
-            for chunk in _chunks(tokenizer.encode(own), self._room)
+            for number, text_parts in enumerate(parts)
+            for chunk in _chunks(tokenizer.encode(text_parts), self._room)
         ]
 
     def __len__(self) -> int:
@@ -84,10 +84,10 @@ def _chunks(parts: Sequence[Tokens], room: int) -> Iterator[list[Tokens]]:
     chunk: list[Tokens] = []
     for part in parts:
         for start in range(0, len(part), room):
-            piece = part[start : start + room]
-            if sum(map(len, chunk)) + len(piece) > room:
+            fragment = part[start : start + room]
+            if sum(map(len, chunk)) + len(fragment) > room:
                 yield chunk
                 chunk = []
-            chunk.append(piece)
+            chunk.append(fragment)
     if chunk:
         yield chunk

@@ -12,10 +12,10 @@ from .schedule import Schedule
 
 class Optimizer:
     def __init__(self, model: nn.Module, schedule: Schedule, steps: int, device: Device) -> None:
-        self._parameters = [one for one in model.parameters() if one.requires_grad]
-        self._schedule, self._rate = schedule, _rise_and_fall(steps, schedule.warmup)
-        matrices = [one for one in self._parameters if one.ndim > 1]
-        biases_and_norms = [one for one in self._parameters if one.ndim <= 1]
+        self._parameters = [weight for weight in model.parameters() if weight.requires_grad]
+        self._schedule, self._rate = schedule, _warmup_and_decay(steps, schedule.warmup)
+        matrices = [weight for weight in self._parameters if weight.ndim > 1]
+        biases_and_norms = [weight for weight in self._parameters if weight.ndim <= 1]
         groups = [
             {"params": matrices, "weight_decay": schedule.weight_decay},
             {"params": biases_and_norms, "weight_decay": 0.0},
@@ -35,7 +35,7 @@ class Optimizer:
         self.adamw.zero_grad()
 
 
-def _rise_and_fall(steps: int, warmup: float) -> Callable[[int], float]:
+def _warmup_and_decay(steps: int, warmup: float) -> Callable[[int], float]:
     # Never all of the steps, or a run of one step would learn nothing.
     rising = min(math.ceil(warmup * steps), steps - 1)
     return lambda step: step / rising if step < rising else (steps - step) / (steps - rising)

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from .._contracts.errors import HarnessError
+from .._contracts.hashing import derive_seed
 from .._contracts.injectors import Context, Injector
-from .._errors import HarnessError
-from .._hashing import derive_seed
-from .._model.backbone import Backbone
-from .._model.encoder import Batch
+from .._contracts.nn.backbone import Backbone
+from .._contracts.nn.encoder import Batch
 from .._model.examples import Encoded
 from .._model.heads import head_for
 from .._model.pretrained import Pretrained
@@ -42,14 +42,14 @@ class TaskModel(Objective[Encoded]):
         if states.shape != expected:
             raise HarnessError(
                 f"{type(self.encoder).__name__}.forward gave {list(states.shape)}, and the head "
-                f"needs {list(expected)}: one vector for each of the rows' reads."
+                f"needs {list(expected)}: one vector for each position in each row's `reads`."
             )
         scores: Tensor = self.head(states, examples)
         return scores
 
-    def loss(self, piece: Sequence[Encoded], batch: Sequence[Encoded]) -> Tensor:
-        scores = self(piece)
-        labels = torch.tensor([example.label for example in piece], dtype=torch.float32)
+    def loss(self, micro_batch: Sequence[Encoded], batch: Sequence[Encoded]) -> Tensor:
+        scores = self(micro_batch)
+        labels = torch.tensor([example.label for example in micro_batch], dtype=torch.float32)
         return self.head.loss(scores, labels.to(scores.device, non_blocking=True)) / len(batch)
 
     def tokens(self, item: Encoded) -> int:
@@ -58,11 +58,11 @@ class TaskModel(Objective[Encoded]):
     def counter(self) -> Callable[[Encoded], int]:
         if not self.encoder.shares_descriptions:
             return self.tokens
-        held = set[tuple[int, ...]]()
+        counted = set[tuple[int, ...]]()
 
         def count(item: Encoded) -> int:
-            new = [one for one in item.knowledge if one.ids not in held]
-            held.update(one.ids for one in new)
+            new = [fact for fact in item.knowledge if fact.ids not in counted]
+            counted.update(fact.ids for fact in new)
             first, *others = item.rows
             return self.encoder.tokens(first, new) + sum(self.encoder.tokens(r, ()) for r in others)
 
@@ -70,8 +70,8 @@ class TaskModel(Objective[Encoded]):
 
     def scores(self, examples: Sequence[Encoded], trainer: Trainer) -> Tensor:
         """`[examples, scores]` on the CPU, with dropout off."""
-        each = [own for piece in trainer.evaluate(self, examples, self) for own in piece.cpu()]
-        scores = nn.utils.rnn.pad_sequence(each, batch_first=True, padding_value=-torch.inf)
+        rows = [row for part in trainer.evaluate(self, examples, self) for row in part.cpu()]
+        scores = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-torch.inf)
         if not scores.max(-1).values.isfinite().all():
             raise HarnessError("The model's scores are not finite. Try a lower --lr.")
         return scores

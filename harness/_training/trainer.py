@@ -8,23 +8,23 @@ from typing import Generic, Protocol, TypeVar
 import torch
 from torch import Tensor, nn
 
-from .._errors import HarnessError
-from .._hashing import derive_seed
-from .._model.backbone import Backbone
-from .._model.pieces import budgeted, divide
+from .._contracts.errors import HarnessError
+from .._contracts.hashing import derive_seed
+from .._contracts.nn.backbone import Backbone
+from .._model.micro_batches import budgeted, divide
 from .._progress import Progress
 from .batches import Matches, plan_batches
 from .best_epoch import BestEpoch
+from .checkpoint import Checkpoint, State
 from .device import Device
 from .optimizer import Optimizer
-from .resume import Resume, State
 from .schedule import Schedule
 from .signals import postponed
 
 Item = TypeVar("Item")
 Drawn = TypeVar("Drawn", covariant=True)
 
-# Reading a loss makes the host wait for the GPU, so losses are read in runs of this many.
+# Reading a loss makes the host wait for the GPU, so losses are read this many at a time.
 _STEPS_PER_CHECK = 50
 _LEAST_BUDGET = 256
 
@@ -44,24 +44,26 @@ class Objective(nn.Module, Generic[Item]):
     def backbone(self) -> Backbone:
         raise NotImplementedError
 
-    def loss(self, piece: Sequence[Item], batch: Sequence[Item]) -> Tensor:
-        """The piece's share of the batch's mean loss."""
+    def loss(self, micro_batch: Sequence[Item], batch: Sequence[Item]) -> Tensor:
+        """The micro-batch's share of the batch's mean loss."""
         raise NotImplementedError
 
     def tokens(self, item: Item) -> int:
         raise NotImplementedError
 
     def counter(self) -> Callable[[Item], int]:
-        """Says how many tokens each item in turn adds to one pass."""
+        """Says how many tokens each item in turn adds to a micro-batch."""
         return self.tokens
 
 
 @dataclass
 class Trainer:
+    """Trains and evaluates a model on one device, with gradient accumulation as memory needs."""
+
     device: Device
     progress: Progress
     token_budget: int | None = None
-    """Tokens per pass. By default, what should fit the device. It halves if a GPU runs out."""
+    """Tokens per micro-batch: by default, what should fit the device. It halves if that fails."""
 
     def train(
         self,
@@ -73,7 +75,7 @@ class Trainer:
         *,
         matches: Matches | None = None,
         best: BestEpoch | None = None,
-        resume: Resume | None = None,
+        checkpoint: Checkpoint | None = None,
         on_loss: Callable[[int, float], None] = lambda step, loss: None,
     ) -> list[float]:
         """Train in place, and return each step's loss."""
@@ -82,8 +84,8 @@ class Trainer:
         optimizer = Optimizer(model, schedule, steps, self.device)
         torch.manual_seed(derive_seed(seed, "dropout"))
         state = State(model, optimizer, best)
-        if resume:
-            resume.load(state)
+        if checkpoint:
+            checkpoint.load(state)
 
         done, unread = len(state.losses), list[Tensor]()
         with self.progress.track(title, steps - done) as advance, postponed() as signals:
@@ -97,11 +99,11 @@ class Trainer:
                 if best and step % (steps // schedule.epochs) == 0:
                     best.consider(model)
                 stopping = bool(signals)
-                saving = resume and (stopping or resume.due)
+                saving = checkpoint and (stopping or checkpoint.due)
                 if saving or len(unread) == _STEPS_PER_CHECK or step == steps:
                     _read(unread, state.losses, on_loss)
-                if resume and saving:
-                    resume.save(state)
+                if checkpoint and saving:
+                    checkpoint.save(state)
                 if stopping:
                     break
                 advance()
@@ -115,46 +117,49 @@ class Trainer:
         batch: Sequence[Item],
         scaler: torch.amp.GradScaler | None = None,
     ) -> Tensor:
-        """Accumulate the batch's gradient, piece by piece, and return its loss."""
+        """Accumulate the batch's gradient, a micro-batch at a time, and return its loss."""
 
-        def share(piece: list[Item]) -> Tensor:
+        def accumulate(micro_batch: list[Item]) -> Tensor:
             with self.device.autocast():
-                loss = model.loss(piece, batch)
+                loss = model.loss(micro_batch, batch)
             (scaler.scale(loss) if scaler else loss).backward()
             return loss.detach()
 
-        return torch.stack(self._each_piece(model, batch, share)).sum()
+        return torch.stack(self._each_micro_batch(model, batch, accumulate)).sum()
 
     def evaluate(
         self, model: Objective[Item], items: Sequence[Item], read: Callable[[list[Item]], Tensor]
     ) -> list[Tensor]:
-        """What `read` gives for each piece, with dropout off."""
+        """What `read` gives for each micro-batch, with dropout off."""
         model.to(self.device.kind).eval()
         with torch.no_grad(), self.device.autocast():
-            return self._each_piece(model, items, read)
+            return self._each_micro_batch(model, items, read)
 
-    def pieces(self, model: Objective[Item], items: Sequence[Item]) -> Iterator[list[Item]]:
+    def micro_batches(self, model: Objective[Item], items: Sequence[Item]) -> Iterator[list[Item]]:
         return divide(items, model.counter, self._budget(model))
 
     def tokens(self, model: Objective[Item], batch: Sequence[Item]) -> int:
-        return sum(sum(map(model.counter(), piece)) for piece in self.pieces(model, batch))
+        return sum(
+            sum(map(model.counter(), micro_batch))
+            for micro_batch in self.micro_batches(model, batch)
+        )
 
     def _budget(self, model: Objective[Item]) -> int:
         layers, hidden_size = len(model.backbone.layers), model.backbone.hidden_size
         return self.token_budget or self.device.token_budget(layers, hidden_size)
 
-    def _each_piece(
+    def _each_micro_batch(
         self, model: Objective[Item], items: Sequence[Item], work: Callable[[list[Item]], Tensor]
     ) -> list[Tensor]:
         while True:
             budget = self._budget(model)
             try:
                 with budgeted(budget):
-                    return [work(piece) for piece in self.pieces(model, items)]
+                    return [work(micro_batch) for micro_batch in self.micro_batches(model, items)]
             except torch.OutOfMemoryError as error:
                 if budget <= _LEAST_BUDGET:
                     raise HarnessError(
-                        f"The device ran out of memory at {budget} tokens a pass. "
+                        f"The device ran out of memory at {budget} tokens per micro-batch. "
                         "Use a smaller model, or a device with more memory free."
                     ) from error
             # The pass that failed may have added a part of its gradient.

@@ -22,6 +22,7 @@ _ENTITY = re.compile(r"\{e([1-9])\}")
 class ExpBERT(RetrievingInjector):
     """The text paired with each description in turn, and the pairs' vectors concatenated."""
 
+    results_version = "expbert/1"
     shapes = frozenset(Shape) - {Shape.CLOZE}
 
     max_knowledge: Annotated[int, Gt(0)] = 48

@@ -22,14 +22,14 @@ class ExpEncoder(Encoder):
         self._appended = length + backbone.tokenizer.overhead(2) - backbone.tokenizer.overhead(1)
 
     def text_length(self, max_length: int) -> int:
-        # The description has its own budget, unless the model has no positions left for it.
+        # The description has its facts budget, unless the model has no positions left for it.
         return min(max_length, self.backbone.max_length - self._appended)
 
     def tokens(self, row: Row, knowledge: Sequence[Description]) -> int:
         return min(len(knowledge) + 1, self.slots) * (len(row) + self._appended)
 
     def without(self, knowledge: Sequence[Description], index: int) -> Sequence[Description]:
-        # The others keep their slots, since each slot has weights of its own.
+        # The others keep their slots, since each slot has weights of its facts.
         return [*knowledge[:index], NULL, *knowledge[index + 1 :]]
 
     def forward(self, batch: Batch) -> Tensor:
@@ -37,10 +37,14 @@ class ExpEncoder(Encoder):
         slots: list[int] = []
         for row, knowledge in zip(batch.rows, batch.knowledge, strict=True):
             # The slots past the last description are identical, so they share one null pair.
-            own = [*knowledge, NULL][: self.slots]
-            slots += [len(pairs) + min(slot, len(own) - 1) for slot in range(self.slots)]
-            pairs += [self.backbone.tokenizer.append(row, one.ids[: self.length]) for one in own]
-        firsts = self.interpreter(pairs)  # [pairs, hidden]
-        vectors = firsts.index_select(0, indices(slots, firsts.device))  # [rows × slots, hidden]
+            facts = [*knowledge, NULL][: self.slots]
+            slots += [len(pairs) + min(slot, len(facts) - 1) for slot in range(self.slots)]
+            pairs += [
+                self.backbone.tokenizer.append(row, fact.ids[: self.length]) for fact in facts
+            ]
+        first_tokens = self.interpreter(pairs)  # [pairs, hidden]
+        vectors = first_tokens.index_select(
+            0, indices(slots, first_tokens.device)
+        )  # [rows × slots, hidden]
         features: Tensor = self.mlp(vectors.view(len(batch.rows), -1))
         return features

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from harness import Context, RetrievingInjector, Shape
+from harness import Context, ModelInfo, RetrievingInjector, Shape
 
 if TYPE_CHECKING:
     from harness.nn import Backbone, Encoder
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class OKTransformer(RetrievingInjector):
     """A knowledge token that attends, in each layer, to descriptions read by a second encoder."""
+
+    results_version = "ok/1"
 
     wiring: Literal["paper", "released"] = "paper"
     """The paper's equations, or the authors' code, which replaces [k] before each layer."""
@@ -26,6 +28,15 @@ class OKTransformer(RetrievingInjector):
     def needs_spans(self) -> bool:
         return self.site == "phrase"
 
+    def why_unsupported(self, model: ModelInfo, shape: Shape) -> str | None:
+        if model.layers == 1 and not self._uses_last_layer(shape):
+            return "With one layer, knowledge cannot reach the head. Use a deeper model."
+        return None
+
+    def _uses_last_layer(self, shape: Shape) -> bool:
+        # What Eq. 3 adds in the last layer reaches no other token, so it matters only if read.
+        return self.wiring == "released" or (self.site == "cls" and shape is not Shape.CLOZE)
+
     def wrap(self, backbone: Backbone, context: Context) -> Encoder:
         from .model import OKEncoder
 
@@ -34,5 +45,5 @@ class OKTransformer(RetrievingInjector):
             self.site,
             released=self.wiring == "released",
             frozen=self.encoder == "frozen",
-            head_reads_first=context.shape is not Shape.CLOZE,
+            depth=len(backbone.layers) - (not self._uses_last_layer(context.shape)),
         )

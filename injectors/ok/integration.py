@@ -16,12 +16,12 @@ class Candidates:
     """A batch's distinct descriptions, and which of them each query may see."""
 
     def __init__(self, knowledge: Sequence[Sequence[Description]], backbone: Backbone) -> None:
-        own = [[NULL, *(description.ids for description in some)] for some in knowledge]
-        unique, where = distinct(ids for some in own for ids in some)
+        per_query = [[NULL, *(fact.ids for fact in facts)] for facts in knowledge]
+        unique, where = distinct(ids for facts in per_query for ids in facts)
         self.rows = [backbone.tokenizer.row(ids) for ids in unique]
 
-        places = np.split(where, np.cumsum([len(some) for some in own])[:-1])
-        counts = [np.bincount(some, minlength=len(unique)) for some in places]
+        places = np.split(where, np.cumsum([len(facts) for facts in per_query])[:-1])
+        counts = [np.bincount(row, minlength=len(unique)) for row in places]
         self.bias = indices(counts, backbone.device).log()
         """`[queries, descriptions]`. It hides another's description, and weighs a repeat twice."""
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from harness import HarnessError
 from harness.nn import Backbone, Batch, Description, Encoder, Frozen, Row, in_pieces, indices
 
 from .integration import Block, Candidates, Integration
@@ -18,17 +17,11 @@ class OKEncoder(Encoder):
     shares_descriptions = True
 
     def __init__(
-        self, backbone: Backbone, site: str, *, released: bool, frozen: bool, head_reads_first: bool
+        self, backbone: Backbone, site: str, *, released: bool, frozen: bool, depth: int
     ) -> None:
+        """Knowledge enters in the first `depth` layers."""
         super().__init__(backbone)
         self.site, self.released = site, released
-        # What Eq. 3 adds in the last layer reaches no other token, so it matters only if read.
-        last_matters = released or (site == "cls" and head_reads_first)
-        depth = len(backbone.layers) - (not last_matters)
-        if depth == 0:
-            raise HarnessError(
-                "With one layer, knowledge cannot reach the head. Use a deeper model."
-            )
         if site == "token":
             self.knowledge_token = nn.Parameter(torch.randn(backbone.hidden_size) * 0.02)
         reader = Reader(backbone.copy(layers=depth))
@@ -83,9 +76,9 @@ class Reader(nn.Module):
 
     def _read(self, rows: Sequence[Row]) -> Tensor:
         packed = self.backbone.pack(rows)
-        states, firsts = self.backbone.embed(packed), []
+        states, cls_states = self.backbone.embed(packed), []
         *layers, last = self.backbone.layers
         for layer in layers:
             states = layer(states, packed)
-            firsts.append(states.index_select(0, packed.reads))
-        return torch.stack([*firsts, last(states, packed, reads_only=True)], dim=1)
+            cls_states.append(states.index_select(0, packed.reads))
+        return torch.stack([*cls_states, last(states, packed, reads_only=True)], dim=1)

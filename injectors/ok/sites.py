@@ -14,20 +14,20 @@ class Site(NamedTuple):
 
 def find_sites(kind: str, batch: Batch, tokenizer: Tokenizer) -> tuple[Sequence[Row], list[Site]]:
     """The rows to encode, and the sites in them."""
-    each = list(enumerate(batch.knowledge))
+    knowledge = list(enumerate(batch.knowledge))
     if kind == "token":
         # `[CLS] [k] w1 ...`. The id is a stand-in, whose embedding the encoder replaces.
         rows = [row.insert(1, tokenizer.mask_id) for row in batch.rows]
-        return rows, [Site(row, 1, own) for row, own in each]
+        return rows, [Site(row, 1, facts) for row, facts in knowledge]
     if kind == "cls":
-        return batch.rows, [Site(row, 0, own) for row, own in each]
+        return batch.rows, [Site(row, 0, facts) for row, facts in knowledge]
 
     # Each matched token attends to the descriptions that its phrase retrieved.
     sites = []
-    for row, own in each:
-        phrases = dict.fromkeys(description.phrase or "" for description in own)
+    for row, facts in knowledge:
+        phrases = dict.fromkeys(description.phrase or "" for description in facts)
         places = {phrase: tokenizer.find(batch.rows[row], phrase) for phrase in phrases if phrase}
-        for position in sorted({place for some in places.values() for place in some}):
-            matched = [one for one in own if one.phrase and position in places[one.phrase]]
+        for position in sorted({place for found in places.values() for place in found}):
+            matched = [fact for fact in facts if fact.phrase and position in places[fact.phrase]]
             sites.append(Site(row, position, matched))
     return batch.rows, sites

@@ -1,0 +1,67 @@
+"""What each row of a comparison will cost, measured before any of it is trained."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .._contracts.hashing import digest
+from .._contracts.injectors import MaskedLM
+from .._executors.dispatch import checked_runner
+from .._executors.jobs import Job, JobQueue
+from .._plan.run import Run
+from .._plan.wording import describe_training
+from .._run.runner import Runner
+from .._store.stages import stage_path
+from .._training.estimate import Estimate, estimate_training
+from .._training.masked_lm import prepare_masked_lm
+
+
+@dataclass(frozen=True)
+class Forecast:
+    """The estimated cost of one kind of training, and how many of them are pending."""
+
+    row: str
+    what: str
+    """A task's title, or "pretraining"."""
+    each: Estimate
+    to_do: int
+
+
+def estimate_jobs(queue: JobQueue) -> Iterator[Forecast]:
+    if not queue.jobs:
+        return
+    runner, row_name = checked_runner(queue), queue.comparison.row_name
+    stages: dict[str, tuple[Run, MaskedLM]] = {}
+    seeds: dict[str, list[Job]] = {}
+    for job in queue.jobs:
+        run = queue.runs_of(job)[0]
+        if job.is_pretraining:
+            chain = zip(run.data.weights[1:], run.data.stages, strict=True)
+            stages |= {weights: (run, stage) for weights, stage in chain}
+        else:
+            seeds.setdefault(digest(run.identity), []).append(job)
+
+    for weights, (run, stage) in stages.items():
+        if not stage_path(weights).is_file():
+            yield Forecast(row_name(run), "pretraining", _stage(runner, run, stage), 1)
+    for jobs in seeds.values():
+        runs = queue.runs_of(jobs[0])
+        estimate = _fine_tuning(runner, runs[0])
+        yield Forecast(row_name(runs[0]), describe_training(runs), estimate, len(jobs))
+
+
+def _stage(runner: Runner, run: Run, stage: MaskedLM) -> Estimate:
+    prepared = prepare_masked_lm(runner.load(run.data.model), stage)
+    return estimate_training(runner.trainer(), prepared.model, prepared.training, prepared.schedule)
+
+
+def _fine_tuning(runner: Runner, run: Run) -> Estimate:
+    # Stages change the weights and not the cost, so they are left out.
+    prepared = runner.prepare(run, runner.load(run.data.model))
+    return estimate_training(
+        runner.trainer(),
+        prepared.model,
+        prepared.train,
+        run.schedule,
+        prepared.matches,
+        prepared.validation,
+    )

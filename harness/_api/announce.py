@@ -1,0 +1,98 @@
+"""The summary that a comparison prints before it trains."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from .._contracts.results import BASELINE
+from .._executors.jobs import JobQueue
+from .._executors.slots import share_machine
+from .._plan.comparison import Comparison
+from .._plan.plan import Plan
+from .._plan.wording import count, describe_grid
+from .._plugins.registry import Catalog
+
+_VALIDATION = {"last": "", "holdout": "; validated on held-out rows", "dev": "; validated on dev"}
+
+
+def describe_plan(plan: Plan) -> Iterator[str]:
+    cells, device = plan.cells, plan.device
+    yield f"Preset   {plan.preset}"
+    yield f"Model    {', '.join(dict.fromkeys(str(cell.model) for cell in cells))}"
+    where = "on Slurm" if plan.request.executor == "slurm" else device.name
+    yield f"Device   {device.kind} ({where}), {device.precision}"
+    yield f"Methods  {', '.join(dict.fromkeys(cell.method.label for cell in cells))}"
+    for setup in {(cell.setup.name, cell.setup.shape): cell.setup for cell in cells}.values():
+        source = "" if setup.trained_on == setup.name else f", trained on {setup.trained_on}"
+        yield (
+            f"Task     {setup.name} {setup.split} ({setup.shape}{source}): "
+            f"{describe_grid(setup.grid)}{_VALIDATION[setup.select]}"
+        )
+        if setup.is_own:
+            yield from (
+                f"         {note}" for note in (setup.task.note, *setup.task.caveats) if note
+            )
+    grids = [len(cell.setup.grid) for cell in cells if not cell.unsupported]
+    searched = f", with {count(sum(grids), 'setting')} in all," if sum(grids) > len(grids) else ""
+    yield (
+        f"Runs     {sum(grids) * len(plan.seeds)} "
+        f"({count(len(grids), 'cell')}{searched} × {count(len(plan.seeds), 'seed')})"
+    )
+
+
+def describe_work(queue: JobQueue) -> Iterator[str]:
+    comparison = queue.comparison
+    request, runs = comparison.plan.request, comparison.first_runs
+    thinned = (data for run in runs for data in run.data.all if data.dropped)
+    yield from dict.fromkeys(f"Data     {data.title}: {data.describe('kept')}" for data in thinned)
+    yield from dict.fromkeys(f"Plugin   {line}" for line in _replaced_built_ins(comparison))
+    yield from dict.fromkeys(f"Warning  {line}" for line in _warnings(comparison))
+    for run in runs:
+        if run.data.unsupported:
+            yield f"Skipped  {run.cell.row} on {run.cell.setup.name}: {run.data.unsupported}"
+    if request.executor == "local" and (slots := share_machine(comparison)).workers:
+        limit = f", since there is no {'GPU' if slots.gpus else 'core'} for more"
+        reason = limit if slots.workers < (request.workers or 0) else ""
+        yield f"Workers  {slots.workers}, of {count(slots.threads, 'thread')} each{reason}"
+    total = sum(
+        len(cell_runs) for cell_runs in comparison.runs if not cell_runs[0].data.unsupported
+    )
+    pending, trainings = sum(len(job.positions) for job in queue.trainings), len(queue.trainings)
+    shared = f", in {count(trainings, 'training')}" if trainings < pending else ""
+    yield f"To do    {pending}{shared}; {total - pending} already in {request.out}"
+
+
+def _replaced_built_ins(comparison: Comparison) -> Iterator[str]:
+    registry = comparison.registry
+    for run in comparison.first_runs:
+        method, setup = run.cell.method, run.cell.setup
+        used: list[tuple[Catalog[Any], list[str]]] = [
+            (registry.injectors, [method.injector.name]),
+            (registry.retrievers, [method.retriever.name] if method.retriever else []),
+            (registry.tasks, [setup.name, setup.trained_on]),
+            (registry.knowledge, list(run.data.context.sources)),
+        ]
+        for catalog, names in used:
+            for name in filter(catalog.replaced.__contains__, names):
+                origin = catalog.origins[name]
+                yield f"The {catalog.kind} {name} is the one from {origin}, not the built-in one."
+
+
+def _warnings(comparison: Comparison) -> Iterator[str]:
+    request, runs = comparison.plan.request, comparison.first_runs
+    grouped = request.batches == "shared"
+    read = grouped or any(request.knowledge in run.data.context.sources for run in runs)
+    if request.knowledge and not read:
+        yield f"No row reads --knowledge {request.knowledge}, so it has no effect."
+    retrieved = grouped or any(run.cell.method.retriever for run in runs)
+    if request.retrievers != ["window"] and not retrieved:
+        yield "No row uses a retriever, so --retrievers has no effect."
+    for run in runs:
+        method = run.cell.method
+        needs_one = request.controls and not method.control and method.injector.name != BASELINE
+        if needs_one and not any(map(method.controlled, request.controls)):
+            yield f"{method.label} has no control of that kind."
+        if run.data.overlap:
+            yield run.data.overlap.text
+        for caveat in () if run.data.unsupported else (run.data.leak, *run.data.context.caveats):
+            if caveat:
+                yield f"{run.cell.row}: {caveat.text}"

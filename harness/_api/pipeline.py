@@ -1,0 +1,69 @@
+"""The steps of a comparison, in order: plan, execute, collect, write."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from .._contracts.errors import HarnessError
+from .._executors.dispatch import execute
+from .._executors.jobs import JobQueue
+from .._plan.comparison import Comparison, load_comparison
+from .._plan.inputs import Inputs
+from .._plan.plan import make_plan
+from .._plan.request import Request
+from .._plugins.registry import Registry
+from .._progress import ConsoleProgress
+from .._results.collect import collect
+from .._results.leaderboard import Leaderboard
+from .._store.files import write_text
+from .._store.leaderboards import BOARD, EXAMPLES, examples_json
+from .announce import describe_plan, describe_work
+
+_FILES = {"json": BOARD, "markdown": "leaderboard.md"}
+
+
+class Outcome(NamedTuple):
+    """How a comparison ended. An interrupted one still has a leaderboard of its finished runs."""
+
+    leaderboard: Leaderboard
+    interruption: KeyboardInterrupt | None
+
+
+def plan_comparison(request: Request, registry: Registry) -> JobQueue:
+    """Resolve the request, load its data, and find the runs that are not stored yet."""
+    progress = ConsoleProgress()
+    inputs = Inputs(registry, request.data_dir, progress, download=True)
+    plan = make_plan(request, inputs)
+    progress.say("\n".join(describe_plan(plan)))
+    queue = JobQueue(load_comparison(plan, inputs))
+    progress.say("\n".join(describe_work(queue)) + "\n")
+    return queue
+
+
+def run_comparison(queue: JobQueue, folder: Path | None = None) -> Outcome:
+    """Do the pending runs, score all of them, and write the leaderboard in `folder` or `--out`."""
+    comparison, interruption = queue.comparison, None
+    try:
+        execute(queue)
+    except KeyboardInterrupt as stop:
+        interruption = stop
+        comparison.progress.say(
+            "\nInterrupted. Finished runs are kept, and the same command does the rest."
+        )
+    leaderboard = collect(comparison, queue.failures)
+    _write(leaderboard, comparison, folder or comparison.plan.request.out)
+    return Outcome(leaderboard, interruption)
+
+
+def _write(board: Leaderboard, comparison: Comparison, folder: Path) -> None:
+    formats = comparison.registry.formats
+    texts = {file: formats[name].render(board) for name, file in _FILES.items()}
+    try:
+        for file, text in (texts | {EXAMPLES: examples_json(board)}).items():
+            write_text(folder / file, text)
+    except OSError as error:
+        raise HarnessError(
+            f"Cannot write the leaderboard in {folder}: {error.strerror}. Finished runs are kept, "
+            "so run the same command again once the folder can be written."
+        ) from error
+    written = " and ".join(str(folder / name) for name in _FILES.values())
+    comparison.progress.say(f"Wrote {written}\n")

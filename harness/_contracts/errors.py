@@ -1,0 +1,47 @@
+"""The user's mistakes, as opposed to our bugs."""
+
+import sys
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+
+
+class HarnessError(Exception):
+    """Bad usage or input. The message names the cause and the fix, and prints as it is."""
+
+
+class MissingInputError(HarnessError):
+    """Data or a model is not on this machine, which a dry run reports and survives."""
+
+
+def warn(message: str) -> None:
+    print(f"warning: {message}", file=sys.stderr)
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> HarnessError:
+    """The error for a mistyped name, with the nearest one."""
+    names = sorted(known)
+    nearest = get_close_matches(name.lower(), names, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    choices = f"Choose from: {', '.join(names)}." if names else "There are none."
+    return HarnessError(f"Unknown {kind} {name!r}.{hint} {choices}")
+
+
+def unreadable(path: Path, error: BaseException) -> HarnessError:
+    return HarnessError(
+        f"Cannot read {path} ({summarise(error)}). Replace it with a complete, readable copy."
+    )
+
+
+def check_format(path: Path, found: int, known: int) -> None:
+    """Refuse a stored file that a later release wrote."""
+    if found > known:
+        raise HarnessError(f"{path} is from a newer knowledge-harness. Upgrade this one.")
+
+
+def summarise(error: BaseException) -> str:
+    """One line that says what went wrong."""
+    if isinstance(error, HarnessError):
+        return " ".join(str(error).split())
+    first_line = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {first_line}".removesuffix(": ")

@@ -1,0 +1,113 @@
+"""Rows laid end to end with no padding, and the groups in which they attend."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, pairwise
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from torch import Tensor
+
+from .rows import Row
+
+Integers = NDArray[np.int64]
+
+# Rows whose lengths round up to the same multiple share one attention call. A CPU pays for
+# every padded token and little for a call; a GPU is the other way round.
+_LENGTH_STEP = {"cpu": 1, "cuda": 128}
+
+
+def indices(values: ArrayLike, device: torch.device) -> Tensor:
+    """Whole numbers as a tensor on the device, sent without waiting for its queued work."""
+    tensor = torch.from_numpy(np.asarray(values, dtype=np.int64))
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+class Blocks:
+    """Rearranges packed `[tokens, ...]` into one block of equal rows per group, and back."""
+
+    def __init__(
+        self, starts: Integers, lengths: Integers, groups: Sequence[slice], device: torch.device
+    ) -> None:
+        sources, real = [], []
+        for group in groups:
+            columns = np.arange(lengths[group].max())
+            real.append(columns < lengths[group, None])
+            sources.append(np.where(real[-1], starts[group, None] + columns, 0).ravel())
+        self.shapes = [block.shape for block in real]
+        self.sizes = [block.size for block in real]
+        self.masks = [None if block.all() else indices(block, device).bool() for block in real]
+        """Per block, which places hold a real token; None if all do."""
+
+        source = np.concatenate(sources)
+        self._gather = self._scatter = None
+        if not np.array_equal(source, np.arange(lengths.sum())):
+            kept = np.flatnonzero(np.concatenate([block.ravel() for block in real]))
+            self._gather = indices(source, device)
+            self._scatter = indices(kept[np.argsort(source[kept])], device)
+
+    def pad(self, packed: Tensor) -> Tensor:
+        return packed if self._gather is None else packed.index_select(0, self._gather)
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        return padded if self._scatter is None else padded.index_select(0, self._scatter)
+
+    def split(self, padded: Tensor) -> list[Tensor]:
+        """Views of `[places, heads, size]`, as one `[rows, heads, width, size]` per block."""
+        blocks = zip(padded.split_with_sizes(self.sizes), self.shapes, strict=True)
+        return [torch.unflatten(block, 0, shape).transpose(1, 2) for block, shape in blocks]
+
+
+@dataclass(frozen=True)
+class Layout:
+    queries: Blocks
+    keys: Blocks
+
+
+class Packed:
+    """Rows as flat `[tokens]` tensors with no padding: `ids`, `positions` and `types`.
+
+    The rows are sorted by length, so find each one by `starts`.
+    """
+
+    def __init__(self, rows: Sequence[Row], device: torch.device) -> None:
+        self._rows, self._device = rows, device
+        lengths = np.array([len(row) for row in rows])
+        self._order = np.argsort(lengths, kind="stable")
+        self._lengths = lengths[self._order]
+        self._sorted_starts = np.cumsum(self._lengths) - self._lengths
+        self.starts: Integers = self._sorted_starts[np.argsort(self._order)]
+        """Where each row begins, in the order given."""
+
+        ordered = [rows[index] for index in self._order]
+        ids = np.fromiter(chain.from_iterable(row.ids for row in ordered), np.int64)
+        positions = np.arange(len(ids)) - np.repeat(self._sorted_starts, self._lengths)
+        types = positions >= np.repeat([row.first_segment for row in ordered], self._lengths)
+        self.ids, self.positions, self.types = indices([ids, positions, types], device)
+
+    @cached_property
+    def reads(self) -> Tensor:
+        """Where the rows' `reads` lie, row after row."""
+        rows = zip(self.starts.tolist(), self._rows, strict=True)
+        return indices([start + read for start, row in rows for read in row.reads], self._device)
+
+    @cached_property
+    def _groups(self) -> list[slice]:
+        steps = (self._lengths - 1) // _LENGTH_STEP[self._device.type]
+        edges = [0, *(np.flatnonzero(np.diff(steps)) + 1), len(steps)]
+        return [slice(start, end) for start, end in pairwise(edges)]
+
+    @cached_property
+    def _tokens(self) -> Blocks:
+        return Blocks(self._sorted_starts, self._lengths, self._groups, self._device)
+
+    @cached_property
+    def _reads(self) -> Blocks:
+        counts = np.array([len(row.reads) for row in self._rows])
+        starts = np.cumsum(counts) - counts
+        return Blocks(starts[self._order], counts[self._order], self._groups, self._device)
+
+    def _layout(self, *, reads_only: bool) -> Layout:
+        return Layout(self._reads if reads_only else self._tokens, self._tokens)

@@ -1,0 +1,194 @@
+"""The values of a leaderboard, field for field as leaderboard.json holds them."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self, TypeVar
+
+from .caveats import PREFIX, Caveat
+from .hashing import digest
+
+BASELINE = "none"
+
+Status = Literal["complete", "incomplete", "failed", "unsupported"]
+Verdict = Literal["better", "worse", "inconclusive"]
+Numbers = Sequence[int | float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Score:
+    """One metric's scores over the seeds, with their mean. None stands for undefined."""
+
+    mean: float | None
+    sd: float | None
+    """The sample standard deviation, which needs two seeds."""
+    scores: Sequence[float | None]
+
+    def __str__(self) -> str:
+        """In percent, as tables show it."""
+        if self.mean is None:
+            return "undefined"
+        spread = "" if self.sd is None else f" ± {100 * self.sd:.2f}"
+        return f"{100 * self.mean:.2f}{spread}"
+
+    @classmethod
+    def over(cls, scores: Sequence[float | None]) -> Self:
+        defined = [score for score in scores if score is not None]
+        if not defined or len(defined) < len(scores):
+            return cls(mean=None, sd=None, scores=scores)
+        sd = statistics.stdev(defined) if len(defined) > 1 else None
+        return cls(mean=statistics.fmean(defined), sd=sd, scores=scores)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difference:
+    """One cell's score minus another's, with its significance test if there are several seeds."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+    """The 95% interval, for this difference alone."""
+    p: float | None = None
+    p_holm: float | None = None
+    """Two-sided, before and after the correction for all the table's tests."""
+    detectable: float | None = None
+    """The smallest true difference that the test would find with 80% power."""
+    verdict: Verdict | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskColumn:
+    """A task as a leaderboard holds it: its metrics, and its scored examples' gold labels."""
+
+    title: str
+    shape: str
+    metrics: Sequence[str]
+    labels: Sequence[str]
+    split: str
+    digest: str
+    """Of the scored examples."""
+    gold: Numbers
+    groups: Sequence[str | None] | None
+    """Each example's, if any has one."""
+    clusters: Sequence[int] | None
+    """Examples with one number are not independent. None if all are."""
+
+    def scores_as(self, other: TaskColumn) -> bool:
+        """Whether both score the same examples by the same metrics."""
+        mine, theirs = ((c.digest, list(c.gold), list(c.metrics)) for c in (self, other))
+        return mine == theirs
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """The result of one method with one model on one task. Its lists have an item per seed."""
+
+    row: str
+    method: str
+    model: str
+    injector: str
+    options: Mapping[str, Any]
+    retriever: str | None
+    retriever_options: Mapping[str, Any]
+    knowledge: str | None
+    control: str | None
+    task: str
+    shape: str
+    trained_on: str
+    training: str
+    """Cells with the same value were scored with the same trained models."""
+    settings: Mapping[str, Any]
+    status: Status
+    reason: str | None
+    """Why the status is not `complete`."""
+    examples: int
+    seeds: Sequence[int]
+    metrics: Mapping[str, Score]
+    groups: Mapping[str, Mapping[str, Score]]
+    """The metrics again, for each group of examples."""
+    cost: Mapping[str, Numbers]
+    stages: Sequence[Mapping[str, Any]]
+    runs: Sequence[str]
+    """Fingerprints in the result store."""
+    predictions: Sequence[Numbers]
+    notes: Sequence[str]
+    """What a reader must know about the task and the data before quoting this cell."""
+    method_notes: Sequence[str]
+    """The same about the method."""
+    differences: Mapping[str, Difference] = field(default_factory=dict)
+    """From the `baseline`, and from its own `random` and `empty` controls."""
+    selection: Mapping[str, Any] = field(default_factory=dict)
+    """How the settings and the epoch were chosen, unless they were given."""
+    losses: Mapping[str, Numbers] = field(default_factory=dict)
+    """The mean training `loss` in windows that end at each `step`."""
+    digests: Mapping[str, str] = field(default_factory=dict)
+    """Of the model, the data and the knowledge, by title."""
+    caveats: Sequence[Caveat] = ()
+    """Its `warnings` as typed values."""
+
+    def __post_init__(self) -> None:
+        # The notes decide which warnings there are, since older leaderboards have only those.
+        typed = {str(caveat): caveat for caveat in self.caveats}
+        caveats = [typed.get(note) or Caveat(note.removeprefix(PREFIX)) for note in self.warnings]
+        object.__setattr__(self, "caveats", caveats)
+
+    @property
+    def score(self) -> float | None:
+        """The mean of the task's metrics, as in GLUE. None unless it is complete and defined."""
+        means = [score.mean for score in self.metrics.values() if score.mean is not None]
+        whole = self.status == "complete" and len(means) == len(self.metrics)
+        return statistics.fmean(means) if whole else None
+
+    @property
+    def warnings(self) -> list[str]:
+        """Those of its notes that bear on whether its score can be trusted."""
+        return [note for note in (*self.notes, *self.method_notes) if note.startswith(PREFIX)]
+
+    @property
+    def key(self) -> str:
+        """Identifies its runs."""
+        return digest(list(self.runs))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """A scored example that a method and the baseline answer differently."""
+
+    text: str
+    gold: str
+    before: Sequence[str]
+    after: Sequence[str]
+    """Each seed's answer."""
+    retrieved: Sequence[str]
+    """The first few descriptions of the first seed."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Changes:
+    """How many examples a method fixed and broke, and the clearest of each."""
+
+    fixed: int
+    broken: int
+    clearest_fixed: Sequence[Change]
+    clearest_broken: Sequence[Change]
+
+
+@dataclass(frozen=True, kw_only=True)
+class LeaderboardData:
+    """The stored fields of `harness.Leaderboard`, which adds the methods."""
+
+    preset: str
+    device: str
+    precision: str
+    seeds: Sequence[int]
+    environments: Sequence[Mapping[str, Any]]
+    """Each distinct combination of versions and hardware that trained a run."""
+    tasks: Mapping[str, TaskColumn]
+    cells: Sequence[Cell]
+    changes: Mapping[str, Changes] = field(default_factory=dict)
+    """By a cell's `key`. They quote the data, so `to_json` leaves them out."""
+
+
+Board = TypeVar("Board", bound=LeaderboardData)

@@ -1,0 +1,53 @@
+"""Finds the folder of a task that `--task` names, downloading it if it is on the Hub."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from ..._contracts.errors import HarnessError, MissingInputError
+from ..._contracts.tasks import Task
+from ..._progress import Progress
+from ..._store.files import cache_dir, locked
+from ..._store.receipts import discard_damaged, write_receipt
+from ..fetch import fetch_splits
+from .naming import HUB, short_name
+from .spec import Spec, read_spec
+from .task import folder_task
+
+
+def own_task(name: str, progress: Progress, *, download: bool) -> Task:
+    folder = Path(name).expanduser()
+    if name.startswith(HUB):
+        spec = Spec(hub=name.removeprefix(HUB))
+    elif folder.is_dir():
+        spec = read_spec(folder)
+    else:
+        raise HarnessError(
+            f"{name} is no folder. Give the one that holds train.csv or the like, or name a data "
+            f"set on the Hub as {HUB}OWNER/NAME."
+        )
+    if spec.hub:
+        folder = _hub_folder(spec.hub, progress, download=download)
+    return folder_task(folder, short_name(name), spec)
+
+
+def _hub_folder(name: str, progress: Progress, *, download: bool) -> Path:
+    if not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(:\w[\w.-]*)?", name):
+        raise HarnessError(
+            f"{name} names no data set on the Hub. Give OWNER/NAME or OWNER/NAME:CONFIG."
+        )
+    folder = cache_dir() / "data" / f"hub--{re.sub('[/:]', '--', name)}"
+    discard_damaged(folder, progress)
+    if not folder.is_dir():
+        if not download:
+            raise MissingInputError(
+                f"The Hub data set {name} is not cached; `compare` downloads it."
+            )
+        with locked(folder), tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+            if not folder.is_dir():
+                progress.say(f"Downloading the Hub data set {name}")
+                path, _, config = name.partition(":")
+                fetch_splits(path, config or None, draft := Path(scratch, "splits"))
+                write_receipt(draft)
+                draft.rename(folder)
+    return folder

@@ -1,0 +1,101 @@
+"""Doing a job in another process: a local worker, or a Slurm job.
+
+That process is sent the request and not the data. It plans the comparison again, loads only what
+its jobs need, and refuses a job whose fingerprints come out differently.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from dataclasses import dataclass
+from functools import cached_property, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from .._contracts.errors import HarnessError, summarise
+from .._plan.inputs import Inputs, Once
+from .._plan.loading import load_runs
+from .._plan.plan import Plan, make_plan
+from .._plan.request import SLURM_ONLY, Request
+from .._plan.run import Run
+from .._plugins.registry import Registry
+from .._progress import LoggedProgress
+from .._run.status import Failures, failure_reason
+from .jobs import Job
+
+if TYPE_CHECKING:
+    from .._run.runner import Runner
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorkerConfig:
+    """What a new process needs in order to plan the same comparison."""
+
+    request: Request
+    folder: Path
+    python_path: list[str]
+    threads: int
+
+    @classmethod
+    def of(cls, plan: Plan, threads: int) -> Self:
+        # Nothing is left for other hardware to decide.
+        decided = {
+            "preset": plan.preset,
+            "device": plan.device.kind,
+            "precision": plan.device.precision,
+            "executor": "local",
+        }
+        request = plan.request.model_copy(update=dict.fromkeys(SLURM_ONLY) | decided)
+        return cls(request=request, folder=Path.cwd(), python_path=sys.path, threads=threads)
+
+    @property
+    def environment(self) -> dict[str, str]:
+        """For the new process, since libraries size their thread pools as they load."""
+        pools = ("OMP", "MKL", "OPENBLAS", "RAYON")
+        return {f"{pool}_NUM_THREADS": str(self.threads) for pool in pools}
+
+
+class Worker:
+    """Executes the jobs that this process is sent."""
+
+    def __init__(self, config: WorkerConfig) -> None:
+        os.chdir(config.folder)
+        sys.path[:] = config.python_path
+        self._request, self._progress, self._once = config.request, LoggedProgress(), Once()
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        registry = Registry.discover(files=self._request.plugin)
+        return Inputs(registry, self._request.data_dir, self._progress, download=True)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return make_plan(self._request, self._inputs)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        from .._run.runner import Runner
+
+        return Runner(self._plan, self._inputs.registry, self._progress)
+
+    def execute(self, job: Job) -> Failures:
+        try:
+            runs, runner = self._runs_of(job), self._runner
+        except Exception as error:
+            self._progress.say(f"{job.title} failed. {summarise(error)}")
+            return job.failing(failure_reason(error))
+        return job.execute(runner, runs)
+
+    def _runs_of(self, job: Job) -> list[Run]:
+        plan = self._plan
+        runs = [
+            self._once(cell, partial(load_runs, plan, plan.cells[cell], self._inputs))[index]
+            for cell, index in job.positions
+        ]
+        if tuple(run.fingerprint for run in runs) != job.fingerprints:
+            raise HarnessError(
+                "Its data, model or plugin is not what it was when the command started. Run the "
+                "command again. If that recurs, a plugin reads its data in an order that varies."
+            )
+        return runs

@@ -1,1 +1,0 @@
-"""The leaderboard type and its metrics."""

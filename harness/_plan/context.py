@@ -1,0 +1,102 @@
+"""The context that an injector is given."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+from .._contracts.caveats import Caveat
+from .._contracts.errors import HarnessError, MissingInputError
+from .._contracts.knowledge import Entry
+from .._contracts.tasks import Example, Shape
+from .._data.load import Loaded
+from .inputs import Inputs
+
+Item = TypeVar("Item")
+
+
+class RunContext:
+    """The core's `harness.Context`. It records what the injector reads, for the fingerprint."""
+
+    def __init__(
+        self,
+        inputs: Inputs,
+        *,
+        shape: Shape,
+        task: str,
+        trained_on: str,
+        knowledge: str,
+        limit: int | None,
+        select: str,
+        missing: list[str] | None = None,
+    ) -> None:
+        """In a dry run, `missing` collects absent inputs so that the injector asks for the rest."""
+        self.shape = shape
+        self._inputs, self._task, self._trained_on = inputs, task, trained_on
+        self._knowledge, self._limit, self._select = knowledge, limit, select
+        self._missing = missing
+        self._sealed = False
+        self.sources: dict[str, Loaded[Entry]] = {}
+        self.splits: dict[str, Loaded[Example]] = {}
+        self.reads_task_names = False
+        self.caveats: list[Caveat] = []
+
+    def seal(self) -> None:
+        """The fingerprint is made now, so nothing new may be read."""
+        self._sealed = True
+
+    @property
+    def task(self) -> str:
+        return self._read_name("task", self._task)
+
+    @property
+    def trained_on(self) -> str:
+        return self._read_name("trained_on", self._trained_on)
+
+    def knowledge(self, name: str | None = None) -> Sequence[Entry]:
+        name = name or self._knowledge
+        return self._read(self.sources, name, lambda: self._inputs.knowledge(name))
+
+    def examples(self, task: str) -> Sequence[Example]:
+        return self._read(self.splits, task, lambda: self._training_examples(task))
+
+    def warn(self, text: str, kind: str = "plugin") -> None:
+        if (caveat := Caveat(text, kind)) not in self.caveats:
+            self.caveats.append(caveat)
+
+    def _training_examples(self, task: str) -> Loaded[Example]:
+        inputs = self._inputs
+        train, validation = inputs.training(self._trained_on, self._task, self._limit, self._select)
+        split = inputs.split(task, "train")
+        # By content, since one data set can have two names.
+        if split.digest == inputs.split(self._trained_on, "train").digest:
+            return train
+        held_out = {example.query for example in validation.items} if validation else set()
+        return replace(split, items=[e for e in split.items if e.query not in held_out])
+
+    def _read_name(self, attribute: str, name: str) -> str:
+        if self._sealed and not self.reads_task_names:
+            raise _too_late(f"context.{attribute}")
+        self.reads_task_names = True
+        return name
+
+    def _read(
+        self, read: dict[str, Loaded[Item]], name: str, load: Callable[[], Loaded[Item]]
+    ) -> Sequence[Item]:
+        if name not in read:
+            if self._sealed:
+                raise _too_late(repr(name))
+            try:
+                read[name] = load()
+            except MissingInputError as error:
+                if self._missing is None:
+                    raise
+                self._missing.append(str(error))
+                return ()
+        return read[name].items
+
+
+def _too_late(what: str) -> HarnessError:
+    return HarnessError(
+        f"The injector first asked for {what} in wrap(), too late for the run's fingerprint. "
+        "Ask the context for it in stages() too."
+    )

@@ -1,0 +1,47 @@
+"""The loaded inputs of one cell, which all its runs share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._contracts.caveats import Caveat
+from .._contracts.injectors import MaskedLM
+from .._contracts.knowledge import Entry, Retriever
+from .._contracts.tasks import Example
+from .._data.load import Loaded
+from .._model.files import ModelFiles
+from .._plugins.options import Configured
+from .context import RunContext
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunData:
+    """The pretrained model, the examples and the knowledge that a run reads."""
+
+    model: ModelFiles
+    train: Loaded[Example]
+    validation: Loaded[Example] | None
+    """The examples on which the best epoch and the best hyper-parameters are chosen."""
+    scored: Loaded[Example]
+    auxiliary: Sequence[Loaded[Example]]
+    """Examples that the injector mixes into the training set."""
+    knowledge: Loaded[Entry] | None
+    """What the retriever searches, if there is one."""
+    context: RunContext
+    stages: Sequence[MaskedLM]
+    weights: Sequence[str]
+    """Fingerprints of the pretrained weights, and then of the weights after each stage."""
+    grouping: tuple[Configured[Retriever], Loaded[Entry]] | None
+    """Under `--batches shared`, the retrieval that decides the batches of every row."""
+    unsupported: str | None
+    """Why the method cannot run here, if it cannot."""
+    overlap: Caveat | None
+    """A warning, if the training set has scored examples."""
+    leak: Caveat | None
+    """A warning, if the injector's stages train on scored or validation passages."""
+
+    @property
+    def all(self) -> list[Loaded[Any]]:
+        """Every data set that the run reads."""
+        asked: list[Loaded[Any]] = [*self.context.splits.values(), *self.context.sources.values()]
+        return [self.train, *filter(None, [self.validation]), self.scored, *self.auxiliary, *asked]

@@ -1,0 +1,109 @@
+"""What a run's fingerprint is made of. A stored run is redone only when its result would differ.
+
+The keys here are part of the stored format, and tests/test_golden.py pins them. Something new
+enters only when it is not at its default, so that the fingerprints of earlier runs stay valid.
+"""
+
+import ast
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from .._contracts.hashing import digest, named_fields
+from .._contracts.injectors import MaskedLM
+from .._contracts.models import Model
+from .._contracts.tasks import Shape
+from .._data.own.naming import short_name
+from .._training.corpus import Shuffled
+from .._training.schedule import Schedule
+from .data import RunData
+from .plan import Plan, PlannedCell
+
+CORE_VERSION = 2
+"""Raise this with any change to the core that changes results, and all stored runs are redone."""
+
+_SCHEDULE = (
+    "epochs",
+    "learning_rate",
+    "batch_size",
+    "max_length",
+    "warmup",
+    "weight_decay",
+    "max_gradient_norm",
+)
+_STAGE = ("epochs", "learning_rate", "batch_size", "max_length", "max_texts", "next_sentence")
+_LIST_CHANGES = ("append", "extend", "insert", "pop", "remove", "reverse")
+
+
+def run_identity(
+    plan: Plan, cell: PlannedCell, data: RunData, schedule: Schedule
+) -> dict[str, Any]:
+    """Everything but the seed that affects the trained model. It holds no path."""
+    setup, method, context = cell.setup, cell.method, data.context
+    identity = {
+        **_numerics(plan),
+        "weights": data.weights[-1],
+        "injector": method.injector.identity,
+        "retriever": method.retriever and method.retriever.identity,
+        "knowledge": [source.digest for source in context.sources.values()],
+        "other_tasks": [split.digest for split in context.splits.values()],
+        "shape": setup.shape,
+        "classes": len(setup.task.labels),
+        "train": [split.digest for split in (data.train, *data.auxiliary)],
+        "control": method.control,
+        "schedule": schedule_fields(schedule),
+        "selecting": data.validation and [data.validation.digest, setup.task.metrics],
+        "grouping": data.grouping and [data.grouping[0].identity, data.grouping[1].digest],
+    }
+    # Stages count by their content, so the names matter only if the encoder can see them.
+    if context.reads_task_names and method.wraps:
+        identity["task_names"] = [setup.key, short_name(setup.trained_on)]
+    if corrections := list(_corrections(cell, data)):
+        identity["corrections"] = corrections
+    return identity
+
+
+def schedule_fields(schedule: Schedule) -> dict[str, Any]:
+    """The schedule as fingerprints, leaderboards and trackers hold it."""
+    return named_fields(schedule, _SCHEDULE)
+
+
+def weight_fingerprints(stages: Sequence[MaskedLM], model: Model, plan: Plan) -> list[str]:
+    """Of the pretrained weights, and then of the weights after each stage."""
+    chain = [model.digest]
+    for stage in stages:
+        fields = named_fields(stage, _STAGE) | {"texts": list(stage.texts)}
+        fields |= {"shuffled": True} if isinstance(stage, Shuffled) else {}
+        chain.append(digest([chain[-1], fields, _numerics(plan)]))
+    return chain
+
+
+def _numerics(plan: Plan) -> dict[str, Any]:
+    return {
+        "numerics": CORE_VERSION,
+        "device": named_fields(plan.device, ("kind", "precision")),
+        "token_budget": plan.request.token_budget,
+    }
+
+
+def _corrections(cell: PlannedCell, data: RunData) -> Iterator[str]:
+    """The faults of the first release that bear on this run, so that it alone is redone."""
+    splits = (data.train, data.scored, *data.auxiliary)
+    pairs = (example.pair is not None for split in splits for example in split.items)
+    if cell.setup.shape is Shape.CLOZE and any(pairs):
+        yield "cloze reads the pair"
+    if any(map(_changes_layers, cell.method.injector.source.syntax)):
+        yield "layers can be replaced"
+
+
+def _changes_layers(node: ast.AST) -> bool:
+    def is_layers(value: ast.AST) -> bool:
+        return getattr(value, "attr", getattr(value, "id", None)) == "layers"
+
+    match node:
+        case ast.Subscript(value=value, ctx=ast.Store() | ast.Del()):
+            return is_layers(value)
+        case ast.Attribute(value=value, attr="layers", ctx=ast.Store()):
+            return getattr(value, "id", None) != "self"
+        case ast.Attribute(value=value, attr=name):
+            return name in _LIST_CHANGES and is_layers(value)
+    return False

@@ -1,0 +1,149 @@
+"""The data and models of one command, each found and read once."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from .._contracts.caveats import Caveat
+from .._contracts.errors import MissingInputError
+from .._contracts.hashing import derive_seed
+from .._contracts.knowledge import Entry, FromTask
+from .._contracts.models import Model
+from .._contracts.tasks import Example, Task
+from .._data.holdout import hold_out
+from .._data.load import Loaded, load_knowledge, load_split
+from .._data.locate import Locator
+from .._data.own.finding import own_task
+from .._data.own.naming import is_own
+from .._model.files import ModelFiles, open_model_files
+from .._plugins.registry import Registry
+from .._progress import Progress
+
+Value = TypeVar("Value")
+
+
+class Once:
+    """A cache of work that runs share. It remembers a failure too, so none is repeated."""
+
+    def __init__(self) -> None:
+        self._outcomes: dict[Hashable, Any] = {}
+
+    def __call__(self, key: Hashable, work: Callable[[], Value]) -> Value:
+        if key not in self._outcomes:
+            try:
+                self._outcomes[key] = work()
+            except Exception as error:
+                self._outcomes[key] = error
+        if isinstance(self._outcomes[key], Exception):
+            raise self._outcomes[key]
+        return cast(Value, self._outcomes[key])
+
+
+class Inputs:
+    """Loads tasks, knowledge and model files by name, and remembers them."""
+
+    def __init__(
+        self, registry: Registry, data_dir: Path | None, progress: Progress, *, download: bool
+    ) -> None:
+        self.registry = registry
+        self.progress = progress
+        self._locator = Locator(data_dir, progress, download=download)
+        self._download = download
+        self._once = Once()
+
+    def is_own(self, task: str) -> bool:
+        return task not in self.registry.tasks and is_own(task)
+
+    def task(self, name: str) -> Task:
+        """A plugin's, a folder's or a Hub data set's."""
+        if not self.is_own(name):
+            return self.registry.tasks[name]
+        return self._once(
+            ("task", name), lambda: own_task(name, self.progress, download=self._download)
+        )
+
+    def split(self, task: str, split: str) -> Loaded[Example]:
+        return self._once(
+            ("split", task, split),
+            lambda: load_split(self.task(task), split, self._locator),
+        )
+
+    def training(
+        self, task: str, scored: str, limit: int | None, select: str
+    ) -> tuple[Loaded[Example], Loaded[Example] | None]:
+        """The training set from `task`, and any validation set, for scoring the task `scored`."""
+
+        def load() -> tuple[Loaded[Example], Loaded[Example] | None]:
+            adapted = _adapt(self.split(task, "train"), task, self.task(task), self.task(scored))
+            train = sample(adapted, limit)
+            if select == "holdout":
+                return hold_out(train)
+            return train, self.split(scored, "dev") if select == "dev" else None
+
+        return self._once(("training", task, scored, limit, select), load)
+
+    def available_splits(self, task: str) -> dict[str, Loaded[Example]]:
+        """The task's splits that can be had. It is an error only if none can."""
+        found, missing = {}, []
+        for split in self.task(task).splits:
+            try:
+                found[split] = self.split(task, split)
+            except MissingInputError as error:
+                missing.append(error)
+        if not found:
+            raise missing[0]
+        for absent in missing:
+            self.progress.say(f"warning: {absent}")
+        return found
+
+    def knowledge(self, name: str) -> Loaded[Entry]:
+        return self._once(("knowledge", name), lambda: self._load_knowledge(name))
+
+    def _load_knowledge(self, name: str) -> Loaded[Entry]:
+        source = self.registry.source(name)
+        if not isinstance(source.data, FromTask):
+            return load_knowledge(source.title, source.data, self._locator)
+        split = self.split(source.data.task, "train")
+        entries = list(dict.fromkeys(source.data.convert(split.items)))
+        return Loaded(source.title, entries, {}, len(entries), None, split.caveats)
+
+    def fetch(self, model: Model) -> Path:
+        if model.local_folder() is None:
+            if not self._download:
+                raise MissingInputError(f"The model {model} is not cached, and will be downloaded.")
+            self.progress.say(f"Downloading {model}")
+        return model.folder
+
+    def model_files(self, model: Model) -> ModelFiles:
+        self._once(("fetch", model), lambda: self.fetch(model))
+        return self._once(("files", model), lambda: open_model_files(model))
+
+
+def sample(split: Loaded[Example], limit: int | None) -> Loaded[Example]:
+    """Random, since files are often sorted, and the same for every row and seed."""
+    total = len(split.items)
+    if limit is None or limit >= total:
+        return split
+    chosen = np.random.default_rng(derive_seed(0, "limit")).permutation(total)[:limit]
+    note = f"{split.title}: --limit kept {limit:,} of {total:,} training examples."
+    return replace(
+        split,
+        items=[split.items[i] for i in sorted(chosen)],
+        caveats=[*split.caveats, Caveat(note, "data")],
+    )
+
+
+def _adapt(split: Loaded[Example], name: str, source: Task, target: Task) -> Loaded[Example]:
+    if left_out := target.resembles.get(name):
+        remaining = [example for row, example in enumerate(split.items) if row not in left_out]
+        count = len(split.items) - len(remaining)
+        note = f"{split.title}: {count} rows that resemble scored ones are left out."
+        split = replace(split, items=remaining, caveats=[*split.caveats, Caveat(note, "data")])
+    if source.labels != target.labels:
+        # The same classes in another order, as in RTE and WNLI.
+        numbers: dict[object, int] = dict(enumerate(map(target.labels.index, source.labels)))
+        split = replace(split, items=[replace(e, label=numbers[e.label]) for e in split.items])
+    return split

@@ -1,0 +1,165 @@
+"""Loads a planned cell's model and data, asks its injector for stages, and makes its runs."""
+
+import ast
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from .._contracts.errors import HarnessError, MissingInputError
+from .._contracts.injectors import Auxiliary, MaskedLM, Stage
+from .._contracts.knowledge import Entry, Retriever
+from .._contracts.tasks import Shape
+from .._data.load import Loaded, check_examples
+from .._model.files import ModelFiles
+from .._plugins.options import Configured
+from .._training.corpus import Shuffled
+from .context import RunContext
+from .data import RunData
+from .fingerprint import run_identity, weight_fingerprints
+from .inputs import Inputs, sample
+from .leaks import find_leak, find_overlap
+from .plan import Plan, PlannedCell
+from .run import Run
+
+
+def load_runs(plan: Plan, cell: PlannedCell, inputs: Inputs) -> list[Run]:
+    """A run for each point of the cell's grid of hyper-parameters, and for each seed."""
+    data = _load_data(plan, cell, inputs)
+    identities = [(point, run_identity(plan, cell, data, point)) for point in cell.setup.grid]
+    return [
+        Run(plan=plan, cell=cell, data=data, schedule=schedule, seed=seed, identity=identity)
+        for schedule, identity in identities
+        for seed in plan.seeds
+    ]
+
+
+def missing_inputs(plan: Plan, inputs: Inputs) -> list[str]:
+    """Every input that is not on this machine, whereas `load_runs` stops at the first."""
+    missing: list[str] = []
+    for cell in plan.cells:
+        setup = cell.setup
+        steps: list[Callable[[], object]] = [
+            partial(inputs.split, setup.trained_on, "train"),
+            partial(inputs.split, setup.name, setup.split),
+            partial(_ask_injector, plan, cell, inputs, cell.unsupported, missing),
+            partial(inputs.model_files, cell.model),
+            *(partial(inputs.fetch, model) for part in cell.method.parts for model in part.models),
+            partial(_grouping, plan, cell, inputs),
+        ]
+        for step in steps:
+            try:
+                step()
+            except MissingInputError as error:
+                missing.append(str(error))
+    return list(dict.fromkeys(missing))
+
+
+def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
+    setup, method, limit = cell.setup, cell.method, plan.request.limit
+    injector = method.injector.plugin
+    train, validation = inputs.training(setup.trained_on, setup.name, limit, setup.select)
+    scored, model = inputs.split(setup.name, setup.split), inputs.model_files(cell.model)
+    unsupported = cell.unsupported or injector.why_unsupported(model.info, setup.shape)
+
+    context, asked = _ask_injector(plan, cell, inputs, unsupported)
+    stages = [stage for stage in asked if isinstance(stage, MaskedLM)]
+    if method.control == "random":
+        stages = [Shuffled(**vars(stage)) for stage in stages]
+    auxiliary = []
+    for stage in asked:
+        if isinstance(stage, Auxiliary):
+            check_examples(stage.title, stage.examples, setup.shape, len(setup.task.labels))
+            examples = Loaded(stage.title, stage.examples, {}, len(stage.examples), None)
+            auxiliary.append(sample(examples, limit))
+    if not unsupported:
+        # Tried now, so that descriptions which do not fit the task are refused before training.
+        for split in (train, scored):
+            injector.describe(replace(split.items[0], label=None))
+    for part in method.parts:
+        for option in part.models:
+            inputs.fetch(option)
+
+    return RunData(
+        model=model,
+        train=train,
+        validation=validation,
+        scored=scored,
+        auxiliary=auxiliary,
+        knowledge=context.sources.get(setup.knowledge) if method.retriever else None,
+        context=context,
+        stages=stages,
+        weights=weight_fingerprints(stages, cell.model, plan),
+        grouping=_grouping(plan, cell, inputs),
+        unsupported=unsupported or _why_stages_fall_short(cell, model, asked),
+        overlap=find_overlap(train, scored, same_task=setup.trained_on == setup.name),
+        leak=find_leak(stages, auxiliary, scored, validation),
+    )
+
+
+def _why_stages_fall_short(
+    cell: PlannedCell, model: ModelFiles, stages: Sequence[Stage]
+) -> str | None:
+    method, pretrains = cell.method, any(isinstance(stage, MaskedLM) for stage in stages)
+    if (pretrains or cell.setup.shape is Shape.CLOZE) and "vocabulary" not in model.heads:
+        return "The model was saved without its masked-LM head, which this needs."
+    if method.control == "random" and not (method.retriever or pretrains):
+        return "It has no corpus to shuffle for this task."
+    if method.has_stages and not (method.wraps or stages):
+        return "It has no stage for this task, so it would only repeat the baseline."
+    return None
+
+
+def _grouping(
+    plan: Plan, cell: PlannedCell, inputs: Inputs
+) -> tuple[Configured[Retriever], Loaded[Entry]] | None:
+    if plan.grouped_by is None:
+        return None
+    for model in plan.grouped_by.models:
+        inputs.fetch(model)
+    return plan.grouped_by, inputs.knowledge(cell.setup.knowledge)
+
+
+def _ask_injector(
+    plan: Plan,
+    cell: PlannedCell,
+    inputs: Inputs,
+    unsupported: str | None,
+    missing: list[str] | None = None,
+) -> tuple[RunContext, Sequence[Stage]]:
+    setup, injector = cell.setup, cell.method.injector
+    context = RunContext(
+        inputs,
+        shape=setup.shape,
+        task=setup.name,
+        trained_on=setup.trained_on,
+        knowledge=setup.knowledge,
+        limit=plan.request.limit,
+        select=setup.select,
+        missing=missing,
+    )
+    stages: list[Stage] = []
+    if not unsupported:
+        if cell.method.retriever:
+            context.knowledge()
+        stages = list(injector.plugin.stages(context))
+    for stage in stages:
+        if not isinstance(stage, MaskedLM | Auxiliary):
+            raise HarnessError(
+                f"The injector {injector.name} gave a stage of the type {type(stage).__name__}. "
+                "stages() must return a list of harness.MaskedLM and harness.Auxiliary objects."
+            )
+    # wrap() runs only after the fingerprint is made, so its code is searched for such a use.
+    context.reads_task_names |= any(map(_reads_task_name, injector.source.syntax))
+    context.seal()
+    return context, stages
+
+
+def _reads_task_name(node: ast.AST) -> bool:
+    match node:
+        case ast.Attribute(value=ast.Name(id="event")):  # A tracker in the same file.
+            return False
+        case ast.Attribute(attr=name) | ast.Call(
+            ast.Name(id="getattr"), [_, ast.Constant(name), *_]
+        ):
+            return name in ("task", "trained_on")
+    return False

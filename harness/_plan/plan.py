@@ -1,0 +1,228 @@
+"""Turns a request into the cells of a table. It checks every name and reads no data set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from .._contracts.errors import HarnessError, MissingInputError, unknown
+from .._contracts.knowledge import Retriever
+from .._contracts.models import Model
+from .._contracts.tasks import Settings, Shape, Task
+from .._data.own.naming import short_name
+from .._plugins.options import Configured
+from .._training.schedule import Schedule
+from .inputs import Inputs
+from .methods import Method, choose_methods, choose_retrievers
+from .presets import PRESETS
+from .request import Request
+
+if TYPE_CHECKING:
+    from .._training.device import Device
+
+_WITH_CANDIDATES = {Shape.MULTIPLE_CHOICE, Shape.CLOZE}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskSetup:
+    """How one model is trained and scored for one task. It is the same for every method."""
+
+    name: str
+    task: Task
+    shape: Shape
+    split: str
+    trained_on: str
+    knowledge: str
+    grid: Sequence[Schedule]
+    select: str
+    """The validation set: `holdout`, `dev`, or `last` for none."""
+    is_own: bool
+    """Whether the task is the user's folder or a Hub data set, and not a plugin's."""
+
+    @property
+    def key(self) -> str:
+        """The task's name on a leaderboard."""
+        return short_name(self.name)
+
+
+@dataclass(frozen=True)
+class PlannedCell:
+    """One cell of the table: a method with a model on a task. It will have several runs."""
+
+    model: Model
+    method: Method
+    setup: TaskSetup
+
+    @property
+    def row(self) -> str:
+        return f"{self.method.label} @ {self.model.name}"
+
+    @property
+    def unsupported(self) -> str | None:
+        return self.method.unsupported(self.setup.shape)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """A request with every name resolved and every default filled in."""
+
+    request: Request
+    preset: str
+    device: Device
+    seeds: Sequence[int]
+    cells: Sequence[PlannedCell]
+    grouped_by: Configured[Retriever] | None
+    """The retriever whose hits decide the batches, under `--batches shared`."""
+
+
+def make_plan(request: Request, inputs: Inputs) -> Plan:
+    registry = inputs.registry
+    _check_names(request, inputs)
+    # Only now, so that a typing mistake is answered without waiting for torch.
+    from .._training.device import choose_device
+
+    if request.executor == "slurm":
+        device = choose_device(_slurm_device(request), request.precision, elsewhere=True)
+    else:
+        device = choose_device(request.device, request.precision)
+    preset = request.preset or ("standard" if device.kind == "cuda" else "quick")
+    methods = choose_methods(request, registry, PRESETS[preset].caps)
+    cells = []
+    for model in _models(request.model or _default_models(request, preset, inputs)):
+        setups = [_task_setup(name, model, preset, request, inputs) for name in request.task]
+        cells += [PlannedCell(model, method, setup) for method in methods for setup in setups]
+    seeds = range(request.seeds or PRESETS[preset].seeds)
+    return Plan(
+        request=request,
+        preset=preset,
+        device=device,
+        seeds=seeds,
+        cells=cells,
+        grouped_by=choose_retrievers(request, registry)[0] if request.batches == "shared" else None,
+    )
+
+
+def _slurm_device(request: Request) -> str:
+    """By the flags alone, since the machine that submits need not be like the nodes."""
+    if (request.gpus or 0) > 1:
+        raise HarnessError("A run uses one GPU. Give --gpus 1; the runs spread over the cluster.")
+    if request.device == "auto":
+        return "cuda" if request.gpus else "cpu"
+    if request.gpus is not None and bool(request.gpus) != (request.device == "cuda"):
+        raise HarnessError(
+            f"--gpus {request.gpus} contradicts --device {request.device}. Drop one."
+        )
+    return request.device
+
+
+def _check_names(request: Request, inputs: Inputs) -> None:
+    registry = inputs.registry
+    if len(set(map(short_name, request.task))) < len(request.task):
+        raise HarnessError("Two of the tasks would share a name on the table. Rename one folder.")
+    for name in request.settings:
+        inputs.task(name)
+    for name in request.task:
+        task = inputs.task(name)
+        if request.score_on not in task.splits:
+            raise HarnessError(
+                f"{task.title} has no labelled {request.score_on} split. Leave out --score-on."
+            )
+    if request.knowledge:
+        with suppress(MissingInputError):  # An absent file is reported with the other inputs.
+            registry.source(request.knowledge)
+    if request.preset is not None and request.preset not in PRESETS:
+        raise unknown("preset", request.preset, PRESETS)
+    choose_methods(request, registry, {})
+
+
+def _default_models(request: Request, preset: str, inputs: Inputs) -> Sequence[str]:
+    defaults = {
+        inputs.task(name).settings.get(preset, Settings()).models or PRESETS[preset].models: name
+        for name in request.task
+    }
+    if len(defaults) > 1:
+        raise HarnessError(
+            f"The {preset} preset runs {' and '.join(defaults.values())} on different models. "
+            "Give --model, or compare them separately."
+        )
+    return next(iter(defaults))
+
+
+def _models(given: Sequence[str]) -> list[Model]:
+    named: dict[str, Model] = {}
+    for model in map(Model, given):
+        if named.setdefault(model.name, model) != model:
+            raise HarnessError(
+                f"The models {named[model.name]} and {model} would share a name on the table. "
+                "Rename one folder."
+            )
+    return list(named.values())
+
+
+def _task_setup(
+    name: str, model: Model, preset: str, request: Request, inputs: Inputs
+) -> TaskSetup:
+    task = inputs.task(name)
+    shape = task.shape
+    if shape is Shape.CLOZE:
+        auto = request.formulation == "auto"
+        shape = _papers_formulation(model, inputs) if auto else Shape(request.formulation)
+    chosen = request.train_on.get(shape) if isinstance(request.train_on, dict) else request.train_on
+    trained_on = chosen or task.train_on.get(shape, name)
+    source = inputs.task(trained_on)
+    _check_training(task, shape, source)
+
+    # Epochs and learning rate suit the data trained on; the length must suit both tasks.
+    length = max(filter(None, (source.max_length, task.max_length)), default=None)
+    task_settings = vars(source.settings.get(preset, Settings()))
+    grid = PRESETS[preset].schedules(
+        {"max_length": length}, task_settings, request.schedule_for(name)
+    )
+    select = request.select or PRESETS[preset].select or ("holdout" if len(grid) > 1 else "last")
+    if select == "last" and len(grid) > 1:
+        raise HarnessError(
+            f"--select last cannot choose among the {len(grid)} settings of {task.title}. "
+            "Use --select holdout, or give one --lr and one --batch-size."
+        )
+    return TaskSetup(
+        name=name,
+        task=task,
+        shape=shape,
+        split=request.score_on,
+        trained_on=trained_on,
+        knowledge=request.knowledge or task.knowledge,
+        grid=grid,
+        select=select,
+        is_own=inputs.is_own(name),
+    )
+
+
+def _papers_formulation(model: Model, inputs: Inputs) -> Shape:
+    """Cloze for BERT and multiple choice for RoBERTa, as in the OK-Transformer paper."""
+    try:
+        kind = inputs.model_files(model).config["model_type"]
+    except MissingInputError:
+        # For a dry run's plan alone: a real run stops at the same error when it needs the model.
+        kind = model.name.lower()
+    return Shape.MULTIPLE_CHOICE if "roberta" in kind else Shape.CLOZE
+
+
+def _check_training(task: Task, shape: Shape, source: Task) -> None:
+    if "train" not in source.splits:
+        raise HarnessError(f"{source.title} has no training split. Name one with --train-on.")
+    fits = (
+        source.shape in _WITH_CANDIDATES
+        if shape is Shape.MULTIPLE_CHOICE
+        else source.shape is shape
+    )
+    if not fits or set(source.labels) != set(task.labels):
+
+        def kind(of: Task, shape: Shape) -> str:
+            return f"{shape} into {', '.join(of.labels)}" if of.labels else shape
+
+        raise HarnessError(
+            f"{task.title} ({kind(task, shape)}) cannot be trained on {source.title} "
+            f"({kind(source, source.shape)}). Give --train-on a task of the same kind."
+        )

@@ -1,0 +1,59 @@
+"""Named sets of defaults."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+from .._training.schedule import Schedule
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preset:
+    """The defaults that `--preset` names."""
+
+    models: tuple[str, ...]
+    seeds: int
+    schedule: Schedule
+    caps: Mapping[str, object]
+    """Defaults for every injector that has an option of that name, built in or not."""
+    grid: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    """Values to search, in place of the schedule's own."""
+    select: str | None = None
+
+    def schedules(self, *layers: Mapping[str, Any]) -> list[Schedule]:
+        """The grid of all combinations of the settings. A later layer overrides an earlier one."""
+        choices = {
+            name: value if isinstance(value, Sequence) else [value]
+            for layer in (self.grid, *layers)
+            for name, value in layer.items()
+            if value is not None and hasattr(self.schedule, name)
+        }
+        return [
+            replace(self.schedule, **dict(zip(choices, values, strict=True)))
+            for values in product(*map(dict.fromkeys, choices.values()))
+        ]
+
+
+PRESETS = {
+    "quick": Preset(
+        models=("google/bert_uncased_L-2_H-128_A-2",),
+        seeds=3,
+        schedule=Schedule(epochs=3, learning_rate=1e-4, batch_size=32, max_length=128),
+        caps={"max_knowledge": 8, "max_texts": 50_000, "max_passages": 2_000},
+    ),
+    "standard": Preset(
+        models=("google-bert/bert-base-uncased",),
+        seeds=5,
+        schedule=Schedule(epochs=3, learning_rate=2e-5, batch_size=32, max_length=128),
+        caps={},
+    ),
+    "paper": Preset(
+        models=("google-bert/bert-base-uncased", "FacebookAI/roberta-large"),
+        seeds=5,
+        schedule=Schedule(epochs=10, learning_rate=2e-5, batch_size=32, max_length=128),
+        caps={},
+        grid={"learning_rate": (1e-5, 2e-5, 5e-5), "batch_size": (8, 16, 32, 64)},
+        select="dev",
+    ),
+}

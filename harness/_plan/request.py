@@ -1,0 +1,175 @@
+"""A comparison as the user asked for it: in flags, in a TOML file, or from Python."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import ErrorDetails
+
+from .._contracts.errors import HarnessError, unknown
+from .._contracts.tasks import Shape
+from .._data.documents import read_toml
+from .._plugins.options import spell
+from .._store.files import DEFAULT_OUT
+
+SLURM_ONLY = ("partition", "gpus", "cpus", "time", "memory")
+
+
+def _not_boolean(value: object) -> object:
+    if isinstance(value, bool):  # Or `seeds = true` would pass for 1.
+        raise ValueError("It should be a number")
+    return value
+
+
+def _as_list(value: object) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _split_commas(value: object) -> object:
+    """Names and numbers may come as a list, or in one text with commas between."""
+    items: list[object] = []
+    for item in value if isinstance(value, list | tuple) else [value]:
+        items += filter(None, map(str.strip, item.split(","))) if isinstance(item, str) else [item]
+    return items
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    return list(dict.fromkeys(values))
+
+
+def _assignments(value: object, prefix: str = "") -> Any:
+    """A table such as `[set]` with `ok.site = "cls"`, in the form that `--set` takes."""
+    if not isinstance(value, Mapping):
+        return [f"{prefix[:-1]}={spell(value)}"] if prefix else _as_list(value)
+    return [line for key, item in value.items() for line in _assignments(item, f"{prefix}{key}.")]
+
+
+_Number = BeforeValidator(_not_boolean)
+_Commas, _Distinct = BeforeValidator(_split_commas), AfterValidator(_distinct)
+
+Names = Annotated[list[str], _Commas, _Distinct]
+SomeNames = Annotated[list[str], Field(min_length=1), _Commas, _Distinct]
+Count = Annotated[int, Field(ge=0), _Number]
+Positive = Annotated[int, Field(ge=1), _Number]
+Rate = Annotated[float, Field(gt=0, allow_inf_nan=False), _Number]
+
+
+class Hyperparameters(BaseModel):
+    """The fine-tuning settings that a user can give. A list of values makes a grid."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    epochs: Count | None = None
+    lr: Annotated[list[Rate], Field(min_length=1), _Commas] | None = None
+    batch_size: Annotated[list[Positive], Field(min_length=1), _Commas] | None = None
+    max_length: Annotated[int, Field(ge=8), _Number] | None = None
+
+
+class Request(Hyperparameters):
+    """The options of `harness compare`, named as its flags. None leaves a choice to the preset."""
+
+    injectors: SomeNames
+    task: SomeNames = ["probe"]
+    retrievers: SomeNames = ["window"]
+    model: Names = []
+    set: list[str] = []
+    knowledge: str | None = None
+    preset: str | None = None
+    seeds: Positive | None = None
+    select: Literal["last", "holdout", "dev"] | None = None
+    controls: Annotated[list[Literal["random", "empty"]], _Commas, _Distinct] = []
+    limit: Positive | None = None
+    train_on: str | dict[Shape, str] | None = None
+    formulation: Literal["auto", "cloze", "multiple-choice"] = "auto"
+    score_on: Literal["dev", "test"] = "dev"
+    batches: Literal["random", "shared"] = "random"
+    token_budget: Positive | None = None
+    precision: str = "auto"
+    device: str = "auto"
+    data_dir: Path | None = None
+    out: Path = DEFAULT_OUT
+    keep_models: bool = False
+    plugin: Annotated[list[str], _Distinct] = []
+    checkpoint_seconds: Count = 300
+    workers: Count | None = None
+    executor: Literal["local", "slurm"] = "local"
+    partition: str | None = None
+    gpus: Count | None = None
+    cpus: Positive | None = None
+    time: Annotated[int, Field(ge=3), _Number] | None = None
+    memory: str | None = None
+    settings: dict[str, Hyperparameters] = {}
+    """Hyper-parameters for one task alone, by the task's name."""
+
+    @model_validator(mode="after")
+    def _slurm_options_need_slurm(self) -> Self:
+        for name in SLURM_ONLY if self.executor != "slurm" else ():
+            if getattr(self, name) is not None:
+                raise HarnessError(f"--{name} is for --executor slurm. Add that, or drop it.")
+        return self
+
+    def schedule_for(self, task: str) -> dict[str, Any]:
+        """What the user has set of that task's `Schedule`, by the schedule's field names."""
+        values = self.model_dump(include={*Hyperparameters.model_fields})
+        values |= self.settings.get(task, Hyperparameters()).model_dump(exclude_none=True)
+        return {"learning_rate": values.pop("lr"), **values}
+
+
+def make_request(
+    flags: Mapping[str, Any], config: Path | None = None, defaults: Mapping[str, Any] = {}
+) -> Request:
+    """A flag that was given wins over the config file, and the file over `defaults`."""
+    given = {_field(key): value for key, value in flags.items() if value not in (None, ())}
+    stored = {_field(key): value for key, value in read_toml(config).items()} if config else {}
+    values = {"injectors": [], **defaults, **stored, **given}
+    # These two add up.
+    values["set"] = [*_assignments(stored.get("set", [])), *_assignments(given.get("set", []))]
+    values["plugin"] = [*_as_list(stored.get("plugin", [])), *_as_list(given.get("plugin", []))]
+    try:
+        request = Request(**values)
+    except ValidationError as error:
+        # A mistyped key is the likelier cause of any other error.
+        first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
+        in_file = first["loc"][0] in stored.keys() - given.keys()
+        raise _explain(first, config if in_file else None) from error
+    overridden = dict.fromkeys(given.keys() & Hyperparameters.model_fields.keys())
+    settings = {task: each.model_copy(update=overridden) for task, each in request.settings.items()}
+    return request.model_copy(update={"settings": settings})
+
+
+def _field(key: str) -> str:
+    return key.replace("-", "_")
+
+
+def _explain(error: ErrorDetails, config: Path | None) -> HarnessError:
+    """pydantic's finding, in the names that the user typed."""
+    path = [part for part in error["loc"] if isinstance(part, str)]
+    path = path if path[0] == "settings" else path[:1]
+    key, value, limits = ".".join(path), error["input"], error.get("ctx", {})
+    name = f"{config}: {key}" if config else key if len(path) > 1 else f"--{key.replace('_', '-')}"
+    match error["type"]:
+        case "extra_forbidden":
+            known = (Hyperparameters if len(path) > 1 else Request).model_fields
+            return unknown(f"key in {config}:" if config else "option", path[-1], known)
+        case "literal_error":
+            return unknown(name, str(value), re.findall("'([^']*)'", limits["expected"]))
+        case "too_short" if key in ("injectors", "task", "retrievers"):
+            return HarnessError(f"Give --{key} one name or more, as a flag or in --config.")
+        case "too_short":
+            return HarnessError(f"{name} needs one value or more.")
+        case "greater_than_equal":
+            return HarnessError(f"{name} must be {limits['ge']} or more, not {value}.")
+        case "greater_than" | "finite_number":
+            return HarnessError(f"{name} must be a number above 0, such as 2e-5, not {value}.")
+    cause = error["msg"].removeprefix("Value error, ").replace("valid integer", "whole number")
+    return HarnessError(f"{name} = {value!r} is not valid. {cause}.")

@@ -1,0 +1,28 @@
+"""How plans, progress messages and notes describe hyper-parameters."""
+
+from collections.abc import Sequence
+
+from .._training.schedule import Schedule
+from .run import Run
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def describe_training(runs: Sequence[Run]) -> str:
+    """The tasks that share one training, and its hyper-parameters if there is a grid."""
+    tasks = " and ".join(dict.fromkeys(run.cell.setup.task.title for run in runs))
+    has_grid = len(runs[0].cell.setup.grid) > 1
+    return f"{tasks}, {describe_point(runs[0].schedule)}" if has_grid else tasks
+
+
+def describe_grid(grid: Sequence[Schedule]) -> str:
+    epochs, length = count(grid[0].epochs, "epoch"), grid[0].max_length
+    return f"{epochs}, {describe_point(*grid)}, at most {length} tokens"
+
+
+def describe_point(*points: Schedule) -> str:
+    rates = dict.fromkeys(f"{point.learning_rate:g}" for point in points)
+    sizes = dict.fromkeys(str(point.batch_size) for point in points)
+    return f"learning rate {' or '.join(rates)}, batch {' or '.join(sizes)}"

@@ -1,0 +1,144 @@
+"""Scores a comparison's stored results, and gathers them into a leaderboard."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from .._contracts.caveats import Caveat
+from .._contracts.hashing import digest
+from .._contracts.results import Cell, Status, TaskColumn
+from .._data.own.naming import short_name
+from .._plan.comparison import Comparison
+from .._plan.fingerprint import schedule_fields
+from .._plan.run import Run
+from .._plan.wording import describe_point
+from .._store.results import COSTS, ResultStore
+from .assessment import assess
+from .changes import find_changes
+from .curves import loss_curve
+from .leaderboard import Leaderboard
+from .notes import data_notes, method_notes
+from .scores import group_members, score_subset
+from .selection import GridPoint, choose, describe_choice, load_grid
+
+
+def collect(comparison: Comparison, failures: Mapping[str, str]) -> Leaderboard:
+    plan = comparison.plan
+    store = ResultStore(plan.request.out, comparison.progress)
+    columns = {run.cell.setup.key: _column(run) for run in comparison.first_runs}
+    cells: list[Cell] = []
+    changes, baselines = {}, dict[tuple[str, str], Cell]()
+    environments: dict[str, Mapping[str, object]] = {}
+    for runs in comparison.runs:
+        grid = load_grid(runs, store)
+        chosen = choose(grid)
+        cells.append(cell := _cell(chosen, grid, columns[runs[0].cell.setup.key], failures))
+        environments |= {digest(r.environment): r.environment for r in chosen.results}
+        # A model's baseline comes before its other rows.
+        baseline = baselines.setdefault((cell.model, cell.task), cell)
+        if baseline is not cell and baseline.status == cell.status == "complete":
+            changes[cell.key] = find_changes(runs[0], chosen.results, baseline.predictions)
+    board = Leaderboard(
+        preset=plan.preset,
+        device=plan.device.kind,
+        precision=plan.device.precision,
+        seeds=list(plan.seeds),
+        environments=list(environments.values()),
+        tasks=columns,
+        cells=cells,
+        changes=changes,
+    )
+    return assess(board)
+
+
+def _column(run: Run) -> TaskColumn:
+    task, examples = run.cell.setup.task, run.data.scored.items
+    groups = [example.group for example in examples]
+    # Numbered, since a cluster's name may be text from the data.
+    numbers: dict[object, int] = {}
+    names = [index if e.cluster is None else e.cluster for index, e in enumerate(examples)]
+    clusters = [numbers.setdefault(name, len(numbers)) for name in names]
+    return TaskColumn(
+        title=task.title,
+        shape=task.shape,
+        metrics=task.metrics,
+        labels=task.labels,
+        split=run.cell.setup.split,
+        digest=run.data.scored.digest,
+        gold=[example.label for example in examples if example.label is not None],
+        groups=groups if any(groups) else None,
+        clusters=clusters if len(numbers) < len(examples) else None,
+    )
+
+
+def _cell(
+    chosen: GridPoint, grid: Sequence[GridPoint], column: TaskColumn, failures: Mapping[str, str]
+) -> Cell:
+    run, results = chosen.runs[0], chosen.results
+    planned, setup, data = run.cell, run.cell.setup, run.data
+    injector, retriever = planned.method.injector, planned.method.retriever
+    status, reason = _status(grid, failures)
+    curve = loss_curve(results)
+    predictions = [result.predictions for result in results]
+    sizes = {
+        "train_examples": len(data.train.items),
+        "auxiliary_examples": sum(len(extra.items) for extra in data.auxiliary),
+    }
+    on_data = [] if data.unsupported else list(dict.fromkeys(data_notes(run)))
+    on_method = [] if data.unsupported else [*method_notes(run, results), *chosen.caveats]
+    return Cell(
+        row=planned.row,
+        method=planned.method.label,
+        model=planned.model.name,
+        injector=injector.name,
+        options=injector.options,
+        retriever=retriever.name if retriever else None,
+        retriever_options=retriever.options if retriever else {},
+        knowledge="+".join(Path(name).name for name in data.context.sources) or None,
+        control=planned.method.control,
+        task=setup.key,
+        shape=setup.shape,
+        trained_on=short_name(setup.trained_on),
+        training=digest(run.identity),
+        settings=schedule_fields(run.schedule) | sizes | {"batches": run.plan.request.batches},
+        status=status,
+        reason=reason,
+        examples=len(column.gold),
+        seeds=[result.seed for result in results],
+        metrics=score_subset(column, predictions, range(len(column.gold))),
+        groups={
+            group: score_subset(column, predictions, members)
+            for group, members in group_members(column).items()
+        },
+        cost={name: [result.cost[name] for result in results] for name in COSTS},
+        stages=results[0].stages if results else [],
+        runs=[result.fingerprint for result in results],
+        predictions=predictions,
+        notes=list(map(str, on_data)),
+        method_notes=list(map(str, on_method)),
+        caveats=[note for note in (*on_data, *on_method) if isinstance(note, Caveat)],
+        selection=describe_choice(chosen, grid),
+        losses={"step": curve.x, "loss": [round(loss, 4) for loss in curve.y]},
+        digests={planned.model.name: data.weights[0]} | _digests(run),
+    )
+
+
+def _digests(run: Run) -> dict[str, str]:
+    return {loaded.title: loaded.digest for loaded in run.data.all}
+
+
+def _status(grid: Sequence[GridPoint], failures: Mapping[str, str]) -> tuple[Status, str | None]:
+    """A cell is complete only when all of its grid is, or the rows' searches would differ."""
+    runs = [run for point in grid for run in point.runs]
+    if unsupported := runs[0].data.unsupported:
+        return "unsupported", unsupported
+    failed: dict[str, list[str]] = {}
+    for run in runs:
+        if reason := failures.get(run.fingerprint):
+            where = f"At {describe_point(run.schedule)}: " if len(grid) > 1 else ""
+            failed.setdefault(where + reason, []).append(str(run.seed))
+    if failed:
+        reasons = (f"{reason} (seed {', '.join(seeds)})" for reason, seeds in failed.items())
+        return "failed", " ".join(reasons)
+    if (done := sum(len(point.results) for point in grid)) < len(runs):
+        return "incomplete", f"{done} of {len(runs)} runs are done."
+    return "complete", None

@@ -1,0 +1,28 @@
+"""Lines through the seeds' stored runs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._contracts.formats import Line
+from .._store.results import Result
+
+_POINTS_PER_CURVE = 50
+
+
+def loss_curve(results: Sequence[Result]) -> Line:
+    """Averaged in windows, since a single batch's loss is mostly noise."""
+    losses = np.array([result.losses for result in results])  # [seeds, steps]
+    if not losses.size:
+        return Line(x=[], y=[])
+    steps = np.arange(losses.shape[1])
+    windows = np.array_split(steps, min(_POINTS_PER_CURVE, -(-len(steps) // 10)))
+    means = np.transpose([losses[:, window].mean(axis=1) for window in windows])
+    return over_seeds([int(window[-1]) + 1 for window in windows], means)
+
+
+def over_seeds(x: Sequence[float], seeds: ArrayLike) -> Line:
+    values = np.asarray(seeds)
+    sd = values.std(axis=0, ddof=1).tolist() if len(values) > 1 else None
+    return Line(x=list(x), y=values.mean(axis=0).tolist(), sd=sd)

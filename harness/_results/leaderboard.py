@@ -1,0 +1,94 @@
+"""`harness.Leaderboard`. Its methods import what they need, so that `import harness` is quick."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._contracts.errors import HarnessError
+from .._contracts.results import Cell, Difference, LeaderboardData
+from .._store.leaderboards import board_json, read_board
+from .records import records
+
+if TYPE_CHECKING:
+    import pandas
+
+
+class Leaderboard(LeaderboardData):
+    """The outcome of a comparison: a `Cell` for each method, model and task.
+
+    Print it for the tables, or call `to_frame()` for a pandas frame.
+    """
+
+    @staticmethod
+    def read(path: str | PathLike[str]) -> Leaderboard:
+        """A leaderboard.json, or the folder that holds it, as it was stored."""
+        return read_board(Path(path), Leaderboard)
+
+    def to_json(self) -> str:
+        """The text of leaderboard.json."""
+        return board_json(self)
+
+    def records(self) -> list[dict[str, Any]]:
+        """A flat dictionary for each cell and metric."""
+        self._require_valid(self.cells)
+        return [record for cell in self.cells for record in records(cell)]
+
+    def to_frame(self) -> pandas.DataFrame:
+        """`records()` as a pandas frame."""
+        import pandas
+
+        return pandas.DataFrame(self.records())
+
+    def render(self, format: str = "terminal") -> str:
+        """The leaderboard as text, in any installed format."""
+        from .._plugins.registry import Registry
+
+        self._require_valid(self.cells)
+        return Registry.discover().formats[format].render(self)
+
+    def __str__(self) -> str:
+        return self.render()
+
+    def __repr__(self) -> str:
+        return f"<Leaderboard of {len(self.cells)} cells on {', '.join(self.tasks)}>"
+
+    def _repr_html_(self) -> str:
+        from markdown_it import MarkdownIt
+
+        return str(MarkdownIt().enable("table").render(self.render("markdown")))
+
+    def merge(self, *others: Leaderboard) -> Leaderboard:
+        """One table of all the cells, with its statistics computed afresh."""
+        from .merging import merge
+
+        for board in (self, *others):
+            board._require_valid(board.cells)
+        return merge([self, *others])
+
+    def differences(self, pairs: Sequence[tuple[Cell, Cell]]) -> list[Difference]:
+        """Test each pair's first cell minus its second. Both need a score on one of these tasks."""
+        from .assessment import differences
+
+        self._require_valid(cell for pair in pairs for cell in pair)
+        return differences(self.tasks, pairs)
+
+    def fault(self, cell: Cell) -> str | None:
+        """How a cell contradicts itself, as one in an edited file may. None if it is sound."""
+        from .consistency import find_fault
+
+        return find_fault(cell, self.tasks[cell.task])
+
+    def name(self, cell: Cell) -> str:
+        """The cell's row, without the model if the table has only one."""
+        return cell.method if all(other.model == cell.model for other in self.cells) else cell.row
+
+    def _require_valid(self, cells: Iterable[Cell]) -> None:
+        for cell in cells:
+            if fault := self.fault(cell):
+                raise HarnessError(
+                    f"The leaderboard is damaged: {cell.row} on {cell.task} is not valid, since "
+                    f"{fault}. `harness compare` writes it again."
+                )

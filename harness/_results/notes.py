@@ -1,0 +1,133 @@
+"""What a reader must know about a cell. Each note stands alone, so a table lists it once."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from .._contracts.caveats import Caveat
+from .._contracts.injectors import MaskedLM
+from .._contracts.tasks import Example, Shape
+from .._data.load import Loaded
+from .._plan.run import Run
+from .._plan.wording import count, describe_grid, describe_point
+from .._store.results import Result
+
+Note = str | Caveat
+
+_FEW_MATCHED = 0.05
+
+
+def data_notes(run: Run) -> Iterator[Note]:
+    """On the task, its data and how it was trained, which holds for every row."""
+    setup, data = run.cell.setup, run.data
+    task = setup.task
+    # The formulation follows the model, so one column can hold both.
+    posed = f" as {setup.shape} for {run.cell.model.name}" if task.shape is Shape.CLOZE else ""
+    source = "" if setup.trained_on == setup.name else f" of {data.train.title}"
+    yield (
+        f"{task.title}{posed}: {'/'.join(task.metrics)} on {len(data.scored.items):,} "
+        f"{setup.split} examples, after the {'best' if data.validation else 'last'} epoch. "
+        f"Trained on {len(data.train.items):,}{source}: {describe_grid(setup.grid)}."
+    )
+    if data.validation:
+        yield _describe_selection(run, data.validation)
+    if data.grouping:
+        retriever, knowledge = data.grouping
+        yield (
+            f"Batches are not random: for every row, they group examples for which "
+            f"{retriever.label} finds the same descriptions in {knowledge.title}."
+        )
+        yield from knowledge.caveats
+    if data.overlap:
+        yield data.overlap
+    for split in (data.train, *data.context.splits.values()):
+        yield from split.caveats
+    yield from source_notes(run)
+
+
+def source_notes(run: Run) -> Iterator[Note]:
+    """On the task, its scored examples and the knowledge, whatever was trained on."""
+    task = run.cell.setup.task
+    if task.note:
+        yield task.note
+    yield from task.caveats
+    yield from run.data.scored.caveats
+    for source in run.data.context.sources.values():
+        yield from source.caveats
+
+
+def _describe_selection(run: Run, validation: Loaded[Example]) -> Note:
+    setup = run.cell.setup
+    what = "epoch and the settings were" if len(setup.grid) > 1 else "epoch was"
+    chosen = f"{setup.task.title}: the {what} chosen on"
+    if setup.select == setup.split:
+        return Caveat(f"{chosen} the scored examples, so every score is optimistic.", "selection")
+    where = "held out from training" if setup.select == "holdout" else "of the dev split"
+    return f"{chosen} {count(len(validation.items), 'validation example')} {where}."
+
+
+def method_notes(run: Run, results: Sequence[Result]) -> Iterator[Note]:
+    """On this row alone. The table puts the row's name before each."""
+    title, data = run.cell.setup.task.title, run.data
+    if data.leak:
+        yield data.leak
+    given = (caveat for result in results for caveat in result.caveats)
+    yield from dict.fromkeys([*data.context.caveats, *given])
+    if run.cell.method.control:
+        yield _describe_control(run)
+    if len(run.cell.setup.grid) > 1 and results:
+        yield f"for {title}, chose {describe_point(run.schedule)}."
+    yield from cap_notes(run)
+    for extra in data.auxiliary:
+        yield f"for {title}, also trained on {len(extra.items):,} examples of {extra.title}."
+        yield from extra.caveats
+    for result in results[:1]:
+        if run.cell.method.retrieving:
+            train, scored = result.matched["train"], result.matched["scored"]
+            note = (
+                f"{train:.1%} of the training and {scored:.1%} of the scored examples of {title} "
+                "retrieved something."
+            )
+            yield Caveat(note, "retrieval") if min(train, scored) < _FEW_MATCHED else note
+        for stage, report in zip(data.stages, result.stages, strict=True):
+            yield _describe_stage(stage, report, run)
+        if any(result.truncated.values()):
+            yield (
+                f"{result.truncated['train']:,} training and {result.truncated['scored']:,} scored "
+                f"examples of {title} were truncated to {result.max_length} tokens."
+            )
+
+
+def cap_notes(run: Run) -> Iterator[str]:
+    if (injector := run.cell.method.retrieving) and run.data.knowledge:
+        yield (
+            f"at most {injector.max_knowledge} descriptions per example from "
+            f"{run.data.knowledge.title}, each truncated to {injector.description_length} tokens."
+        )
+
+
+def _describe_control(run: Run) -> str:
+    if run.cell.method.control == "empty":
+        return "a control, with the same parameters and steps, and nothing retrieved."
+    parts = ["as many descriptions, drawn at random"] if run.cell.method.retriever else []
+    parts += ["the words of each text of its corpus shuffled"] if run.data.stages else []
+    return f"a control, with {' and '.join(parts)}."
+
+
+def _describe_stage(stage: MaskedLM, report: Mapping[str, Any], run: Run) -> str:
+    objective = "masked LM"
+    if report["next_sentence"]:
+        objective += " and next sentence"
+    elif stage.next_sentence:
+        objective += " alone (the model has no next-sentence head)"
+    texts = f"{report['texts']:,} texts"
+    if report["texts"] == stage.max_texts:
+        texts = f"a cap of {report['texts']:,} of the {report['texts_available']:,} texts"
+    if sources := " and ".join(source.title for source in run.data.context.sources.values()):
+        texts += f" of {sources}"
+    loss = report["held_out_loss"]
+    sharing = " All seeds share this stage, so the SD and the test leave out its variance."
+    return (
+        f"{objective} for {count(stage.epochs, 'epoch')} on {texts}; held-out masked-LM loss "
+        f"{loss['before']:.2f} before, {loss['after']:.2f} after."
+        f"{sharing if len(run.plan.seeds) > 1 else ''}"
+    )

@@ -1,0 +1,75 @@
+"""The metrics again, for thousands of resamples at once. An undefined one is NaN.
+
+Each takes `gold` and `predicted` as `[examples]`, and `counts` as `[resamples, examples]`: how
+often each example was drawn.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+def _accuracy(gold: Floats, predicted: Floats, counts: Floats) -> Floats:
+    return _ratio(counts @ (gold == predicted), counts.sum(1), 0)
+
+
+def _f1(gold: Floats, predicted: Floats, counts: Floats) -> Floats:
+    return _ratio(2 * (counts @ (gold * predicted)), counts @ (gold + predicted), 0)
+
+
+def _matthews(gold: Floats, predicted: Floats, counts: Floats) -> Floats:
+    classes, total = np.union1d(gold, predicted), counts.sum(1)
+    gold_counts, predicted_counts = (
+        counts @ (values[:, None] == classes) for values in (gold, predicted)
+    )
+    covariance = (counts @ (gold == predicted)) * total - (gold_counts * predicted_counts).sum(1)
+    variances = (total**2 - (gold_counts**2).sum(1)) * (total**2 - (predicted_counts**2).sum(1))
+    return _ratio(covariance, np.sqrt(variances), 0)
+
+
+def _pearson(gold: Floats, predicted: Floats, counts: Floats) -> Floats:
+    def summed(a: Floats, b: Floats) -> Floats:
+        sums: Floats = (counts * a * b).sum(1)
+        return sums
+
+    total = counts.sum(1, keepdims=True)
+    x, y = (
+        values - (counts * values).sum(1, keepdims=True) / total for values in (gold, predicted)
+    )
+    return _ratio(summed(x, y), np.sqrt(summed(x, x) * summed(y, y)), np.nan)
+
+
+def _spearman(gold: Floats, predicted: Floats, counts: Floats) -> Floats:
+    return _pearson(_ranks(gold, counts), _ranks(predicted, counts), counts)
+
+
+def _ranks(values: Floats, counts: Floats) -> Floats:
+    """Each example's rank within each resample. Ties and copies share their middle rank."""
+    order = np.argsort(values)
+    below = np.pad(counts[:, order].cumsum(1), ((0, 0), (1, 0)))
+    first, past = (np.searchsorted(values[order], values, side) for side in ("left", "right"))
+    ranks: Floats = (below[:, first] + below[:, past]) / 2
+    return ranks
+
+
+def _ratio(numerator: Floats, denominator: Floats, otherwise: float) -> Floats:
+    # Not zero, since rounding leaves a constant with a trace of variance.
+    ratios: Floats = np.divide(
+        numerator,
+        denominator,
+        out=np.full(len(denominator), float(otherwise)),
+        where=denominator > 1e-9,
+    )
+    return ratios
+
+
+RESAMPLED: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
+    "accuracy": _accuracy,
+    "f1": _f1,
+    "matthews": _matthews,
+    "pearson": _pearson,
+    "spearman": _spearman,
+}

@@ -1,0 +1,75 @@
+"""Chooses a cell's hyper-parameters by validation score. It never looks at a prediction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from .._contracts.caveats import Caveat
+from .._contracts.metrics import best_of
+from .._contracts.results import Score
+from .._plan.run import Run
+from .._store.results import Result, ResultStore
+
+
+@dataclass(frozen=True)
+class GridPoint:
+    """A cell's runs at one set of hyper-parameters, with the results of those that are done."""
+
+    runs: Sequence[Run]
+    results: Sequence[Result]
+
+    @property
+    def validation_score(self) -> float | None:
+        """The mean over seeds of each one's best epoch."""
+        seeds = [result.validation_scores for result in self.results if result.validation_scores]
+        return Score.over([epochs[best_of(epochs)] for epochs in seeds]).mean
+
+    @property
+    def caveats(self) -> list[Caveat]:
+        validation = self.runs[0].data.validation
+        if not (validation and self.results) or self.validation_score is not None:
+            return []
+        text = (
+            f"the score on {validation.title} is undefined, so it could not choose: the first "
+            "settings or the first epoch were taken."
+        )
+        return [Caveat(text, "selection")]
+
+
+def load_grid(runs: Sequence[Run], store: ResultStore) -> list[GridPoint]:
+    data, grid = runs[0].data, []
+    for _, group in groupby(runs, key=lambda run: run.schedule):
+        seeds = list(group)
+        # An unsupported cell can share a fingerprint with one that ran.
+        stored = (store.load(run.fingerprint, len(data.scored.items)) for run in seeds)
+        grid.append(GridPoint(seeds, [] if data.unsupported else list(filter(None, stored))))
+    return grid
+
+
+def choose(grid: Sequence[GridPoint]) -> GridPoint:
+    return grid[best_of([point.validation_score for point in grid])]
+
+
+def describe_choice(chosen: GridPoint, grid: Sequence[GridPoint]) -> dict[str, Any]:
+    """The cell's `selection` in leaderboard.json."""
+    run = chosen.runs[0]
+    if run.data.validation is None:
+        return {}
+    best_epochs = (1 + best_of(result.validation_scores) for result in chosen.results)
+    return {
+        "on": run.cell.setup.select,
+        "examples": len(run.data.validation.items),
+        "optimistic": run.cell.setup.select == run.cell.setup.split,
+        "epochs": [min(run.schedule.epochs, epoch) for epoch in best_epochs],
+        "grid": [
+            {
+                "learning_rate": point.runs[0].schedule.learning_rate,
+                "batch_size": point.runs[0].schedule.batch_size,
+                "score": point.validation_score,
+                "runs": len(point.results),
+                "train_seconds": round(sum(r.cost["train_seconds"] for r in point.results), 3),
+            }
+            for point in grid
+        ],
+    }

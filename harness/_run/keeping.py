@@ -1,0 +1,68 @@
+"""Saves a run's trained model, for `--keep-models`."""
+
+import shutil
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+
+from torch import nn
+
+from .._contracts.configurable import Configurable
+from .._contracts.hashing import digest
+from .._contracts.models import Model
+from .._plan.run import Run
+from .._plugins.options import Configured, spell
+from .._store.models import KeptPlugin, Manifest, folder_to_keep, replacing_folder, write_kept
+
+
+def keep_model(run: Run, model: nn.Module) -> Path:
+    setup, method, data, request = run.cell.setup, run.cell.method, run.data, run.plan.request
+    folder = folder_to_keep(request.out, run.fingerprint, f"{setup.key} {method.label}", run.seed)
+    with replacing_folder(folder) as draft:
+        manifest = Manifest(
+            fingerprint=run.fingerprint,
+            row=run.cell.row,
+            seed=run.seed,
+            task=_absolute(setup.name, Path.is_dir) if setup.is_own else setup.name,
+            trained_on=setup.trained_on,
+            split=setup.split,
+            shape=setup.shape,
+            labels=setup.task.labels,
+            paired=data.scored.items[0].pair is not None,
+            max_length=run.schedule.max_length,
+            precision=run.plan.device.precision,
+            token_budget=request.token_budget,
+            heads=sorted(data.model.heads),
+            injector=_keep_plugin(method.injector, draft),
+            retriever=_keep_plugin(method.retriever, draft) if method.retriever else None,
+            knowledge=_absolute(setup.knowledge, Path.is_file),
+            knowledge_digest=data.knowledge.digest if data.knowledge else None,
+            control=method.control,
+            limit=request.limit,
+            select=setup.select,
+        )
+        write_kept(draft, manifest, model, data.model.folder)
+    return folder
+
+
+def _keep_plugin(configured: Configured[Configurable], folder: Path) -> KeptPlugin:
+    options, files = {}, []
+    for field in fields(configured.plugin):
+        value = getattr(configured.plugin, field.name)
+        if isinstance(value, Path):
+            copy = folder / "files" / configured.name / field.name / value.name
+            copy.parent.mkdir(parents=True)
+            value = shutil.copyfile(value, copy).relative_to(folder).as_posix()
+            files.append(field.name)
+        elif isinstance(value, Model):
+            value = _absolute(str(value), Path.is_dir)
+        options[field.name] = spell(value)
+    return KeptPlugin(
+        name=configured.name, options=options, files=files, digest=digest(configured.identity)
+    )
+
+
+def _absolute(name: str, exists: Callable[[Path], bool]) -> str:
+    """A name stays as it is, and a path is made to work from any folder."""
+    path = Path(name).expanduser()
+    return str(path.resolve()) if exists(path) else name

@@ -1,0 +1,84 @@
+"""Runs a retriever over a split once, and caches its index and its hits."""
+
+import shutil
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+import numpy as np
+
+from .._contracts.errors import HarnessError
+from .._contracts.hashing import digest
+from .._contracts.knowledge import Entry, Hit, Retriever, Search
+from .._data.load import Loaded
+from .._plugins.options import Configured
+from .._progress import Progress
+from .._store.files import locked
+from .._store.receipts import discard_damaged, has_receipt, write_receipt
+from .._store.retrieval import load_hits, retrieval_folder, save_hits
+from .hits import Hits
+
+_QUERIES_PER_CALL = 1024
+
+
+class Retrieval:
+    """One retriever over one knowledge source. Its index is built only if a query is new."""
+
+    def __init__(
+        self,
+        retriever: Configured[Retriever],
+        knowledge: Loaded[Entry],
+        progress: Progress,
+        device: str | None = None,
+    ) -> None:
+        self._retriever, self._progress, self._device = retriever, progress, device
+        self.entries = knowledge.items
+        # Embeddings differ between devices in their last bits, and so can the nearest neighbours.
+        uses_device = type(retriever.plugin).index_on is not Retriever.index_on
+        place = [device] if uses_device and device != "cpu" else []
+        self._folder = retrieval_folder(digest([retriever.identity, knowledge.digest, *place]))
+
+    @cached_property
+    def _search(self) -> Search:
+        folder = self._folder / "index"
+        with locked(folder):
+            discard_damaged(folder, self._progress)
+            if not has_receipt(folder):  # Then nothing vouches for what it holds.
+                shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(exist_ok=True)
+            search = self._retriever.plugin.index_on(self.entries, folder, self._device)
+            write_receipt(folder)
+        self._retriever.source.verify()  # Before any of its hits reach the cache.
+        return search
+
+    def hits(self, queries: Sequence[str], title: str) -> Hits:
+        path = self._folder / f"{digest(queries)}.safetensors"
+        with locked(path):
+            if arrays := load_hits(path, self._progress):
+                return Hits(*arrays)
+            hits = self.search(queries, title)
+            save_hits(path, [hits.bounds, hits.entries, hits.scores, hits.spans])
+        return hits
+
+    def search(self, queries: Sequence[str], title: str) -> Hits:
+        """Like `hits`, without the cache."""
+        hits = Hits.collect(self._in_chunks(queries, title))
+        name = self._retriever.name
+        if ((hits.entries < 0) | (hits.entries >= len(self.entries))).any():
+            raise HarnessError(f"The retriever {name} gave a hit that is not one of the entries.")
+        if np.isnan(hits.scores).any():
+            raise HarnessError(f"The retriever {name} gave a score that is not a number.")
+        return hits
+
+    def _in_chunks(self, queries: Sequence[str], title: str) -> Iterable[Iterable[Hit]]:
+        starts = range(0, len(queries), _QUERIES_PER_CALL)
+        with self._progress.track(f"{self._retriever.label} on {title}", len(starts)) as advance:
+            for start in starts:
+                chunk = queries[start : start + _QUERIES_PER_CALL]
+                answers = list(self._search(chunk))
+                if len(answers) != len(chunk):
+                    raise HarnessError(
+                        f"The retriever {self._retriever.name} answered {len(answers)} of "
+                        f"{len(chunk)} queries. It must give a list for each, even an empty one."
+                    )
+                yield from answers
+                advance()

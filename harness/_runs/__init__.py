@@ -1,1 +1,0 @@
-"""From a request to a leaderboard: planning, retrieval, execution and the result store."""

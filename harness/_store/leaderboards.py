@@ -1,0 +1,74 @@
+"""leaderboard.json, which holds no text, and examples.json beside it, which does."""
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from .._contracts.errors import HarnessError, check_format, summarise
+from .._contracts.metrics import METRICS
+from .._contracts.results import Board, Changes, LeaderboardData
+
+FORMAT = 1
+BOARD, EXAMPLES = "leaderboard.json", "examples.json"
+
+Stored = TypeVar("Stored")
+
+
+def board_json(board: LeaderboardData) -> str:
+    fields = asdict(replace(board, changes={}))
+    del fields["changes"]
+    text = json.dumps({"format": FORMAT, **fields}, indent=1, allow_nan=False)
+    # A list of numbers or single words takes one line. No JSON string holds a line break.
+    short = re.compile(r'\[(?:\n *[-+.\w"]+,?)+\n *\]')
+    return short.sub(lambda match: "".join(match[0].split()), text) + "\n"
+
+
+def examples_json(board: LeaderboardData) -> str:
+    changes = {key: asdict(changed) for key, changed in board.changes.items()}
+    return json.dumps({"format": FORMAT, "changes": changes}, indent=1) + "\n"
+
+
+def read_board(path: Path, kind: type[Board]) -> Board:
+    file = path / BOARD if path.is_dir() else path
+    board = _read(file, kind)
+    keys = [(cell.row, cell.task) for cell in board.cells]
+    if not keys or len(set(keys)) < len(keys) or {task for _, task in keys} - board.tasks.keys():
+        raise _damaged(file, "it has no cell, one twice, or one of a task that it does not list")
+    for name, column in board.tasks.items():
+        lengths = {
+            len(values) for values in (column.gold, column.groups, column.clusters) if values
+        }
+        if len(lengths) != 1 or not column.metrics or set(column.metrics) - METRICS.keys():
+            raise _damaged(file, f"the labels or metrics of {name} are not valid")
+    if path.is_dir() and (path / EXAMPLES).is_file():
+        stored = _read(path / EXAMPLES, dict[str, Mapping[str, Changes]])
+        return replace(board, changes=stored.get("changes", {}))
+    return board
+
+
+def _read(path: Path, kind: type[Stored]) -> Stored:
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        stored: dict[str, Any] = json.loads(path.read_bytes())
+        check_format(path, stored.pop("format"), FORMAT)
+        return TypeAdapter(kind).validate_python(stored)
+    except OSError as error:
+        raise HarnessError(
+            f"Cannot read {path} ({error.strerror}). "
+            f"Give a {BOARD}, or the --out folder of a `harness compare`."
+        ) from error
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise _damaged(path, summarise(error)) from error
+
+
+def _damaged(path: Path, cause: str) -> HarnessError:
+    return HarnessError(
+        f"{path} is damaged, or is not a leaderboard ({cause}). `harness compare` writes it again."
+    )

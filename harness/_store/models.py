@@ -1,0 +1,146 @@
+"""A kept model: a folder with its weights, its tokenizer, and a manifest for rebuilding it."""
+
+from __future__ import annotations
+
+import json
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .._contracts.errors import HarnessError, check_format, summarise
+from .tensors import DamagedError, save_tensors, verify_tensors
+
+if TYPE_CHECKING:
+    from torch import nn
+
+FORMAT = 2
+"""Format 1 lacks the manifest's fields after `control`."""
+_MANIFEST, _WEIGHTS = "run.json", "trained.safetensors"
+_FINGERPRINT_LENGTH = 12
+"""How much of the fingerprint the folder's name has."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class KeptPlugin:
+    """An injector or a retriever in run.json. The fields are named as the file's keys are."""
+
+    name: str
+    options: Mapping[str, str]
+    """As typed on the command line."""
+    files: Sequence[str]
+    """The options that name a file, which is then a copy inside the folder."""
+    digest: str
+    """Of its identity, when the model was trained."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Manifest:
+    """The content of run.json. The fields are named as the file's keys are."""
+
+    fingerprint: str
+    row: str
+    seed: int
+    task: str
+    trained_on: str
+    split: str
+    shape: str
+    labels: Sequence[str]
+    paired: bool
+    max_length: int
+    precision: str
+    token_budget: int | None
+    heads: Sequence[str]
+    injector: KeptPlugin
+    retriever: KeptPlugin | None
+    knowledge: str
+    knowledge_digest: str | None
+    control: str | None = None
+    limit: int | None = None
+    select: str = "last"
+
+
+def kept_folder(out: Path, fingerprint: str) -> Path | None:
+    found = sorted((out / "models").glob(f"*-{fingerprint[:_FINGERPRINT_LENGTH]}*/{_MANIFEST}"))
+    return found[0].parent if len(found) == 1 else None
+
+
+def folder_to_keep(out: Path, fingerprint: str, title: str, seed: int) -> Path:
+    name = re.sub(r"[^\w=.]+", "-", title)[:150]
+    new = out / "models" / f"{name}-seed{seed}-{fingerprint[:_FINGERPRINT_LENGTH]}"
+    return kept_folder(out, fingerprint) or new
+
+
+@contextmanager
+def replacing_folder(folder: Path) -> Iterator[Path]:
+    """Yield an empty folder that takes `folder`'s place only if the block succeeds."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+        (draft := Path(scratch, "model")).mkdir()
+        yield draft
+        shutil.rmtree(folder, ignore_errors=True)
+        draft.rename(folder)
+
+
+def write_kept(folder: Path, manifest: Manifest, model: nn.Module, pretrained: Path) -> None:
+    """`pretrained` is the folder that has the model's config and tokenizer."""
+    from safetensors.torch import save_model
+
+    for file in pretrained.iterdir():
+        if file.suffix == ".json" or file.name in ("vocab.txt", "merges.txt"):
+            shutil.copyfile(file, folder / file.name)
+    save_tensors(folder / _WEIGHTS, lambda file, metadata: save_model(model, str(file), metadata))
+    text = json.dumps({"format": FORMAT, **asdict(manifest)}, indent=1)
+    (folder / _MANIFEST).write_text(text, encoding="utf-8")
+
+
+def load_kept_weights(folder: Path, model: nn.Module) -> None:
+    from safetensors import SafetensorError
+    from safetensors.torch import load_model
+
+    try:
+        verify_tensors(folder / _WEIGHTS)
+        load_model(model, folder / _WEIGHTS)
+    except (OSError, RuntimeError, SafetensorError, DamagedError) as error:
+        raise HarnessError(
+            f"The weights in {folder} are damaged, or the injector has changed shape "
+            f"({summarise(error)}). Delete the folder and train with --keep-models again."
+        ) from error
+
+
+def open_kept(run: str, out: Path) -> tuple[Path, Manifest]:
+    """`run` is a kept model's folder, or the start of a fingerprint under `out`."""
+    from pydantic import TypeAdapter
+
+    folder = _find(run, out)
+    try:
+        stored = dict(json.loads((folder / _MANIFEST).read_bytes()))
+        check_format(folder, stored.pop("format"), FORMAT)
+        manifest = TypeAdapter(Manifest).validate_python(stored)
+    except (ValueError, TypeError, KeyError) as error:
+        raise HarnessError(
+            f"{folder / _MANIFEST} is damaged ({summarise(error)}). Delete {folder}, and run the "
+            "comparison with --keep-models again."
+        ) from error
+    if Path(manifest.task).is_absolute() and not Path(manifest.task).is_dir():
+        raise HarnessError(
+            f"{folder} reads examples as the folder {manifest.task} does, which is gone. Put it "
+            f"back, or give its new place as `task` in {folder / _MANIFEST}."
+        )
+    return folder, manifest
+
+
+def _find(run: str, out: Path) -> Path:
+    if Path(run, _MANIFEST).is_file():
+        return Path(run)
+    if re.fullmatch("[0-9a-f]+", run) and (folder := kept_folder(out, run)):
+        return folder
+    manifests = (path for base in (out, Path(run)) for path in base.glob(f"models/*/{_MANIFEST}"))
+    folders = sorted({str(path.parent) for path in manifests})
+    choices = "\n  ".join(["The kept models are:", *folders])
+    advice = choices if folders else "Run `harness compare` with --keep-models first."
+    raise HarnessError(f"{run} is not a kept model. {advice}")

@@ -1,0 +1,152 @@
+"""Finished runs: a JSON file each in OUT/runs, named by the run's fingerprint."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .._contracts.caveats import Caveat
+from .._contracts.errors import check_format
+from .._contracts.hashing import digest, run_fingerprint
+from .._progress import Progress
+from .files import locked, write_text
+from .tensors import DamagedError
+
+if TYPE_CHECKING:
+    from pydantic import TypeAdapter
+
+FORMAT = 2
+"""Format 1 has no checksum."""
+
+MATRICES = ("query", "key", "value", "attention_output", "intermediate", "output")
+"""The weight matrices of a layer whose drift is recorded."""
+COSTS = ("train_seconds", "score_seconds", "peak_memory_bytes", "parameters")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Result:
+    """What a finished run leaves: its predictions, losses and costs. It holds no score."""
+
+    fingerprint: str
+    row: str
+    task: str
+    seed: int
+    identity: Mapping[str, Any]
+    """What the fingerprint is a digest of."""
+    predictions: Sequence[int | float]
+    losses: Sequence[float]
+    cost: Mapping[str, int | float]
+    max_length: int
+    """The schedule's, or the model's own limit if that is lower."""
+    truncated: Mapping[str, int]
+    """How many examples of each split were too long."""
+    matched: Mapping[str, float]
+    """The share of each split's examples that had a description."""
+    drift: Sequence[Mapping[str, float]]
+    """Per layer and weight matrix, the L1 distance from the pretrained model."""
+    stages: Sequence[Mapping[str, Any]]
+    environment: Mapping[str, Any]
+    validation_scores: Sequence[float | None] = ()
+    """The validation score after each epoch. The predictions are those of the best epoch."""
+    retrieved: Sequence[Sequence[int]] = ()
+    """For each scored example, the first few entries that it was given."""
+    caveats: Sequence[Caveat] = ()
+    """The warnings that the injector gave while it ran."""
+
+
+# Each key of the file, and the field that it holds.
+_KEYS = {
+    "fingerprint": "fingerprint",
+    "row": "row",
+    "task": "task",
+    "seed": "seed",
+    "identity": "identity",
+    "predictions": "predictions",
+    "losses": "losses",
+    "cost": "cost",
+    "max_length": "max_length",
+    "cut": "truncated",
+    "matched": "matched",
+    "drift": "drift",
+    "stages": "stages",
+    "environment": "environment",
+    "selecting": "validation_scores",
+    "retrieved": "retrieved",
+    "caveats": "caveats",
+}
+
+
+class ResultStore:
+    """The results in one `--out` folder."""
+
+    def __init__(self, out: Path, progress: Progress) -> None:
+        self.folder = out / "runs"
+        self._progress = progress
+
+    def _path(self, fingerprint: str) -> Path:
+        return self.folder / f"{fingerprint}.json"
+
+    def load(self, fingerprint: str, examples: int) -> Result | None:
+        """The run's result on that many scored examples. A damaged one counts as not done."""
+        path = self._path(fingerprint)
+        if not path.is_file():
+            return None
+        try:
+            result = read_result(path)
+            _verify(result, fingerprint, examples)
+        except DamagedError as error:
+            self._progress.say(f"{path} is damaged ({error}), so that run counts as not done.")
+            return None
+        return result
+
+    def save(self, result: Result) -> None:
+        stored = {key: getattr(result, field) for key, field in _KEYS.items()}
+        stored["caveats"] = [
+            {"text": caveat.text, "kind": caveat.kind} for caveat in result.caveats
+        ]
+        stored = {"format": FORMAT, **stored, "checksum": digest(stored)}
+        write_text(self._path(result.fingerprint), json.dumps(stored, allow_nan=False))
+
+    def lock(self, name: str) -> AbstractContextManager[None]:
+        """Keep another command that shares this folder from doing the same training."""
+        return locked(self._path(name))
+
+
+def read_result(path: Path) -> Result:
+    try:
+        stored = dict(json.loads(path.read_bytes()))
+        check_format(path, version := stored.pop("format"), FORMAT)
+        checksum = stored.pop("checksum", None)
+        if (checksum or version > 1) and checksum != digest(stored):
+            raise DamagedError("its checksum is wrong")
+        return _adapter().validate_python({_KEYS[key]: value for key, value in stored.items()})
+    except (ValueError, TypeError, KeyError) as error:
+        raise DamagedError("it cannot be read") from error
+
+
+@cache
+def _adapter() -> "TypeAdapter[Result]":
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Result)
+
+
+def _verify(result: Result, fingerprint: str, examples: int) -> None:
+    """These hold for format 1 too, and catch a sound file under another run's name."""
+    training = {key: value for key, value in result.identity.items() if key != "scored"}
+    recomputed = run_fingerprint(training, result.identity.get("scored", ""), result.seed)
+    if not fingerprint == result.fingerprint == recomputed:
+        raise DamagedError("it holds another run")
+    if len(result.predictions) != examples or not all(map(math.isfinite, result.predictions)):
+        raise DamagedError(f"it should have a prediction for each of {examples:,} examples")
+    if len(result.retrieved) not in (0, examples):
+        raise DamagedError("it lacks what some examples retrieved")
+    splits = {"train", "scored"}
+    if set(COSTS) - result.cost.keys() or splits - (
+        result.truncated.keys() & result.matched.keys()
+    ):
+        raise DamagedError("it lacks a cost or a count")

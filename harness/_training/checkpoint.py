@@ -1,0 +1,130 @@
+"""A training's checkpoint: all that is needed to resume it with the same result."""
+
+import json
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor, nn
+
+from .._contracts.errors import summarise
+from .._model.frozen import Frozen
+from .._progress import Progress
+from .._store.files import discard_drafts
+from .._store.tensors import DamagedError, save_tensors, verify_tensors
+from .best_epoch import BestEpoch, set_weights, weights_of
+from .optimizer import Optimizer
+
+
+@dataclass(frozen=True)
+class State:
+    """What changes while a model trains."""
+
+    model: nn.Module
+    optimizer: Optimizer
+    best: BestEpoch | None
+    losses: list[float] = field(default_factory=list)
+    """One for each step that is done."""
+
+    def export(self) -> tuple[dict[str, dict[str, Tensor]], dict[str, Any]]:
+        """Tensors by part, and the rest as JSON can hold it."""
+        adamw = self.optimizer.adamw.state_dict()["state"]
+        random = {"cpu": torch.get_rng_state()}
+        if torch.cuda.is_initialized():
+            random["cuda"] = torch.cuda.get_rng_state()
+        parts = {
+            "model": weights_of(self.model),
+            "best": self.best.weights if self.best else {},
+            "random": random,
+            **{f"adamw.{number}": values for number, values in adamw.items()},
+            # Computed again in other batches, their last bits would differ.
+            **{f"frozen.{name}": module._export() for name, module in self._frozen().items()},
+        }
+        scores = self.best.scores if self.best else []
+        scaler = self.optimizer.scaler.state_dict()
+        return parts, {"losses": self.losses, "scores": scores, "scaler": scaler}
+
+    def restore(self, parts: dict[str, dict[str, Tensor]], rest: dict[str, Any]) -> None:
+        set_weights(self.model, parts["model"])
+        adamw = {
+            int(n.partition(".")[2]): values
+            for n, values in parts.items()
+            if n.startswith("adamw.")
+        }
+        self.optimizer.adamw.load_state_dict(self.optimizer.adamw.state_dict() | {"state": adamw})
+        self.optimizer.scaler.load_state_dict(rest["scaler"])
+        if self.best:
+            self.best.weights, self.best.scores = parts.get("best", {}), rest["scores"]
+        for name, module in self._frozen().items():
+            module._restore(parts.get(f"frozen.{name}", {}))
+        torch.set_rng_state(parts["random"]["cpu"])
+        if "cuda" in parts["random"] and torch.cuda.is_initialized():
+            torch.cuda.set_rng_state(parts["random"]["cuda"])
+        self.losses[:] = rest["losses"]
+
+    def _frozen(self) -> dict[str, Frozen]:
+        modules = self.model.named_modules()
+        return {name: module for name, module in modules if isinstance(module, Frozen)}
+
+
+class Checkpoint:
+    """The file from which an interrupted training resumes. It is saved every `interval` seconds."""
+
+    def __init__(self, path: Path, interval: float, progress: Progress) -> None:
+        self._path, self._interval, self._progress = path, interval, progress
+        self._started = self._saved = time.monotonic()
+
+    @property
+    def seconds(self) -> float:
+        """Spent on this training, before any interruption too."""
+        return time.monotonic() - self._started
+
+    @property
+    def due(self) -> bool:
+        return time.monotonic() - self._saved >= self._interval
+
+    def save(self, state: State) -> None:
+        parts, rest = state.export()
+        tensors, stored = {}, set()
+        for part, values in parts.items():
+            for name, tensor in values.items():
+                # safetensors refuses two tensors in one storage.
+                shared = (storage := tensor.untyped_storage().data_ptr()) in stored
+                tensors[f"{part}/{name}"] = (tensor.clone() if shared else tensor).contiguous()
+                stored.add(storage)
+        try:
+            save_tensors(
+                self._path,
+                lambda file, metadata: save_file(tensors, file, metadata),
+                {"rest": json.dumps(rest | {"seconds": self.seconds})},
+            )
+        except (OSError, RuntimeError, SafetensorError) as error:
+            self._progress.say(f"warning: cannot write {self._path}. {summarise(error)}")
+        self._saved = time.monotonic()
+
+    def load(self, state: State) -> None:
+        discard_drafts(self._path)
+        if not self._path.is_file():
+            return
+        parts: dict[str, dict[str, Tensor]] = {}
+        try:
+            verify_tensors(self._path)
+            with safe_open(self._path, framework="pt") as file:
+                rest, keys = json.loads(file.metadata()["rest"]), file.keys()
+                for key in keys:
+                    part, _, name = key.partition("/")
+                    # A copy, since the next checkpoint replaces the file that is mapped.
+                    parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
+        except (SafetensorError, DamagedError):
+            self._progress.say(f"{self._path} is damaged, so its training starts again.")
+            return
+        state.restore(parts, rest)
+        self._started -= rest["seconds"]
+        self._progress.say(f"Resuming after step {len(state.losses):,}, from {self._path}")
+
+    def discard(self) -> None:
+        self._path.unlink(missing_ok=True)

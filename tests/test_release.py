@@ -1,0 +1,137 @@
+"""The two promises: what was written against the release works, and what it stored opens.
+
+These tests install the released commit from git, let it make a results folder, and hand that
+folder to today's code.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import golden
+import tiny
+
+RELEASE = "4f483d4"
+ROOT = Path(__file__).parent.parent
+COMPARE = [
+    *("compare", "--injectors", f"ok,expbert,{golden.CONTINUE},{golden.STAGEWISE},concat"),
+    *("--retrievers", "window,bm25", "--controls", "random", "--task", "golden-regression"),
+    *("--model", golden.MODEL, "--plugin", golden.STORED / "golden_plugin.py", "--keep-models"),
+    *["--seeds", "1", "--epochs", "1", "--batch-size", "4", "--lr", "0.001", "--workers", "0"],
+    *["--device", "cpu", "--precision", "fp32"],
+]
+
+pytestmark = pytest.mark.release
+
+
+class Release:
+    """The released package, its example plugin, and a comparison that the two have run."""
+
+    def __init__(self, folder):
+        self.source, self.plugin, self.package = (
+            folder / name for name in ("src", "plugin", "old")
+        )
+        self.results, self.cache = folder / "results", folder / "cache"
+        archive = folder / "release.tar"
+        if subprocess.run(["git", "archive", "-o", archive, RELEASE], cwd=ROOT).returncode:
+            pytest.skip(f"the git history here lacks the released commit {RELEASE}")
+        shutil.unpack_archive(archive, self.source)
+        installs = {self.package: self.source, self.plugin: self.source / "examples/concat"}
+        for target, project in installs.items():
+            self.python("-m", "pip", "install", "-q", "--no-deps", "--target", target, project)
+        where = self.python("-c", "import harness; print(harness.__file__)", old=True).stdout
+        assert where.startswith(str(self.package))
+        self.python("-m", "harness", *COMPARE, "--out", self.results, old=True, cache=self.cache)
+
+    def python(self, *arguments, old=False, cache="cache"):
+        """Run Python with the released plugin installed, beside the release or today's code."""
+        path = [self.package, self.plugin] if old else [self.plugin]
+        variables = {"PYTHONPATH": os.pathsep.join(map(str, path)), "HARNESS_CACHE": str(cache)}
+        done = subprocess.run(
+            [sys.executable, "-P", *map(str, arguments)],
+            env=os.environ | variables,
+            capture_output=True,
+            encoding="utf-8",
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done
+
+
+@pytest.fixture(scope="module")
+def release(tmp_path_factory):
+    return Release(tmp_path_factory.mktemp("release"))
+
+
+@pytest.fixture
+def released_plugin(release, monkeypatch):
+    """Installs the released examples/concat in this process."""
+    monkeypatch.syspath_prepend(release.plugin)
+
+
+def outcomes(out):
+    wanted = ("runs", "predictions", "metrics", "settings", "options", "losses", "training")
+    return {row: [cell[key] for key in wanted] for row, cell in tiny.cells(out).items()}
+
+
+def test_its_folder_is_reused_and_left_as_it_is(release, released_plugin, harness, trained):
+    shutil.copytree(release.results, "results")
+    outcome = harness("", *COMPARE)
+    assert (outcome.status, trained, "damaged" in outcome.err) == (0, [], False)
+    assert outcomes("results") == outcomes(release.results)
+    for file in release.results.glob("runs/*.json"):
+        assert Path("results/runs", file.name).read_bytes() == file.read_bytes()
+
+
+def test_an_empty_folder_gets_the_same_predictions(release, released_plugin, harness):
+    assert harness("", *COMPARE).status == 0
+    assert outcomes("results") == outcomes(release.results)
+    gate = harness("gate --strict", release.results, "results")
+    assert gate.status == 0, gate.out
+
+
+def test_its_pretraining_is_reused_unless_it_is_damaged(release, released_plugin, harness, trained):
+    shutil.copytree(release.cache, "cache")
+    damaged, *_ = sorted(Path("cache/stages").glob("*.safetensors"))
+    content = damaged.read_bytes()
+    damaged.write_bytes(content[:-4096] + bytes(2048) + content[-2048:])
+    assert harness("", *COMPARE).status == 0
+    assert sum("pretraining" in title for title in trained) == 1
+    assert outcomes("results") == outcomes(release.results)
+
+
+def test_its_kept_models_predict_as_they_did(release, released_plugin, harness):
+    line = (
+        f"predict --split dev --json --device cpu --plugin {golden.STORED}/golden_plugin.py --out"
+    )
+    for cell in tiny.cells(release.results).values():
+        outcome = harness(line, release.results, cell["runs"][0])
+        assert [item["prediction"] for item in outcome.json] == cell["predictions"][0]
+        assert "warning" not in outcome.err
+
+
+def test_its_leaderboards_and_configs_open(release, harness):
+    for board in (release.results, *release.source.glob("leaderboards/published/*.json")):
+        stored = json.loads((board / "leaderboard.json" if board.is_dir() else board).read_bytes())
+        again = harness("report --format json", board).json
+        for then, now in zip(stored["cells"], again["cells"], strict=True):
+            assert (then["predictions"], then["metrics"]) == (now["predictions"], now["metrics"])
+        assert harness("report --format latex --appendix", board).status == 0
+    for config in release.source.glob("configs/*.toml"):
+        assert harness("compare --dry-run --config", config).status == 0
+    assert harness("analyze drift", shutil.copytree(release.results, "results")).status == 0
+
+
+def test_its_example_plugin_passes_its_own_tests(release):
+    release.python("-m", "pytest", "-q", "-c", os.devnull, release.source / "examples/concat")
+
+
+def test_its_names_arguments_and_flags_are_all_still_there(release):
+    script = Path(__file__).with_name("surface.py")
+    then, now = (set(release.python(script, old=old).stdout.splitlines()) for old in (True, False))
+    assert "harness compare --keep-models" in then
+    assert then - now == set()
