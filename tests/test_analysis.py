@@ -49,7 +49,7 @@ def test_a_model_of_the_first_release_predicts_as_it_did(harness):
     assert outputs == pytest.approx([0.503526, 0.503439], abs=3e-6)
 
     manifest = folder / "run.json"
-    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 2'))
+    manifest.write_text(manifest.read_text().replace('"format": 1', '"format": 99'))
     assert "is from a newer" in harness("predict kept a.tsv").err
 
 

@@ -184,7 +184,7 @@ def test_a_built_in_task_passes_on_its_real_data(real_data, monkeypatch, name):
         ("faulty:fault=detached", "gradients reach", "No gradient reaches layers.0.weight"),
         ("faulty:fault=deaf", "knowledge changes", "batch.knowledge"),
         ("decorative", "knowledge changes", "into the stages"),
-        ("faulty:fault=nosy", "batch neighbours", "rest of its batch"),
+        ("faulty:fault=nosy", "other examples in the batch", "rest of its batch"),
         ("faulty:fault=annealed", "saving and loading", "counters too"),
         ("faulty:fault=forgetful", "saving and loading", "register_buffer"),
         ("sloppy:fault=padded", "valid hits", "not one of the entries"),

@@ -29,7 +29,7 @@ def test_a_disk_that_fills_loses_nothing_and_the_command_then_completes(
         patch.setattr(os, "fsync", filling)
         outcome = compare(LINE)
     assert (outcome.status, "No space left on device" in outcome.err) == (2, True)
-    assert not list(Path().rglob(".*.*"))
+    assert {path.name for path in Path().rglob(".*.*")} <= {".checksums.json"}
     kept = {path: path.read_bytes() for path in Path("results/runs").glob("*.json")}
 
     assert compare(LINE).status == 0

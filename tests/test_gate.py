@@ -109,7 +109,7 @@ def test_a_deleted_cell_fails_and_a_new_one_does_not(gate):
         (edited(lambda stored: stored.update(format=2)), "", "from a newer"),
         (edited(lambda stored: stored["cells"][0].pop("seeds")), "", "cells.0.seeds"),
         (BASELINE.to_json()[:-40], "", "is damaged"),
-        ("[]", "", "is no leaderboard"),
+        ("[]", "", "is not a leaderboard (it is not a JSON object)"),
         (BASELINE, "--margin 2", "is a fraction"),
         (BASELINE, "--margin nan", "is a fraction"),
     ],

@@ -304,10 +304,9 @@ def test_what_is_broken_or_ambiguous_is_refused_with_its_place(compare, files, m
     ],
 )
 def test_a_doubtful_reading_is_a_warning_until_it_is_settled(files, doubt, settled):
-    note = inputs().task(folder(files)).note
-    assert (note.startswith("WARNING: "), doubt in note) == (True, True), note
+    assert doubt in " ".join(caveat.text for caveat in inputs().task(folder(files)).caveats)
     folder({"task.toml": settled} if settled else {"dev.csv": SAVED["plain.csv"]})
-    assert "WARNING" not in inputs().task("own").note
+    assert inputs().task("own").caveats == ()
 
 
 def test_lines_between_two_stray_quotes_get_a_warning(capsys):

@@ -110,7 +110,9 @@ def search(device=None, **options):
 def test_dense_stays_off_the_gpu_when_told_to(embeddings, monkeypatch):
     moved = []
     monkeypatch.setattr("faiss.get_num_gpus", lambda: 1)
-    monkeypatch.setattr("faiss.index_cpu_to_all_gpus", lambda i, ngpu: moved.append(i) or i, False)
+    monkeypatch.setattr(
+        "faiss.index_cpu_to_all_gpus", lambda i, ngpu: moved.append(i) or i, raising=False
+    )
     search("cpu")
     assert (embeddings, moved) == (["cpu"], [])
     search("cuda")
@@ -121,7 +123,7 @@ def test_nprobe_stays_within_what_faiss_allows_on_a_gpu(embeddings, monkeypatch)
     from harness_retrievers.vectors import VectorIndex
 
     monkeypatch.setattr("faiss.get_num_gpus", lambda: 1)
-    monkeypatch.setattr("faiss.index_cpu_to_all_gpus", lambda index, ngpu: index, False)
+    monkeypatch.setattr("faiss.index_cpu_to_all_gpus", lambda index, ngpu: index, raising=False)
     VectorIndex(index := SimpleNamespace(nprobe=3_000)).use_gpu_if_any()
     assert 2_000 < index.nprobe < 2_048
 

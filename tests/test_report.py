@@ -109,8 +109,11 @@ def test_merging_tests_the_new_row_against_the_shared_baseline(report):
 @pytest.mark.parametrize(
     ("other", "message"),
     [
-        (board([RTE], [cell("none", LOW, RTE, training="other")]), "with different settings"),
-        (board([RTE], [cell("x", LOW, RTE, selection={"on": "dev"})]), "settings (selection)"),
+        (board([RTE], [cell("none", LOW, RTE, training="other")]), "in different ways"),
+        (
+            board([RTE], [cell("x", LOW, RTE, selection={"on": "dev"})]),
+            "settings (selection: None and dev)",
+        ),
         (board([replace(RTE, digest="x")], [cell("x", LOW, RTE)]), "different examples"),
         (board([RTE], [replace(cell("x", LOW, RTE), predictions=HIGH.tolist())]), "not follow"),
     ],
@@ -189,7 +192,7 @@ def test_the_page_shows_changed_examples_from_the_folder_alone(compare, harness)
 def test_the_appendix_has_bounds_counts_versions_and_digests(compare, harness):
     compare("--injectors ok --lr 0.001,0.002 --seeds 2")
     out, stored = " ".join(harness("report results --appendix").out.split()), tiny.board()
-    assert "Toy 0.001, 0.002 8 held-out slice" in out
+    assert "Toy 0.001, 0.002 8 held-out training rows" in out
     assert "search included 8 " in out
     assert f"torch {stored['environments'][0]['torch']}" in out
     assert f"toy knowledge {stored['cells'][1]['digests']['toy knowledge']}" in out

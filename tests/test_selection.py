@@ -43,7 +43,7 @@ def test_training_ends_with_the_best_epochs_weights_and_is_otherwise_the_same(mo
 def test_every_row_searches_the_same_grid_and_the_best_held_out_score_wins(compare, trained):
     outcome = compare(f"{GRID} --seeds 2")
     assert (len(trained), len(set(trained))) == (16, 16)
-    assert "chosen on 5 examples held out from training" in " ".join(outcome.out.split())
+    assert "chosen on 5 validation examples held out from training" in " ".join(outcome.out.split())
     assert "optimistic" not in outcome.out
     store = ResultStore(Path("results"), Progress())
     for cell in tiny.cells().values():
@@ -92,7 +92,7 @@ def test_select_dev_reports_the_best_epoch_on_it(compare):
 
 def test_a_slice_that_cannot_choose_is_a_warning(compare):
     out = compare("--injectors none --task toy-score --select holdout").out
-    assert "WARNING: none: the score on Toy train slice is undefined" in out
+    assert "WARNING: none: the score on Toy train (validation part) is undefined" in out
 
 
 def test_a_cell_with_part_of_its_grid_failed_has_no_score(compare):
@@ -114,7 +114,7 @@ def test_the_paper_preset_is_the_papers_protocol(harness):
     assert "google-bert/bert-base-uncased, FacebookAI/roberta-large" in plan
     assert "10 epochs, learning rate 1e-05 or 2e-05 or 5e-05, batch 8 or 16 or 32 or 64" in plan
     assert "trained on wscr): 30 epochs, learning rate 5e-06, batch 8," in plan
-    assert plan.count("chosen on dev") == 3
+    assert plan.count("validated on dev") == 3
     plan = harness("compare --injectors ok --task mcscript2 --preset paper --dry-run").out
     assert "Model    google-bert/bert-large-uncased\n" in plan
     assert (
@@ -126,10 +126,10 @@ def test_the_paper_preset_is_the_papers_protocol(harness):
     ("flags", "message"),
     [
         ("--lr 0.1,0.2 --select last", "cannot choose among the 2 settings"),
-        ("--lr 0.1;0.2", "--lr takes numbers"),
+        ("--lr 0.1;0.2", "should be a valid number"),
         ("--batch-size 8,0", "must be 1 or more"),
         ("--select best", "Choose from: dev, holdout, last"),
-        ("--select holdout --limit 1", "too small to hold a slice out"),
+        ("--select holdout --limit 1", "too small to hold examples out"),
         ("--controls randm", "Did you mean 'random'?"),
     ],
 )

@@ -153,4 +153,4 @@ def test_inscripts_overlap_with_mcscript_is_found(real_data):
 def test_a_stage_that_trains_on_the_held_out_slice_is_reported(compare):
     Path("stories.txt").write_text("\n".join(tiny.sentences(24)))
     line = "--injectors stagewise:corpora=stories.txt --task toy-choice --select holdout --dry-run"
-    assert "passages of Toy train slice, which may mislead" in compare(line).out
+    assert "passages of Toy train (validation part), which may mislead" in compare(line).out

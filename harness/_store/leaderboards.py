@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from .._contracts.errors import HarnessError, check_format, summarise
 from .._contracts.metrics import METRICS
@@ -53,7 +53,8 @@ def _read(path: Path, kind: type[Stored]) -> Stored:
     from pydantic import TypeAdapter, ValidationError
 
     try:
-        stored: dict[str, Any] = json.loads(path.read_bytes())
+        if not isinstance(stored := json.loads(path.read_bytes()), dict):
+            raise _damaged(path, "it is not a JSON object")
         check_format(path, stored.pop("format"), FORMAT)
         return TypeAdapter(kind).validate_python(stored)
     except OSError as error:
