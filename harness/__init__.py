@@ -7,7 +7,15 @@ from ._contracts.errors import HarnessError
 from ._contracts.events import RunEvent
 from ._contracts.formats import Chart, Format, Line
 from ._contracts.injectors import Auxiliary, Context, Injector, MaskedLM, RetrievingInjector, Stage
-from ._contracts.knowledge import Entry, FromTask, Hit, KnowledgeSource, Retriever, Search
+from ._contracts.knowledge import (
+    Entry,
+    FromTask,
+    GoldFacts,
+    Hit,
+    KnowledgeSource,
+    Retriever,
+    Search,
+)
 from ._contracts.models import Model, ModelInfo
 from ._contracts.records import Record
 from ._contracts.results import Cell, Difference, Score, TaskColumn
@@ -35,6 +43,7 @@ __all__ = [
     "Format",
     "FromTask",
     "Generated",
+    "GoldFacts",
     "HarnessError",
     "Hit",
     "Hub",

@@ -3,6 +3,7 @@
 from harness import Injector, hookimpl
 
 from .baseline import Baseline
+from .concat import Concat
 from .continued import ContinuedPretraining
 from .expbert import ExpBERT
 from .ok import OKTransformer
@@ -13,6 +14,7 @@ from .stagewise import Stagewise
 def harness_injectors() -> dict[str, type[Injector]]:
     return {
         "none": Baseline,
+        "concat": Concat,
         "continue": ContinuedPretraining,
         "expbert": ExpBERT,
         "ok": OKTransformer,

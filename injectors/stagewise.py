@@ -57,6 +57,8 @@ class Stagewise(Injector):
                 )
             questions = context.examples(name)
             # The question follows its passage, if it has one.
-            kept = [q for q in questions if self.who_how or not _WHO_OR_HOW.match(q.pair or q.text)]
-            filtered = " without who and how questions" if len(kept) < len(questions) else ""
-            yield Auxiliary(title=f"{name}{filtered}", examples=kept)
+            examples = [
+                q for q in questions if self.who_how or not _WHO_OR_HOW.match(q.pair or q.text)
+            ]
+            filtered = " without who and how questions" if len(examples) < len(questions) else ""
+            yield Auxiliary(title=f"{name}{filtered}", examples=examples)

@@ -59,7 +59,7 @@ def _read(path: Path, suffix: str) -> Iterator[Entry | Dropped]:
 
 def _with_header(path: Path) -> Iterator[Entry | Dropped]:
     records = read_table(path, _COLUMNS)
-    names = {_SYNONYMS.get(name, name): name for one in records[:1] for name in one.columns}
+    names = {_SYNONYMS.get(name, name): name for record in records[:1] for name in record.columns}
     others = [names[name] for name in names if name not in ("", "id", "text")]
     if others and "text" in names and "key" not in names and "tail" not in names:
         _warn(f"{path}: {', '.join(others)} is not read. Call a column `key` to match on it.")

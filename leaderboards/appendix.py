@@ -58,7 +58,11 @@ def appendix(board: Leaderboard) -> list[Grid]:
             "Environment",
             f"Versions and hardware, at {board.precision}.",
             ("What", "Value"),
-            ((key, str(value)) for one in board.environments for key, value in one.items()),
+            (
+                (key, str(value))
+                for environment in board.environments
+                for key, value in environment.items()
+            ),
         ),
         _grid(
             "Data",
@@ -107,7 +111,7 @@ def _options(cell: Cell) -> list[tuple[str, str]]:
         cell.injector: cell.options,
         cell.retriever: cell.retriever_options,
     }
-    options = [(f"{part}.{k}", str(v)) for part, own in parts.items() for k, v in own.items()]
+    options = [(f"{part}.{k}", str(v)) for part, values in parts.items() for k, v in values.items()]
     return options + ([("knowledge", cell.knowledge)] if cell.knowledge else [])
 
 

@@ -99,7 +99,7 @@ def _flaw(cell: Cell | None, board: Leaderboard, side: str) -> str | None:
 def _identical(new: Cell, old: Cell) -> bool:
     """For every seed of the candidate's."""
     ours, theirs = (dict(zip(cell.seeds, cell.predictions, strict=True)) for cell in (new, old))
-    return all(list(own) == list(theirs.get(seed, ())) for seed, own in ours.items())
+    return all(list(predicted) == list(theirs.get(seed, ())) for seed, predicted in ours.items())
 
 
 def _judge(difference: Difference, margin: float) -> tuple[Outcome, str]:
@@ -146,7 +146,7 @@ def _environment(board: Leaderboard) -> dict[str, str]:
     for environment in board.environments:
         for name, value in environment.items():
             values.setdefault(name, set()).add(str(value))
-    return {name: " and ".join(sorted(own)) for name, own in values.items()}
+    return {name: " and ".join(sorted(seen)) for name, seen in values.items()}
 
 
 def _protocol(cell: Cell) -> dict[str, Any]:

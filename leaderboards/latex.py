@@ -5,10 +5,11 @@ from collections.abc import Iterator, Sequence
 from harness import Leaderboard
 
 from .appendix import appendix
+from .findings import findings
 from .grid import Entry, Grid, Row
 from .notes import Notes
 from .table import cost_grid, score_grid
-from .verdicts import difference_grid, findings
+from .verdicts import difference_grid
 
 _ROWS_PER_PAGE = 45
 _MIDRULE = "\\midrule\n"

@@ -56,6 +56,16 @@ def _legend(board: Leaderboard) -> list[str]:
             "Average is the mean over the tasks of each one's mean metric. Ranks order the "
             "averages; they are not a significance test."
         )
+    if any(task.chance is not None for task in board.tasks.values()):
+        lines.append(
+            "Chance is the score of guessing among the candidates, or of the best constant answer. "
+            "For a task with two metrics it is their mean."
+        )
+    if any(cell.recall for cell in cells):
+        lines.append(
+            "Recall is the share of a scored example's gold facts that the model was given. Where "
+            "each candidate retrieves its own, it is that of the right candidate."
+        )
     verdicts = {
         cell.differences["baseline"].verdict for cell in cells if "baseline" in cell.differences
     }

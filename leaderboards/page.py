@@ -5,9 +5,10 @@ from pathlib import Path
 from harness import Leaderboard
 
 from .appendix import appendix
+from .findings import findings
 from .notes import Notes
 from .table import score_grid
-from .verdicts import difference_grid, findings
+from .verdicts import difference_grid
 
 
 def html(board: Leaderboard, *, with_appendix: bool = False) -> str:

@@ -26,14 +26,14 @@ def forest(board: Leaderboard) -> Iterator[tuple[str, str]]:
         axes = figure.add_subplot(xlabel="Difference in points, with its 95% interval")
         axes.set_title(literal(column.title), fontsize="medium", loc="left")
         axes.axvline(0, color="black", linewidth=0.8)
-        for y, (_, _, one) in enumerate(found):
-            colour = _COLOURS.get(one.verdict or "", "#57606a")
-            if one.low is not None and one.high is not None:
-                axes.plot([100 * one.low, 100 * one.high], [y, y], color=colour)
-            axes.plot(100 * one.value, y, "o", color=colour)
+        for y, (_, _, difference) in enumerate(found):
+            colour = _COLOURS.get(difference.verdict or "", "#57606a")
+            if difference.low is not None and difference.high is not None:
+                axes.plot([100 * difference.low, 100 * difference.high], [y, y], color=colour)
+            axes.plot(100 * difference.value, y, "o", color=colour)
         names = [literal(f"{board.name(cell)} vs {against}") for cell, against, _ in found]
         axes.set_yticks(range(len(found)), names)
-        verdicts = [one.verdict or "no verdict" for _, _, one in found]
+        verdicts = [difference.verdict or "no verdict" for _, _, difference in found]
         axes.secondary_yaxis("right").set_yticks(range(len(found)), verdicts)
         axes.set_ylim(len(found) - 0.4, -0.6)
         axes.grid(axis="x", alpha=0.3)

@@ -1,7 +1,7 @@
 """The main table: a row per method, a column per task, and what each row cost."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from harness import Cell, Leaderboard, Score
@@ -13,15 +13,24 @@ from .notes import Notes
 Methods = Mapping[str, Mapping[str, Cell]]
 """One model's cells, by method and then by task."""
 
+_BLANK = Entry("")
+
 
 @dataclass(frozen=True)
 class _Column:
     title: str
     task: str
     group: str | None = None
+    recall: bool = False
+    """Whether it shows the recall of gold facts, and not a score."""
 
     def scores(self, cell: Cell) -> list[Score]:
         return list((cell.groups[self.group] if self.group else cell.metrics).values())
+
+    def chance(self, board: Leaderboard) -> Entry:
+        task = board.tasks[self.task]
+        chance = task.group_chance.get(self.group) if self.group else task.chance
+        return _BLANK if self.recall else number(chance and 100 * chance, "{:.2f}")
 
 
 def by_model(board: Leaderboard) -> dict[str, Methods]:
@@ -41,9 +50,17 @@ def score_grid(board: Leaderboard, notes: Notes, *, costs: bool = True) -> Grid:
             *(cost_entries(list(methods[method].values())) if costs else ()),
         ]
 
-    header = [Entry(c.title, warnings=() if c.group else notes.of_task(c.task)) for c in columns]
+    header = [
+        Entry(c.title, warnings=() if c.group or c.recall else notes.of_task(c.task))
+        for c in columns
+    ]
     header += words(*(("Average", "Rank") if averaged else ()), *(COSTS if costs else ()))
-    return _grid(board, "Scores", _caption(board), header, entries)
+    grid = _grid(board, "Scores", _caption(board), header, entries)
+    if all(task.chance is None for task in board.tasks.values()):
+        return grid
+    chance = [*words("Any model", "chance")[-grid.labels :], *(c.chance(board) for c in columns)]
+    chance += [_BLANK] * (len(grid.header) - len(chance))
+    return replace(grid, blocks=[*grid.blocks, [chance]])
 
 
 def cost_grid(board: Leaderboard) -> Grid:
@@ -85,6 +102,8 @@ def _caption(board: Leaderboard) -> str:
     about.append(f"{board.device} {board.precision}")
     if any(cell.settings.get("batches") == "shared" for cell in board.cells):
         about.append("batches that share knowledge")
+    if any(cell.settings.get("query") == "candidate" for cell in board.cells):
+        about.append("retrieval per candidate")
     return f"{', '.join(about)}. Percent, {spread}."
 
 
@@ -96,23 +115,31 @@ def _columns(board: Leaderboard) -> list[_Column]:
         groups = list(filter(None, task.groups or ()))
         for group in sorted(set(groups)):
             columns.append(_Column(f"{title}: {group} ({groups.count(group):,})", name, group))
+        if any(cell.recall for cell in board.cells if cell.task == name):
+            columns.append(_Column(f"{title}: recall", name, recall=True))
     return columns
 
 
 def _entry(methods: Methods, method: str, column: _Column, notes: Notes) -> Entry:
     cell = methods[method].get(column.task)
+    if column.recall:
+        measured = cell and cell.status == "complete" and cell.recall
+        return number(100 * fmean(measured) if measured else None, "{:.1f}")
     if cell is None or cell.status != "complete":
         status = cell.status if cell else "not run"
         return DASH if status == "unsupported" else Entry(status)
-    cells = filter(None, (own.get(column.task) for own in methods.values()))
-    rivals = [column.scores(rival) for rival in cells if rival.status == "complete"]
+    cells = filter(None, (row.get(column.task) for row in methods.values()))
+    rivals = [column.scores(c) for c in cells if c.status == "complete" and c.control != "gold"]
     scores = column.scores(cell)
     difference = None if column.group else cell.differences.get("baseline")
     return Entry(
         " / ".join(map(str, scores)),
         value=scores[0].mean,
         scores=scores,
-        best=[_is_best(own.mean, [r[i].mean for r in rivals]) for i, own in enumerate(scores)],
+        best=[
+            cell.control != "gold" and _is_best(score.mean, [rival[i].mean for rival in rivals])
+            for i, score in enumerate(scores)
+        ],
         verdict=difference.verdict if difference else None,
         warnings=() if column.group else notes.of_cell(cell),
     )
@@ -137,7 +164,7 @@ def _standing(methods: Methods, method: str, board: Leaderboard) -> Row:
     if (mean := average(methods[method], board)) is None:
         return [DASH, DASH]
     # A control is no method that anyone would use, so it takes no place from one.
-    ranked = [name for name, own in methods.items() if not any(c.control for c in own.values())]
+    ranked = [name for name, row in methods.items() if not any(c.control for c in row.values())]
     rivals = [average(methods[name], board) for name in ranked]
     rank = 1 + sum(_shown(rival) > _shown(mean) for rival in rivals if rival is not None)
     score = Score.over([mean])

@@ -7,10 +7,11 @@ from collections.abc import Callable, Iterable
 from harness import Leaderboard
 
 from .appendix import appendix
+from .findings import findings
 from .grid import Grid
 from .notes import Notes
 from .table import score_grid
-from .verdicts import difference_grid, findings
+from .verdicts import difference_grid
 
 
 def terminal(board: Leaderboard, *, with_appendix: bool = False) -> str:

@@ -1,6 +1,6 @@
-"""The table of differences, and what the controls show."""
+"""The table of differences."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 from harness import Cell, Difference, Leaderboard
 
@@ -11,7 +11,12 @@ _CAPTION = (
     "Holm-corrected across this table. Detectable is the smallest true difference that the test "
     "would find with 80% power."
 )
-_REFERENCES = {"baseline": "baseline", "random": "random control", "empty": "empty control"}
+_REFERENCES = {
+    "baseline": "baseline",
+    "random": "random control",
+    "empty": "empty control",
+    "gold": "gold facts",
+}
 
 
 def tests(board: Leaderboard, task: str) -> Iterator[tuple[Cell, str, Difference]]:
@@ -63,27 +68,3 @@ def difference_entries(difference: Difference) -> Row:
         number(difference.detectable and 100 * difference.detectable, "{:.1f}"),
         Entry(str(difference.verdict)),
     ]
-
-
-def findings(board: Leaderboard) -> list[str]:
-    """For each cell with controls, whether its knowledge is what made a difference."""
-    return [
-        f"{board.name(cell)} on {board.tasks[cell.task].title}: {_finding(verdicts)}"
-        for cell in board.cells
-        if (verdicts := {k: d.verdict for k, d in cell.differences.items() if k != "baseline"})
-    ]
-
-
-def _finding(verdicts: Mapping[str, str | None]) -> str:
-    def controls(verdict: str | None) -> str:
-        kinds = [kind for kind, own in verdicts.items() if own == verdict]
-        return f"its {' and '.join(kinds)} control{'s' if len(kinds) > 1 else ''}"
-
-    phrases = {
-        "better": "did better than",
-        "worse": "did worse than",
-        "inconclusive": "could not be told from",
-        None: "needs more than one seed to be tested against",
-    }
-    found = [f"{phrase} {controls(v)}" for v, phrase in phrases.items() if v in verdicts.values()]
-    return f"the matched knowledge {', and '.join(found)}."

@@ -2,10 +2,11 @@
 
 from harness import Retriever, hookimpl
 
+from .bm25 import BM25
 from .dense import Dense
 from .window import Window
 
 
 @hookimpl
 def harness_retrievers() -> dict[str, type[Retriever]]:
-    return {"window": Window, "dense": Dense}
+    return {"window": Window, "bm25": BM25, "dense": Dense}

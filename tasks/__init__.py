@@ -2,7 +2,7 @@
 
 from harness import KnowledgeSource, Task, hookimpl
 
-from . import disease, glue, probe, questions, reading, winograd
+from . import disease, glue, open_book, probe, questions, reading, winograd
 
 
 @hookimpl
@@ -12,6 +12,7 @@ def harness_tasks() -> dict[str, Task]:
         **glue.TASKS,
         **winograd.TASKS,
         **questions.TASKS,
+        **open_book.TASKS,
         **reading.TASKS,
         "disease": disease.TASK,
     }
@@ -19,4 +20,4 @@ def harness_tasks() -> dict[str, Task]:
 
 @hookimpl
 def harness_knowledge() -> dict[str, KnowledgeSource]:
-    return {"probe": probe.KNOWLEDGE}
+    return {"probe": probe.KNOWLEDGE, **open_book.KNOWLEDGE}

@@ -1,13 +1,14 @@
-"""Multiple choice without a passage: CommonsenseQA, PIQA and SWAG."""
+"""Multiple choice on common sense: CommonsenseQA, PIQA, SocialIQa and SWAG."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
+from itertools import starmap
 from pathlib import Path
 
 from harness import (
     Data,
     Example,
     Files,
-    HarnessError,
     Hub,
     Record,
     Settings,
@@ -15,35 +16,20 @@ from harness import (
     Task,
     read_csv,
     read_jsonl,
-    read_tsv,
 )
 
-
-def _read_commonsenseqa(path: Path) -> Iterator[Example]:
-    for record in read_jsonl(path):
-        question = record.with_values(record["question"])
-        if not isinstance(question["choices"], list):
-            raise record.error("'choices' should be a list")
-        choices = [record.with_values(choice) for choice in question["choices"]]
-        # By letter, since a question may have one text twice.
-        label = record.index("answerkey", [choice.text("label") for choice in choices])
-        texts = tuple(choice.text("text") for choice in choices)
-        yield Example(question.text("stem"), label=label, choices=texts)
-
-
-def _read_hub_commonsenseqa(records: Iterable[Record]) -> Iterator[Example]:
-    for record in records:
-        choices = record.with_values(record["choices"])
-        label = record.index("answerkey", choices.texts("label"))
-        yield Example(record.text("question"), label=label, choices=choices.texts("text"))
+from .layouts import lettered_question, with_label_file
 
 
 def _commonsenseqa(split: str, hub_split: str, size: int) -> Data[Example]:
     return Data(
         folders=("commonsenseqa",),
         origins=(
-            Files((f"{split}_rand_split.jsonl",), _read_commonsenseqa),
-            Hub("tau/commonsense_qa", None, hub_split, _read_hub_commonsenseqa),
+            Files(
+                (f"{split}_rand_split.jsonl",),
+                lambda path: map(lettered_question, read_jsonl(path)),
+            ),
+            Hub("tau/commonsense_qa", None, hub_split, partial(map, lettered_question)),
         ),
         size=size,
         homepage="https://www.tau-nlp.org/commonsenseqa",
@@ -51,13 +37,7 @@ def _commonsenseqa(split: str, hub_split: str, size: int) -> Data[Example]:
 
 
 def _read_piqa(questions: Path, answers: Path) -> Iterator[Example]:
-    records, labels = list(read_jsonl(questions)), list(read_tsv(answers, ["label"]))
-    if len(records) != len(labels):
-        raise HarnessError(
-            f"{questions} has {len(records):,} rows and {answers} has {len(labels):,}. "
-            "Use a pair of files from one download."
-        )
-    return map(_piqa_example, records, labels)
+    return starmap(_piqa_example, with_label_file(questions, answers))
 
 
 def _piqa_example(record: Record, labelled: Record) -> Example:
@@ -74,6 +54,40 @@ def _piqa(stems: tuple[str, ...], hub_split: str, size: int) -> Data[Example]:
         ),
         size=size,
         homepage="https://yonatanbisk.com/piqa/",
+    )
+
+
+def _socialiqa_example(record: Record, labelled: Record) -> Example:
+    context = record.text("context")
+    return Example(
+        context,
+        record.text("question"),
+        label=labelled.index("label", ("1", "2", "3")),
+        choices=tuple(record.text(f"answer{letter}") for letter in "abc"),
+        cluster=context,
+    )
+
+
+def _read_socialiqa(questions: Path, answers: Path) -> Iterator[Example]:
+    return starmap(_socialiqa_example, with_label_file(questions, answers))
+
+
+def _read_hub_socialiqa(records: Iterable[Record]) -> Iterator[Example]:
+    return (_socialiqa_example(record, record) for record in records)
+
+
+def _socialiqa(split: str, hub_split: str, size: int) -> Data[Example]:
+    return Data(
+        folders=("socialiqa", "socialiqa-train-dev", "siqa"),
+        origins=(
+            *(
+                Files((f"{split}.jsonl{gzip}", f"{split}-labels.lst"), _read_socialiqa)
+                for gzip in ("", ".gz")
+            ),
+            Hub("lighteval/siqa", None, hub_split, _read_hub_socialiqa),
+        ),
+        size=size,
+        homepage="https://storage.googleapis.com/ai2-mosaic/public/socialiqa/socialiqa-train-dev.zip",
     )
 
 
@@ -117,6 +131,19 @@ TASKS = {
     ),
     "piqa": _task(
         "PIQA", _piqa(("train",), "train", 16_113), _piqa(("valid", "dev"), "validation", 1_838)
+    ),
+    "socialiqa": Task(
+        title="SocialIQa",
+        shape=Shape.MULTIPLE_CHOICE,
+        metrics=("accuracy",),
+        splits={
+            "train": _socialiqa("train", "train", 33_410),
+            "dev": _socialiqa("dev", "validation", 1_954),
+        },
+        settings={"quick": Settings(epochs=1, learning_rate=3e-4, max_knowledge=4)},
+        note="SocialIQa's contexts were written from ATOMIC's events, so that source suits it "
+        "unusually well. The few questions whose right answer is listed twice tie, and count as "
+        "wrong.",
     ),
     "swag": _task("SWAG", _swag("train", "train", 73_546), _swag("val", "validation", 20_006)),
 }

@@ -35,7 +35,7 @@ def estimate_jobs(queue: JobQueue) -> Iterator[Forecast]:
     for job in queue.jobs:
         run = queue.runs_of(job)[0]
         if job.is_pretraining:
-            chain = zip(run.data.weights[1:], run.data.stages, strict=True)
+            chain = zip(run.data.weight_fingerprints[1:], run.data.stages, strict=True)
             stages |= {weights: (run, stage) for weights, stage in chain}
         else:
             seeds.setdefault(digest(run.identity), []).append(job)

@@ -22,6 +22,7 @@ from .._plan.methods import Method
 from .._plugins.options import Configured, configure
 from .._plugins.registry import Catalog
 from .._run.encoding import Preprocessor
+from .._run.lookup import Lookup
 from .._run.retrieval import Retrieval
 from .._store.models import KeptPlugin, Manifest, load_kept_weights
 from .._training.device import choose_device
@@ -54,7 +55,7 @@ class Predictor:
         kept = manifest.retriever
         retriever = _restore(registry.retrievers, kept, folder) if kept else None
         configured = _restore(registry.injectors, manifest.injector, folder)
-        method = Method(configured, retriever, manifest.control)
+        method = Method(configured, retriever, manifest.control, manifest.query == "candidate")
         for part, stored in zip(method.parts, (manifest.injector, kept), strict=False):
             if stored and digest(part.identity) != stored.digest:
                 inputs.progress.say(
@@ -91,14 +92,17 @@ class Predictor:
         self._trainer = Trainer(chosen, inputs.progress, manifest.token_budget)
         self._preprocessor = Preprocessor(
             encoder=self._model.encoder,
-            method=method,
-            retrieval=retrieval,
+            lookup=Lookup(method, retrieval, manifest.seed),
             shape=context.shape,
             max_length=min(manifest.max_length, self._model.backbone.max_length),
-            seed=manifest.seed,
         )
 
     def predict(self, examples: Sequence[Example]) -> list[Prediction]:
+        if self._manifest.control == "gold" and not any(example.facts for example in examples):
+            raise HarnessError(
+                f"{self._manifest.row} is a control that reads each example's gold facts, and the "
+                "input has none. Give it examples that have them, or use a model that retrieves."
+            )
         encoded = self._preprocessor.encode(examples, "the input")
         scores = self._model.scores(encoded, self._trainer)
         head = self._model.head
@@ -110,15 +114,22 @@ class Predictor:
     def influences(self, example: Example) -> list[tuple[float, Description]]:
         """Section 6.6: the Euclidean distance that the outputs move without each description."""
         [full] = self._preprocessor.encode([example], "the input")
-        without = self._model.encoder.without
+        without, descriptions = self._model.encoder.without, full.descriptions
         variants = [
-            replace(full, knowledge=without(full.knowledge, i)) for i in range(len(full.knowledge))
+            replace(
+                full,
+                knowledge=[
+                    without(facts, facts.index(left_out)) if left_out in facts else facts
+                    for facts in full.knowledge
+                ],
+            )
+            for left_out in descriptions
         ]
         # In fp32, since a description can move the outputs by less than bf16 rounds them.
         exact = replace(self._trainer, device=replace(self._trainer.device, precision="fp32"))
         outputs = self._model.head.outputs(self._model.scores([full, *variants], exact))
         distances = (outputs[1:] - outputs[0]).norm(dim=-1).tolist()
-        return sorted(zip(distances, full.knowledge, strict=True), key=lambda pair: -pair[0])
+        return sorted(zip(distances, descriptions, strict=True), key=lambda pair: -pair[0])
 
     def _prediction(
         self, example: Example, encoded: Encoded, prediction: float, outputs: Tensor
@@ -129,7 +140,7 @@ class Predictor:
             answer=name_answer(prediction, names),
             outputs=[round(value, 6) for value in outputs[: len(names) or 1].tolist()],
             cut=encoded.truncated,
-            knowledge=[description.text for description in encoded.knowledge],
+            knowledge=[description.text for description in encoded.descriptions],
         )
 
 

@@ -1,6 +1,7 @@
 """The summary that a comparison prints before it trains."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from .._contracts.results import BASELINE
@@ -9,6 +10,7 @@ from .._executors.slots import share_machine
 from .._plan.comparison import Comparison
 from .._plan.plan import Plan
 from .._plan.wording import count, describe_grid
+from .._plugins.first_release import was_built_in
 from .._plugins.registry import Catalog
 
 _VALIDATION = {"last": "", "holdout": "; validated on held-out rows", "dev": "; validated on dev"}
@@ -84,8 +86,17 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
     if request.knowledge and not read:
         yield f"No row reads --knowledge {request.knowledge}, so it has no effect."
     retrieved = grouped or any(run.cell.method.retriever for run in runs)
-    if request.retrievers != ["window"] and not retrieved:
+    if request.retrievers and not retrieved:
         yield "No row uses a retriever, so --retrievers has no effect."
+    if request.query == "candidate" and not any(run.cell.method.per_candidate for run in runs):
+        yield "No row retrieves for a task with candidates, so --query candidate has no effect."
+    for name in request.task:
+        if (
+            name in comparison.registry.tasks
+            and not was_built_in("task", name)
+            and Path(name).is_dir()
+        ):
+            yield f"{name} means the installed task. For the folder here, give --task ./{name}."
     for run in runs:
         method = run.cell.method
         needs_one = request.controls and not method.control and method.injector.name != BASELINE

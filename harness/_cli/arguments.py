@@ -26,7 +26,8 @@ Names = list[str] | None
 
 Injectors = Annotated[Names, _option("NAME,...", "Rows beside the baseline: ok,expbert,continue.")]
 Tasks = Annotated[Names, _option("NAME_OR_DIR,...", "A column each.  [default: probe]")]
-Retrievers = Annotated[Names, _option("NAME,...", "A row each.  [default: window]")]
+Retrievers = Annotated[Names, _option("NAME,...", "A row each.  [default: the task's own]")]
+Query = Annotated[str | None, _option("example|candidate", "What retrieves.  [default: example]")]
 Models = Annotated[Names, _option("ID_OR_DIR,...", "BERT, RoBERTa or DistilBERT models.")]
 Knowledge = Annotated[str | None, _option("NAME_OR_FILE", "[default: the task's own]")]
 Preset = Annotated[str | None, _option("quick|standard|paper", "[default: standard with a GPU]")]
@@ -40,7 +41,9 @@ Select = Annotated[
     str | None,
     _option("last|holdout|dev", "The validation set.  [default: last; holdout for a grid]"),
 ]
-Controls = Annotated[Names, _option("random,empty", "Add rows whose knowledge is useless.")]
+Controls = Annotated[
+    Names, _option("random,empty,gold", "Add rows with useless knowledge, or with gold facts.")
+]
 MaxLength = Annotated[int | None, _option("N", "Tokens per example.")]
 Limit = Annotated[int | None, _option("N", "Train on a sample of N examples.")]
 TrainOn = Annotated[str | None, _option("TASK", "Train on this task's training split.")]

@@ -14,6 +14,7 @@ def compare(
     injectors: flags.Injectors = None,
     task: flags.Tasks = None,
     retrievers: flags.Retrievers = None,
+    query: flags.Query = None,
     knowledge: flags.Knowledge = None,
     model: flags.Models = None,
     preset: flags.Preset = None,

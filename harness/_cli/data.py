@@ -79,9 +79,11 @@ def _task_report(
         clusters = len({example.cluster for example in loaded.items} - {None})
         summaries[split] = {"examples": len(loaded.items), "labels": labels, "groups": groups}
         summaries[split] |= {"clusters": clusters or None, **_size(loaded)}
+        with_facts = summaries[split]["with_facts"] = sum(bool(e.facts) for e in loaded.items)
         lines += ["", f"{split}: {loaded.describe('examples')}"]
         lines += [f"  {kind}: {number:,}" for kind, number in [*labels.items(), *groups.items()]]
         lines += [f"  clusters (passages, twins): {clusters:,}"] if clusters else []
+        lines += [f"  with gold facts: {with_facts:,}"] if with_facts else []
         lines.append(_first(loaded.items[0].query))
     report = {"task": name, "shape": task.shape, "metrics": task.metrics, "splits": summaries}
     return report | {"missing": [split for split in task.splits if split not in splits]}, lines

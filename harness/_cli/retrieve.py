@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import json
-import re
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from .._contracts.errors import HarnessError
+from .._contracts.errors import HarnessError, unknown
 from .._plugins.options import configure, parse_assignments, reject_unused
 from .._plugins.registry import installed_plugins
 from .._progress import ConsoleProgress
-from .arguments import AsJson, Assignments, DataDir, DeviceKind, Knowledge, Plugins
+from .arguments import AsJson, Assignments, DataDir, DeviceKind, Knowledge, Plugins, Query
 from .tables import numbers_table
 
 if TYPE_CHECKING:
-    from .._run.hits import Hits
     from .._run.retrieval import Retrieval
-
-_WORD_OR_MARK = re.compile(r"\w+|[^\w\s]")
 
 
 def retrieve(
@@ -27,7 +23,10 @@ def retrieve(
         str | None, Option(metavar="NAME", help="Print statistics for each of its splits.")
     ] = None,
     text: Annotated[str | None, Option(help="Print what this text retrieves.")] = None,
-    retriever: Annotated[str, Option(metavar="NAME")] = "window",
+    retriever: Annotated[
+        str | None, Option(metavar="NAME", help="[default: the task's own, or window]")
+    ] = None,
+    query: Query = None,
     knowledge: Knowledge = None,
     assignments: Assignments = None,
     top: Annotated[int, Option(metavar="N", min=1, help="Lines to show for --text.")] = 20,
@@ -36,19 +35,27 @@ def retrieve(
     data_dir: DataDir = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show how much knowledge a task retrieves, or what a text does."""
-    from .._contracts.tasks import Task
+    """Show how much knowledge a task retrieves and its recall, or what a text retrieves."""
+    from .._analysis.retrieval import split_statistics
+    from .._contracts.tasks import WITH_CANDIDATES, Task
     from .._plan.inputs import Inputs
     from .._run.retrieval import Retrieval
 
     if task is None and text is None:
         raise HarnessError('Give --task NAME for statistics, or --text "..." for its hits.')
     registry, progress = installed_plugins(plugin), ConsoleProgress()
-    options = parse_assignments(assignments or ())
-    configured = configure(registry.retrievers, retriever, options)
-    reject_unused(options, [configured.name])
     inputs = Inputs(registry, data_dir, progress, download=True)
     definition = inputs.task(task) if task else None
+    if query not in (None, "example", "candidate"):
+        raise unknown("--query", str(query), ["example", "candidate"])
+    per_candidate = query == "candidate"
+    if per_candidate and (text or not definition or definition.shape not in WITH_CANDIDATES):
+        raise HarnessError("--query candidate needs a --task that has candidates, and no --text.")
+    options = parse_assignments(assignments or ())
+    configured = configure(
+        registry.retrievers, retriever or (definition or Task).retriever, options
+    )
+    reject_unused(options, [configured.name])
     name = knowledge or (definition or Task).knowledge
     source = inputs.knowledge(name)
     for model in configured.models:
@@ -60,16 +67,17 @@ def retrieve(
     if text is not None:
         report["hits"] = _hits(retrieval, text)
     elif task and definition:
-        report["splits"] = {}
-        for split, loaded in inputs.available_splits(task).items():
-            hits = retrieval.hits([example.query for example in loaded.items], loaded.title)
-            report["splits"][split] = _statistics(hits, retrieval)
+        report["query"] = query or "example"
+        report["splits"] = {
+            split: split_statistics(loaded, retrieval, per_candidate=per_candidate)
+            for split, loaded in inputs.available_splits(task).items()
+        }
 
     if as_json:
         print(json.dumps(report, indent=1))
     else:
         print(f"{configured.label} over {source.title}: {source.describe('entries')}\n")
-        print(_hits_table(report["hits"], top) if text is not None else _table(report["splits"]))
+        print(_hits_table(report["hits"], top) if text is not None else _table(report))
 
 
 def _device_kind(asked: str | None) -> str | None:
@@ -92,35 +100,31 @@ def _hits(retrieval: Retrieval, text: str) -> list[dict[str, Any]]:
     ]
 
 
-def _statistics(hits: Hits, retrieval: Retrieval) -> dict[str, Any]:
-    """Those of the OK-Transformer paper's Table 8, before any cap."""
-    import numpy as np
-
-    counts = np.diff(hits.bounds)
-    entries, uses = np.unique(hits.entries, return_counts=True)
-    lengths = [len(_WORD_OR_MARK.findall(retrieval.entries[entry].text)) for entry in entries]
-    return {
-        "examples": len(counts),
-        "matched_ratio": float(np.mean(counts > 0)),
-        "mean_retrieved": float(counts[counts > 0].mean()) if lengths else 0.0,
-        "mean_length": float(np.average(lengths, weights=uses)) if lengths else 0.0,
-        "distinct_descriptions": len(entries),
-    }
-
-
-def _table(splits: dict[str, dict[str, Any]]) -> str:
+def _table(report: dict[str, Any]) -> str:
+    splits = report["splits"].values()
     lines = {
         "Examples": "{examples:,}",
         "Matched ratio": "{matched_ratio:.1%}",
-        "Descriptions per matched example": "{mean_retrieved:.2f}",
+        f"Descriptions per matched {report['query']}": "{mean_retrieved:.2f}",
         "Words and marks per description": "{mean_length:.2f}",
         "Distinct descriptions": "{distinct_descriptions:,}",
     }
-    rows = [
-        [title, *(template.format(**split) for split in splits.values())]
-        for title, template in lines.items()
-    ]
-    return numbers_table(["", *splits], rows)
+    rows = [[title, *(line.format(**split) for split in splits)] for title, line in lines.items()]
+    quality = list(map(_quality, splits))
+    for title in dict.fromkeys(title for split in quality for title in split):
+        rows.append([title, *(split.get(title, "–") for split in quality)])
+    return numbers_table(["", *report["splits"]], rows)
+
+
+def _quality(split: dict[str, Any]) -> dict[str, str]:
+    """Nothing, for a split without gold facts."""
+    if "recall" not in split:
+        return {}
+    return {
+        "Gold facts in the source": f"{split['facts_in_source']:.1%}",
+        "MRR": f"{split['mrr']:.3f}",
+        **{f"Recall at {k}": f"{share:.1%}" for k, share in split["recall"].items()},
+    }
 
 
 def _hits_table(hits: list[dict[str, Any]], top: int) -> str:

@@ -54,13 +54,14 @@ def gradients(sandbox: Sandbox, spec: str, shape: Shape) -> None:
 
 def knowledge(sandbox: Sandbox, spec: str, shape: Shape) -> None:
     trial = sandbox.trained(spec, shape)
-    if any(example.knowledge for example in trial.examples):
+    if any(example.descriptions for example in trial.examples):
         mask = trial.trained.prepared.model.backbone.tokenizer.mask_id
         other = [
             replace(
                 example,
                 knowledge=[
-                    replace(d, text="", ids=(mask,) * len(d.ids)) for d in example.knowledge
+                    [replace(d, text="", ids=(mask,) * len(d.ids)) for d in facts]
+                    for facts in example.knowledge
                 ],
             )
             for example in trial.examples

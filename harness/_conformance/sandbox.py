@@ -93,6 +93,7 @@ class Sandbox:
         request = Request(
             injectors=[self.offline(self.registry.injectors, injector)],
             task=[_TASK],
+            retrievers=["window"],
             model=[str(self.model)],
             preset="quick",
             seeds=1,

@@ -65,7 +65,8 @@ class Context(Protocol):
     def examples(self, task: str) -> Sequence[Example]:
         """The training examples of a task, by name. They never include a validation example.
 
-        For the task that is trained on, these are the run's own, after `--limit`.
+        For the task that is trained on, these are the run's own, after `--limit`. They come
+        without their gold facts.
         """
 
     def knowledge(self, name: str | None = None) -> Sequence[Entry]:
@@ -94,7 +95,7 @@ class Injector(Configurable):
         return ()
 
     def describe(self, example: Example) -> Sequence[str]:
-        """Descriptions that need no retriever. The example comes without its label."""
+        """Descriptions that need no retriever. The example comes without label or gold facts."""
         return ()
 
     def wrap(self, backbone: Backbone, context: Context) -> Encoder:

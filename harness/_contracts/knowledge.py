@@ -29,12 +29,22 @@ class FromTask:
     convert: Callable[[Sequence[Example]], Iterable[Entry]]
 
 
+@dataclass(frozen=True)
+class GoldFacts:
+    """The gold facts of all of a task's splits, as one pool in alphabetical order.
+
+    The pool has the facts of the scored examples, so a table that uses it is marked as open-book.
+    """
+
+    task: str
+
+
 @dataclass(frozen=True, kw_only=True)
 class KnowledgeSource:
     """A collection of entries that `--knowledge` can name."""
 
     title: str
-    data: Data[Entry] | FromTask
+    data: Data[Entry] | FromTask | GoldFacts
 
 
 class Hit(NamedTuple):

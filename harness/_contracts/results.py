@@ -74,6 +74,11 @@ class TaskColumn:
     """Each example's, if any has one."""
     clusters: Sequence[int] | None
     """Examples with one number are not independent. None if all are."""
+    chance: float | None = None
+    """The score of guessing among the candidates, or of the best constant answer. A leaderboard of
+    the first release does not have it for a task with candidates."""
+    group_chance: Mapping[str, float] = field(default_factory=dict)
+    """The same for each group."""
 
     def scores_as(self, other: TaskColumn) -> bool:
         """Whether both score the same examples by the same metrics."""
@@ -118,7 +123,7 @@ class Cell:
     method_notes: Sequence[str]
     """The same about the method."""
     differences: Mapping[str, Difference] = field(default_factory=dict)
-    """From the `baseline`, and from its own `random` and `empty` controls."""
+    """From the `baseline`, and from its own `random`, `empty` and `gold` controls."""
     selection: Mapping[str, Any] = field(default_factory=dict)
     """How the settings and the epoch were chosen, unless they were given."""
     losses: Mapping[str, Numbers] = field(default_factory=dict)
@@ -127,6 +132,12 @@ class Cell:
     """Of the model, the data and the knowledge, by title."""
     caveats: Sequence[Caveat] = ()
     """Its `warnings` as typed values."""
+    recall: Numbers = ()
+    """The share of a scored example's gold facts that it was given, on average."""
+    facts_in_source: float | None = None
+    """The same share for the whole knowledge source, which is the highest recall possible."""
+    answers_changed: Numbers = ()
+    """The share of a sample's answers that change when it is given other examples' knowledge."""
 
     def __post_init__(self) -> None:
         # The notes decide which warnings there are, since older leaderboards have only those.
@@ -138,8 +149,8 @@ class Cell:
     def score(self) -> float | None:
         """The mean of the task's metrics, as in GLUE. None unless it is complete and defined."""
         means = [score.mean for score in self.metrics.values() if score.mean is not None]
-        whole = self.status == "complete" and len(means) == len(self.metrics)
-        return statistics.fmean(means) if whole else None
+        defined = self.status == "complete" and len(means) == len(self.metrics)
+        return statistics.fmean(means) if defined else None
 
     @property
     def warnings(self) -> list[str]:

@@ -1,7 +1,7 @@
 """A task is data: a shape, labels, metrics and splits."""
 
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
 
 from .caveats import Caveat
@@ -18,6 +18,9 @@ class Shape(StrEnum):
     MULTIPLE_CHOICE = "multiple-choice"
     CLOZE = "cloze"
     """A cloze task can also run as multiple choice, with each candidate in the blank."""
+
+
+WITH_CANDIDATES = (Shape.MULTIPLE_CHOICE, Shape.CLOZE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,11 +41,30 @@ class Example:
     """Scores are also given per group, such as a question's type."""
     cluster: str | None = None
     """Shared by examples that are not independent: twins, or questions on one passage."""
+    facts: tuple[str, ...] = ()
+    """Its gold facts: those that it was written from. Only the gold control is given them."""
 
     @property
     def query(self) -> str:
         """What a retriever sees: each text and candidate on a line of its own."""
         return "\n".join([self.text, *([self.pair] if self.pair else []), *self.choices])
+
+
+def candidate_queries(example: Example) -> list[str]:
+    """For `--query candidate`: what a retriever sees of the example with each candidate alone."""
+    if example.blank is None:
+        return [replace(example, choices=(choice,)).query for choice in example.choices]
+    return [Example(fill_blank(example, choice), example.pair).query for choice in example.choices]
+
+
+def fill_blank(example: Example, choice: str) -> str:
+    start, end = example.blank or (0, 0)
+    return f"{example.text[:start]}{choice}{example.text[end:]}"
+
+
+def without_facts(example: Example) -> Example:
+    """The example as a plugin may see it, since gold facts give the answer away."""
+    return replace(example, facts=()) if example.facts else example
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +76,8 @@ class Settings:
     batch_size: int | None = None
     max_length: int | None = None
     models: tuple[str, ...] | None = None
+    max_knowledge: int | None = None
+    """The most descriptions per example, for every injector that retrieves."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +101,8 @@ class Task:
     """By task, the training rows (from 0) to leave out because they give this task away."""
     knowledge: str = "atomic2020"
     """The source used unless the user names another."""
+    retriever: str = "window"
+    """The retriever used unless the user names others."""
     note: str = ""
     """Printed under every table that has this task."""
     caveats: tuple[Caveat, ...] = ()

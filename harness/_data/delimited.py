@@ -31,7 +31,7 @@ def read_rows(
     lines = list(all_lines(path))
     if not fixed:
         head = list(islice((line for line in lines if line.strip("\n ,;\t")), HEAD))
-        separator = max(SEPARATORS, key=lambda one: (*_fit(head, one, known), one == separator))
+        separator = max(SEPARATORS, key=lambda mark: (*_fit(head, mark, known), mark == separator))
     if separator == "\t":
         return _tab_rows(path, lines), separator
     rows = list(quoted_rows(path, lines, separator, padded=True))
@@ -90,8 +90,8 @@ def _swallowing(rows: Rows, lines: Sequence[str], separator: str, least: int) ->
     """The first row whose lines are mostly as wide as it is, as between two stray quotes."""
     for number, values in rows:
         if len(values) > 1 and (span := 1 + sum(value.count("\n") for value in values)) >= least:
-            own = lines[number - 1 : number - 1 + span]
-            whole = sum(line.count(separator) == len(values) - 1 for line in own)
+            joined = lines[number - 1 : number - 1 + span]
+            whole = sum(line.count(separator) == len(values) - 1 for line in joined)
             if whole >= least and whole > span / 2:
                 return number
     return None
@@ -109,4 +109,4 @@ def _has_reason(quoted: Sequence[str], rows: Rows) -> bool:
     table = [values for _, values in rows if len(values) == len(rows[-1][1])]
     lines = [table[0], *zip(*table[1:], strict=True)]
     is_whole = any(len(line) > 1 and all(map(_QUOTED.fullmatch, line)) for line in lines)
-    return is_whole or all(re.search('[",;]', one[1:-1]) for one in quoted)
+    return is_whole or all(re.search('[",;]', value[1:-1]) for value in quoted)

@@ -79,6 +79,6 @@ def _read_json(path: Path) -> list[Record]:
     except (ValueError, RecursionError) as error:
         raise unreadable(path, error) from error
     inside = stored.values() if isinstance(stored, dict) else [stored]
-    if len(lists := [own for own in inside if isinstance(own, list)]) != 1:
+    if len(lists := [value for value in inside if isinstance(value, list)]) != 1:
         raise HarnessError(f"{path} should hold a list with an object for each row. Save it so.")
     return [as_record(row, path, number, "item") for number, row in enumerate(lists[0], start=1)]

@@ -85,7 +85,7 @@ class JobQueue:
         trainings = []
         for number, (key, placed) in enumerate(sharing.items(), start=1):
             runs = list(placed.values())
-            row, weights = comparison.row_name(runs[0]), runs[0].data.weights[-1]
+            row, weights = comparison.row_name(runs[0]), runs[0].data.weight_fingerprints[-1]
             title = (
                 f"[{number}/{len(sharing)}] {row}, {describe_training(runs)}, seed {runs[0].seed}"
             )

@@ -7,7 +7,7 @@ from .._contracts.errors import HarnessError
 from .._contracts.nn.encoder import Description
 from .._contracts.nn.rows import Row
 from .._contracts.nn.tokenizer import Tokenizer, Tokens
-from .._contracts.tasks import Example, Shape
+from .._contracts.tasks import Example, Shape, fill_blank
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,11 +20,31 @@ class Encoded:
     label: float | None = None
     targets: tuple[Tokens, ...] = ()
     """For cloze, the tokens under each row's masks."""
-    knowledge: Sequence[Description] = ()
+    knowledge: Sequence[Sequence[Description]] = ((),)
+    """One list of descriptions that all its rows share, or a list for each row."""
+    knowledge_truncated: bool = False
+    """Whether descriptions were cut so that they fit in the rows."""
+    entries: Sequence[Sequence[int]] = ()
+    """For each list of descriptions, the retrieved entries that were not cut to fit."""
+
+    @property
+    def row_knowledge(self) -> Sequence[Sequence[Description]]:
+        """Each row's descriptions."""
+        return [*self.knowledge] * len(self.rows) if len(self.knowledge) == 1 else self.knowledge
+
+    @property
+    def descriptions(self) -> list[Description]:
+        """Those of all its rows, each once."""
+        return list(dict.fromkeys(fact for facts in self.knowledge for fact in facts))
 
 
 def encode_examples(
-    examples: Sequence[Example], shape: Shape, tokenizer: Tokenizer, max_length: int
+    examples: Sequence[Example],
+    shape: Shape,
+    tokenizer: Tokenizer,
+    max_length: int,
+    *,
+    spare_candidates: bool = False,
 ) -> list[Encoded]:
     if max_length < tokenizer.overhead(2) + 2:
         raise HarnessError(
@@ -41,7 +61,11 @@ def encode_examples(
         full = [tokenizer.encode(texts) for texts in layout]
         room = max_length - tokenizer.overhead(len(full[0]))
         has_passage = shape is Shape.MULTIPLE_CHOICE and example.pair and not example.blank
-        fitted = _truncate_passage(full, room) if has_passage else full
+        if spare_candidates and shape is Shape.MULTIPLE_CHOICE and not example.blank:
+            [question] = tokenizer.encode([example.pair or ""])
+            fitted = _truncate_candidates_last(full, len(question), room)
+        else:
+            fitted = _truncate_passage(full, room) if has_passage else full
         fitted = [_longest_first(segments, room) for segments in fitted]
         rows = tuple(tokenizer.row(*segments) for segments in fitted)
         encoded.append(Encoded(rows, fitted != full, example.label))
@@ -54,19 +78,26 @@ def _segments(example: Example, shape: Shape) -> list[list[str]]:
     if shape is not Shape.MULTIPLE_CHOICE:
         return [[example.text, *pair]]
     if example.blank:
-        return [[_filled(example, choice), *pair] for choice in example.choices]
+        return [[fill_blank(example, choice), *pair] for choice in example.choices]
     return [[example.text, " ".join([*pair, choice])] for choice in example.choices]
-
-
-def _filled(example: Example, choice: str) -> str:
-    start, end = example.blank or (0, 0)
-    return f"{example.text[:start]}{choice}{example.text[end:]}"
 
 
 def _truncate_passage(rows: list[list[Tokens]], room: int) -> list[list[Tokens]]:
     """Every candidate sees the same part of the passage, if the longest leaves room for any."""
     left = room - max(len(question) for _, question in rows)
     return [[passage[:left], question] for passage, question in rows] if left > 0 else rows
+
+
+def _truncate_candidates_last(
+    rows: list[list[Tokens]], question: int, room: int
+) -> list[list[Tokens]]:
+    """Cut the text, and then the `question` tokens that stand before each candidate."""
+    longest = max(len(second) for _, second in rows)
+    question_left = max(0, question - max(0, longest - room))
+    return [
+        [text[: max(0, room - longest)], second[:question_left] + second[question:]]
+        for text, second in rows
+    ]
 
 
 def _longest_first(segments: list[Tokens], room: int) -> list[Tokens]:
@@ -86,7 +117,7 @@ def _cloze(example: Example, tokenizer: Tokenizer, max_length: int) -> Encoded:
     pair = [] if example.pair is None else tokenizer.encode([example.pair])
     room = max_length - tokenizer.overhead(1 + len(pair))
     filled = [
-        tokenizer.encode_span(_filled(example, choice), start, start + len(choice))
+        tokenizer.encode_span(fill_blank(example, choice), start, start + len(choice))
         for choice in example.choices
     ]
     # Every candidate sees the same part of the pair.

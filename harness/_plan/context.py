@@ -7,7 +7,7 @@ from typing import TypeVar
 from .._contracts.caveats import Caveat
 from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.knowledge import Entry
-from .._contracts.tasks import Example, Shape
+from .._contracts.tasks import Example, Shape, without_facts
 from .._data.load import Loaded
 from .inputs import Inputs
 
@@ -57,7 +57,8 @@ class RunContext:
         return self._read(self.sources, name, lambda: self._inputs.knowledge(name))
 
     def examples(self, task: str) -> Sequence[Example]:
-        return self._read(self.splits, task, lambda: self._training_examples(task))
+        examples = self._read(self.splits, task, lambda: self._training_examples(task))
+        return list(map(without_facts, examples))
 
     def warn(self, text: str, kind: str = "plugin") -> None:
         if (caveat := Caveat(text, kind)) not in self.caveats:

@@ -1,6 +1,6 @@
 """The loaded inputs of one cell, which all its runs share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,13 +23,15 @@ class RunData:
     validation: Loaded[Example] | None
     """The examples on which the best epoch and the best hyper-parameters are chosen."""
     scored: Loaded[Example]
+    """The evaluation set, whose score the table shows."""
     auxiliary: Sequence[Loaded[Example]]
     """Examples that the injector mixes into the training set."""
     knowledge: Loaded[Entry] | None
     """What the retriever searches, if there is one."""
     context: RunContext
     stages: Sequence[MaskedLM]
-    weights: Sequence[str]
+    """The pretraining that comes before fine-tuning, in order."""
+    weight_fingerprints: Sequence[str]
     """Fingerprints of the pretrained weights, and then of the weights after each stage."""
     grouping: tuple[Configured[Retriever], Loaded[Entry]] | None
     """Under `--batches shared`, the retrieval that decides the batches of every row."""
@@ -39,6 +41,8 @@ class RunData:
     """A warning, if the training set has scored examples."""
     leak: Caveat | None
     """A warning, if the injector's stages train on scored or validation passages."""
+    facts_in_source: Mapping[str, float]
+    """If the scored examples have gold facts, the share that is in each source that is read."""
 
     @property
     def all(self) -> list[Loaded[Any]]:

@@ -41,7 +41,7 @@ def run_identity(
     setup, method, context = cell.setup, cell.method, data.context
     identity = {
         **_numerics(plan),
-        "weights": data.weights[-1],
+        "weights": data.weight_fingerprints[-1],
         "injector": method.injector.identity,
         "retriever": method.retriever and method.retriever.identity,
         "knowledge": [source.digest for source in context.sources.values()],
@@ -57,6 +57,12 @@ def run_identity(
     # Stages count by their content, so the names matter only if the encoder can see them.
     if context.reads_task_names and method.wraps:
         identity["task_names"] = [setup.key, short_name(setup.trained_on)]
+    if method.per_candidate:
+        identity["query"] = "candidate"
+    if method.control == "gold":
+        # A split's own digest leaves its gold facts out, since no other row sees them.
+        splits = (data.train, data.validation, data.scored, *data.auxiliary)
+        identity["facts"] = digest([[e.facts for e in split.items] for split in splits if split])
     if corrections := list(_corrections(cell, data)):
         identity["corrections"] = corrections
     return identity
@@ -86,7 +92,10 @@ def _numerics(plan: Plan) -> dict[str, Any]:
 
 
 def _corrections(cell: PlannedCell, data: RunData) -> Iterator[str]:
-    """The faults of the first release that bear on this run, so that it alone is redone."""
+    """Tags that change the fingerprint of a run that a since-fixed bug gave a wrong result.
+
+    The first release dropped a cloze example's `pair`, and ignored changes to `backbone.layers`.
+    """
     splits = (data.train, data.scored, *data.auxiliary)
     pairs = (example.pair is not None for split in splits for example in split.items)
     if cell.setup.shape is Shape.CLOZE and any(pairs):

@@ -8,11 +8,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from .._contracts.caveats import Caveat
-from .._contracts.errors import MissingInputError
+from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.hashing import derive_seed
-from .._contracts.knowledge import Entry, FromTask
+from .._contracts.knowledge import Entry, FromTask, GoldFacts
 from .._contracts.models import Model
-from .._contracts.tasks import Example, Task
+from .._contracts.tasks import Example, Task, without_facts
+from .._data.facts import pool_facts, share_in_source
 from .._data.holdout import hold_out
 from .._data.load import Loaded, load_knowledge, load_split
 from .._data.locate import Locator
@@ -104,11 +105,29 @@ class Inputs:
 
     def _load_knowledge(self, name: str) -> Loaded[Entry]:
         source = self.registry.source(name)
+        if isinstance(source.data, GoldFacts):
+            return self._pooled_facts(source.title, source.data.task)
         if not isinstance(source.data, FromTask):
             return load_knowledge(source.title, source.data, self._locator)
         split = self.split(source.data.task, "train")
-        entries = list(dict.fromkeys(source.data.convert(split.items)))
+        entries = list(dict.fromkeys(source.data.convert(list(map(without_facts, split.items)))))
         return Loaded(source.title, entries, {}, len(entries), None, split.caveats)
+
+    def _pooled_facts(self, title: str, task: str) -> Loaded[Entry]:
+        splits = [self.split(task, split) for split in self.task(task).splits]
+        entries = pool_facts(example for split in splits for example in split.items)
+        if not entries:
+            raise HarnessError(
+                f"Cannot make {title}, since this copy of {self.task(task).title} has no gold "
+                "facts. Use its official files, or name another source with --knowledge."
+            )
+        caveats = [caveat for split in splits for caveat in split.caveats]
+        return Loaded(title, entries, {}, len(entries), None, caveats)
+
+    def share_in_source(self, split: Loaded[Example], source: Loaded[Entry]) -> float | None:
+        """How much of the split's gold facts the source has. None if there are no gold facts."""
+        key = ("facts", split.title, split.digest, source.digest)
+        return self._once(key, lambda: share_in_source(split.items, source.items))
 
     def fetch(self, model: Model) -> Path:
         if model.local_folder() is None:

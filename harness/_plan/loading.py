@@ -8,7 +8,7 @@ from functools import partial
 from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.injectors import Auxiliary, MaskedLM, Stage
 from .._contracts.knowledge import Entry, Retriever
-from .._contracts.tasks import Shape
+from .._contracts.tasks import Example, Shape
 from .._data.load import Loaded, check_examples
 from .._model.files import ModelFiles
 from .._plugins.options import Configured
@@ -18,7 +18,7 @@ from .data import RunData
 from .fingerprint import run_identity, weight_fingerprints
 from .inputs import Inputs, sample
 from .leaks import find_leak, find_overlap
-from .plan import Plan, PlannedCell
+from .plan import Plan, PlannedCell, TaskSetup
 from .run import Run
 
 
@@ -44,7 +44,7 @@ def missing_inputs(plan: Plan, inputs: Inputs) -> list[str]:
             partial(_ask_injector, plan, cell, inputs, cell.unsupported, missing),
             partial(inputs.model_files, cell.model),
             *(partial(inputs.fetch, model) for part in cell.method.parts for model in part.models),
-            partial(_grouping, plan, cell, inputs),
+            partial(_grouping, setup, inputs),
         ]
         for step in steps:
             try:
@@ -60,6 +60,8 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
     train, validation = inputs.training(setup.trained_on, setup.name, limit, setup.select)
     scored, model = inputs.split(setup.name, setup.split), inputs.model_files(cell.model)
     unsupported = cell.unsupported or injector.why_unsupported(model.info, setup.shape)
+    if method.control == "gold":
+        unsupported = unsupported or _why_no_gold_control(train, scored)
 
     context, asked = _ask_injector(plan, cell, inputs, unsupported)
     stages = [stage for stage in asked if isinstance(stage, MaskedLM)]
@@ -74,7 +76,7 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
     if not unsupported:
         # Tried now, so that descriptions which do not fit the task are refused before training.
         for split in (train, scored):
-            injector.describe(replace(split.items[0], label=None))
+            injector.describe(replace(split.items[0], label=None, facts=()))
     for part in method.parts:
         for option in part.models:
             inputs.fetch(option)
@@ -88,12 +90,22 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
         knowledge=context.sources.get(setup.knowledge) if method.retriever else None,
         context=context,
         stages=stages,
-        weights=weight_fingerprints(stages, cell.model, plan),
-        grouping=_grouping(plan, cell, inputs),
+        weight_fingerprints=weight_fingerprints(stages, cell.model, plan),
+        grouping=_grouping(setup, inputs),
         unsupported=unsupported or _why_stages_fall_short(cell, model, asked),
         overlap=find_overlap(train, scored, same_task=setup.trained_on == setup.name),
         leak=find_leak(stages, auxiliary, scored, validation),
+        facts_in_source={
+            name: share
+            for name, source in context.sources.items()
+            if (share := inputs.share_in_source(scored, source)) is not None
+        },
     )
+
+
+def _why_no_gold_control(*splits: Loaded[Example]) -> str | None:
+    bare = (split for split in splits if not any(example.facts for example in split.items))
+    return next((f"{split.title} has no gold facts." for split in bare), None)
 
 
 def _why_stages_fall_short(
@@ -110,13 +122,13 @@ def _why_stages_fall_short(
 
 
 def _grouping(
-    plan: Plan, cell: PlannedCell, inputs: Inputs
+    setup: TaskSetup, inputs: Inputs
 ) -> tuple[Configured[Retriever], Loaded[Entry]] | None:
-    if plan.grouped_by is None:
+    if setup.grouped_by is None:
         return None
-    for model in plan.grouped_by.models:
+    for model in setup.grouped_by.models:
         inputs.fetch(model)
-    return plan.grouped_by, inputs.knowledge(cell.setup.knowledge)
+    return setup.grouped_by, inputs.knowledge(setup.knowledge)
 
 
 def _ask_injector(

@@ -1,14 +1,14 @@
 """The rows of a table: each injector, with each retriever if it uses one."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from .._contracts.errors import HarnessError
 from .._contracts.injectors import Injector, RetrievingInjector
 from .._contracts.knowledge import Retriever
 from .._contracts.results import BASELINE
-from .._contracts.tasks import Shape
+from .._contracts.tasks import WITH_CANDIDATES, Shape, Task
 from .._plugins.options import Configured, configure, parse_assignments, reject_unused
 from .._plugins.registry import Registry
 from .request import Request
@@ -21,7 +21,10 @@ class Method:
     injector: Configured[Injector]
     retriever: Configured[Retriever] | None
     control: str | None = None
-    """`random` or `empty`, for a row whose knowledge is made useless."""
+    """`random` or `empty` for a row whose knowledge is made useless, or `gold` for one that is
+    given each example's gold facts."""
+    per_candidate: bool = False
+    """Whether each candidate retrieves its own descriptions."""
 
     @property
     def parts(self) -> list[Configured[Injector] | Configured[Retriever]]:
@@ -34,7 +37,7 @@ class Method:
 
     @property
     def retrieving(self) -> RetrievingInjector | None:
-        """The injector, if it is one that retrieves."""
+        """The injector, if it is given retrieved descriptions or gold facts in their place."""
         injector = self.injector.plugin
         if isinstance(injector, RetrievingInjector) and injector.retrieves:
             return None if self.control == "empty" else injector
@@ -59,9 +62,11 @@ class Method:
 
     def controlled(self, control: str) -> "Method | None":
         """This method's control of that kind, if it has one."""
+        if self.retrieving and control == "random":
+            return replace(self, control=control)
         if self.retrieving:
-            return Method(self.injector, self.retriever if control == "random" else None, control)
-        # Without its stages, such an injector is the baseline, which is its empty control.
+            return Method(self.injector, None, control)
+        # An injector that only pretrains needs no empty control: that would be the baseline.
         return (
             Method(self.injector, None, control)
             if self.has_stages and control == "random"
@@ -74,32 +79,44 @@ class Method:
         needs_spans = self.retrieving and self.retrieving.needs_spans
         if needs_spans and self.retriever and not self.retriever.plugin.gives_spans:
             return f"It needs the words that matched, which {self.retriever.name} does not give."
+        if needs_spans and self.control == "gold":
+            return "It needs the words that matched, and gold facts are not matched to any."
         return None
 
 
-def choose_retrievers(request: Request, registry: Registry) -> list[Configured[Retriever]]:
-    assignments = parse_assignments(request.set)
-    return [configure(registry.retrievers, spec, assignments) for spec in request.retrievers]
+def choose_retrievers(
+    request: Request, registry: Registry, task: Task
+) -> list[Configured[Retriever]]:
+    assignments, specs = parse_assignments(request.set), request.retrievers or [task.retriever]
+    return [configure(registry.retrievers, spec, assignments) for spec in specs]
 
 
 def choose_methods(
-    request: Request, registry: Registry, caps: Mapping[str, object]
-) -> list[Method]:
+    request: Request, registry: Registry, task: Task, caps: Mapping[str, object]
+) -> dict[str, Method]:
+    """The rows for one task, by label. Tasks can differ in their retriever and in their caps."""
     assignments = parse_assignments(request.set)
-    retrievers = choose_retrievers(request, registry)
+    retrievers = choose_retrievers(request, registry, task)
+    per_candidate = request.query == "candidate" and task.shape in WITH_CANDIDATES
     methods: dict[str, Method] = {}
     for spec in (BASELINE, *request.injectors):
         injector = configure(registry.injectors, spec, assignments, caps)
-        alone = Method(injector, None)
-        rows = (
-            [Method(injector, retriever) for retriever in retrievers]
-            if alone.retrieving
-            else [alone]
-        )
+        rows = [Method(injector, None)]
+        if rows[0].retrieving:
+            rows = [Method(injector, retriever, None, per_candidate) for retriever in retrievers]
         controls = [row.controlled(control) for control in request.controls for row in rows]
         for method in (*rows, *filter(None, controls)):
             if methods.setdefault(method.label, method) != method:
                 raise HarnessError(f"Two rows would be called {method.label}. Rename one's file.")
-    used = [part.name for method in methods.values() for part in method.parts]
-    reject_unused(assignments, [*used, retrievers[0].name] if request.batches == "shared" else used)
-    return list(methods.values())
+    return methods
+
+
+def check_methods(request: Request, registry: Registry, tasks: Sequence[Task]) -> None:
+    """Raise for an unknown name, a bad option, or a `--set` that no row would use."""
+    used = []
+    for task in tasks:
+        methods = choose_methods(request, registry, task, {}).values()
+        used += [part.name for method in methods for part in method.parts]
+        if request.batches == "shared":
+            used.append(choose_retrievers(request, registry, task)[0].name)
+    reject_unused(parse_assignments(request.set), used)

@@ -10,19 +10,17 @@ from typing import TYPE_CHECKING
 from .._contracts.errors import HarnessError, MissingInputError, unknown
 from .._contracts.knowledge import Retriever
 from .._contracts.models import Model
-from .._contracts.tasks import Settings, Shape, Task
+from .._contracts.tasks import WITH_CANDIDATES, Settings, Shape, Task
 from .._data.own.naming import short_name
 from .._plugins.options import Configured
 from .._training.schedule import Schedule
 from .inputs import Inputs
-from .methods import Method, choose_methods, choose_retrievers
+from .methods import Method, check_methods, choose_methods, choose_retrievers
 from .presets import PRESETS
 from .request import Request
 
 if TYPE_CHECKING:
     from .._training.device import Device
-
-_WITH_CANDIDATES = {Shape.MULTIPLE_CHOICE, Shape.CLOZE}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +35,9 @@ class TaskSetup:
     knowledge: str
     grid: Sequence[Schedule]
     select: str
-    """The validation set: `holdout`, `dev`, or `last` for none."""
+    """Where the best epoch is chosen: on `holdout` rows or on `dev`. `last` keeps the last one."""
+    grouped_by: Configured[Retriever] | None
+    """The retriever whose hits decide the batches, under `--batches shared`."""
     is_own: bool
     """Whether the task is the user's folder or a Hub data set, and not a plugin's."""
 
@@ -73,12 +73,9 @@ class Plan:
     device: Device
     seeds: Sequence[int]
     cells: Sequence[PlannedCell]
-    grouped_by: Configured[Retriever] | None
-    """The retriever whose hits decide the batches, under `--batches shared`."""
 
 
 def make_plan(request: Request, inputs: Inputs) -> Plan:
-    registry = inputs.registry
     _check_names(request, inputs)
     # Only now, so that a typing mistake is answered without waiting for torch.
     from .._training.device import choose_device
@@ -88,11 +85,17 @@ def make_plan(request: Request, inputs: Inputs) -> Plan:
     else:
         device = choose_device(request.device, request.precision)
     preset = request.preset or ("standard" if device.kind == "cuda" else "quick")
-    methods = choose_methods(request, registry, PRESETS[preset].caps)
+    methods = {name: _methods(inputs.task(name), preset, request, inputs) for name in request.task}
+    labels = dict.fromkeys(label for rows in methods.values() for label in rows)
     cells = []
     for model in _models(request.model or _default_models(request, preset, inputs)):
         setups = [_task_setup(name, model, preset, request, inputs) for name in request.task]
-        cells += [PlannedCell(model, method, setup) for method in methods for setup in setups]
+        cells += [
+            PlannedCell(model, methods[setup.name][label], setup)
+            for label in labels
+            for setup in setups
+            if label in methods[setup.name]
+        ]
     seeds = range(request.seeds or PRESETS[preset].seeds)
     return Plan(
         request=request,
@@ -100,8 +103,14 @@ def make_plan(request: Request, inputs: Inputs) -> Plan:
         device=device,
         seeds=seeds,
         cells=cells,
-        grouped_by=choose_retrievers(request, registry)[0] if request.batches == "shared" else None,
     )
+
+
+def _methods(task: Task, preset: str, request: Request, inputs: Inputs) -> dict[str, Method]:
+    caps = dict(PRESETS[preset].caps)
+    if most := task.settings.get(preset, Settings()).max_knowledge:
+        caps["max_knowledge"] = most
+    return choose_methods(request, inputs.registry, task, caps)
 
 
 def _slurm_device(request: Request) -> str:
@@ -134,7 +143,7 @@ def _check_names(request: Request, inputs: Inputs) -> None:
             registry.source(request.knowledge)
     if request.preset is not None and request.preset not in PRESETS:
         raise unknown("preset", request.preset, PRESETS)
-    choose_methods(request, registry, {})
+    check_methods(request, registry, list(map(inputs.task, request.task)))
 
 
 def _default_models(request: Request, preset: str, inputs: Inputs) -> Sequence[str]:
@@ -186,6 +195,7 @@ def _task_setup(
             f"--select last cannot choose among the {len(grid)} settings of {task.title}. "
             "Use --select holdout, or give one --lr and one --batch-size."
         )
+    grouped = request.batches == "shared"
     return TaskSetup(
         name=name,
         task=task,
@@ -195,6 +205,7 @@ def _task_setup(
         knowledge=request.knowledge or task.knowledge,
         grid=grid,
         select=select,
+        grouped_by=choose_retrievers(request, inputs.registry, task)[0] if grouped else None,
         is_own=inputs.is_own(name),
     )
 
@@ -213,9 +224,7 @@ def _check_training(task: Task, shape: Shape, source: Task) -> None:
     if "train" not in source.splits:
         raise HarnessError(f"{source.title} has no training split. Name one with --train-on.")
     fits = (
-        source.shape in _WITH_CANDIDATES
-        if shape is Shape.MULTIPLE_CHOICE
-        else source.shape is shape
+        source.shape in WITH_CANDIDATES if shape is Shape.MULTIPLE_CHOICE else source.shape is shape
     )
     if not fits or set(source.labels) != set(task.labels):
 

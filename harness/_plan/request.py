@@ -80,14 +80,15 @@ class Request(Hyperparameters):
 
     injectors: SomeNames
     task: SomeNames = ["probe"]
-    retrievers: SomeNames = ["window"]
+    retrievers: SomeNames | None = None
+    query: Literal["example", "candidate"] = "example"
     model: Names = []
     set: list[str] = []
     knowledge: str | None = None
     preset: str | None = None
     seeds: Positive | None = None
     select: Literal["last", "holdout", "dev"] | None = None
-    controls: Annotated[list[Literal["random", "empty"]], _Commas, _Distinct] = []
+    controls: Annotated[list[Literal["random", "empty", "gold"]], _Commas, _Distinct] = []
     limit: Positive | None = None
     train_on: str | dict[Shape, str] | None = None
     formulation: Literal["auto", "cloze", "multiple-choice"] = "auto"

@@ -138,9 +138,8 @@ def _validate(option: str, text: str, hint: Any) -> object:
 
     checked = Annotated[hint, BeforeValidator(partial(_parse, hint)), AfterValidator(_existing)]
     # In a tuple, since pydantic takes no config for a bare dataclass such as Model.
-    adapter: TypeAdapter[Any] = TypeAdapter(
-        GenericAlias(tuple, checked), config=ConfigDict(allow_inf_nan=False)
-    )
+    wrapped: Any = GenericAlias(tuple, checked)
+    adapter: TypeAdapter[Any] = TypeAdapter(wrapped, config=ConfigDict(allow_inf_nan=False))
     try:
         return adapter.validate_python((text,))[0]
     except ValidationError as error:

@@ -7,38 +7,49 @@ from dataclasses import replace
 from .._contracts.caveats import Caveat
 from .._contracts.metrics import METRICS
 from .._contracts.results import BASELINE, Board, Cell, Difference, LeaderboardData, TaskColumn
-from .bootstrap import Measured, judge, measure
+from .bootstrap import Bootstrap, judge
+from .chance import with_chance
 
 _COLLAPSED = 0.99
+_FEW_CHANGED = 0.02
 
 
 def assess(board: Board) -> Board:
     """The leaderboard with its tests and its warnings about predictions filled in."""
+    tasks = {name: with_chance(column) for name, column in board.tasks.items()}
+    bootstraps = _bootstraps(tasks, [cell for cell in board.cells if cell.score is not None])
     wanted = [(cell, *reference) for cell in board.cells for reference in _references(cell, board)]
-    found = differences(board.tasks, [(cell, other) for cell, _, other in wanted])
+    found = judge([bootstraps[cell.task].difference(cell, other) for cell, _, other in wanted])
     against: dict[int, dict[str, Difference]] = {id(cell): {} for cell in board.cells}
     for (cell, kind, _), difference in zip(wanted, found, strict=True):
         against[id(cell)][kind] = difference
     cells = []
     for cell in board.cells:
-        new = list(_caveats(cell, board.tasks[cell.task]))
+        column = tasks[cell.task]
+        new = [*_degenerate(cell, column), *_ignored_knowledge(cell, column)]
+        if cell.score is not None:
+            new += _at_chance(cell, column, bootstraps[cell.task])
         notes = list(dict.fromkeys([*cell.method_notes, *map(str, new)]))
         caveats = [*cell.caveats, *new]
         cells.append(
             replace(cell, differences=against[id(cell)], method_notes=notes, caveats=caveats)
         )
-    return replace(board, cells=cells)
+    return replace(board, tasks=tasks, cells=cells)
 
 
 def differences(
     tasks: Mapping[str, TaskColumn], pairs: Sequence[tuple[Cell, Cell]]
 ) -> list[Difference]:
     """Each pair's first cell minus its second, corrected as one family of tests."""
-    measured: dict[int, Measured] = {}
-    for task, column in tasks.items():
-        if on_task := {place: pair for place, pair in enumerate(pairs) if pair[0].task == task}:
-            measured.update(zip(on_task, measure(column, list(on_task.values())), strict=True))
-    return judge([measured[place] for place in range(len(pairs))])
+    bootstraps = _bootstraps(tasks, [cell for pair in pairs for cell in pair])
+    return judge([bootstraps[first.task].difference(first, second) for first, second in pairs])
+
+
+def _bootstraps(tasks: Mapping[str, TaskColumn], cells: Sequence[Cell]) -> dict[str, Bootstrap]:
+    return {
+        task: Bootstrap(tasks[task], (cell for cell in cells if cell.task == task))
+        for task in {cell.task for cell in cells}
+    }
 
 
 def _references(cell: Cell, board: LeaderboardData) -> Iterator[tuple[str, Cell]]:
@@ -50,18 +61,41 @@ def _references(cell: Cell, board: LeaderboardData) -> Iterator[tuple[str, Cell]
             continue
         if other.injector == BASELINE:
             yield "baseline", other
-        elif other.control and not cell.control and _controls(other, cell):
+        elif other.control and _controls(other, cell):
             yield other.control, other
 
 
 def _controls(control: Cell, cell: Cell) -> bool:
+    if cell.control and (cell.control, control.control) != ("gold", "empty"):
+        return False
     fields = ["injector", "options"]
-    if control.control != "empty":  # One empty row serves every retriever and source.
+    if control.control == "random":  # One empty or gold row serves every retriever and source.
         fields += ["retriever", "retriever_options", "knowledge"]
+        if control.settings.get("query") != cell.settings.get("query"):
+            return False
     return all(getattr(control, name) == getattr(cell, name) for name in fields)
 
 
-def _caveats(cell: Cell, column: TaskColumn) -> Iterator[Caveat]:
+def _at_chance(cell: Cell, column: TaskColumn, bootstrap: Bootstrap) -> Iterator[Caveat]:
+    if column.chance is not None and not bootstrap.clears(cell, column.chance):
+        yield Caveat(
+            f"does not clear chance on {column.title}: the 95% interval of the score does not lie "
+            f"above {100 * column.chance:.2f}.",
+            "chance",
+        )
+
+
+def _ignored_knowledge(cell: Cell, column: TaskColumn) -> Iterator[Caveat]:
+    shares = zip(cell.seeds, cell.answers_changed, strict=False)
+    if seeds := [str(seed) for seed, share in shares if share <= _FEW_CHANGED]:
+        yield Caveat(
+            f"ignores its knowledge on {column.title} (seed {', '.join(seeds)}): given other "
+            f"examples' facts, it changes at most {_FEW_CHANGED:.0%} of its answers.",
+            "ignores-knowledge",
+        )
+
+
+def _degenerate(cell: Cell, column: TaskColumn) -> Iterator[Caveat]:
     runs = zip(cell.seeds, cell.predictions, strict=True)
     if column.shape == "regression":
         if any(None in score.scores for score in cell.metrics.values()):

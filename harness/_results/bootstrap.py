@@ -1,6 +1,6 @@
 """Is a difference real? The Multi-Bootstrap (Sellam et al., 2022) over seeds and examples."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,15 +34,26 @@ class Measured:
         return float(stdtrit(self.degrees_of_freedom, probability)) * (self.error or 0)
 
 
-def measure(column: TaskColumn, pairs: Sequence[tuple[Cell, Cell]]) -> list[Measured]:
-    """Each pair's first cell minus its second. All are scored on the same resampled examples."""
-    cells = {id(cell): cell for pair in pairs for cell in pair}
-    tables = dict(zip(cells, _resample(column, list(cells.values())), strict=True))
-    clusters = len(set(column.clusters or range(len(column.gold))))
-    return [
-        _measure(tables[id(a)], tables[id(b)], clusters, paired=list(a.seeds) == list(b.seeds))
-        for a, b in pairs
-    ]
+class Bootstrap:
+    """Some cells of one task, all scored on the same resampled examples."""
+
+    def __init__(self, column: TaskColumn, cells: Iterable[Cell]) -> None:
+        distinct = {id(cell): cell for cell in cells}
+        self._tables = dict(zip(distinct, _resample(column, list(distinct.values())), strict=True))
+        self._clusters = len(set(column.clusters or range(len(column.gold))))
+
+    def difference(self, first: Cell, second: Cell) -> Measured:
+        paired = list(first.seeds) == list(second.seeds)
+        tables = self._tables[id(first)], self._tables[id(second)]
+        return _measure(*tables, self._clusters, paired=paired)
+
+    def clears(self, cell: Cell, score: float) -> bool:
+        """Whether the cell's 95% interval lies above `score`."""
+        table = self._tables[id(cell)]
+        if len(table) == 1:  # The interval then covers the choice of examples alone.
+            table = np.repeat(table, 2, axis=0)
+        above = _measure(table, np.full_like(table, score), self._clusters, paired=True)
+        return above.value > above.quantile(1 - ALPHA / 2)
 
 
 def judge(family: Sequence[Measured]) -> list[Difference]:

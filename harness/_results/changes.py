@@ -9,8 +9,9 @@ from .._contracts.results import Change, Changes
 from .._contracts.tasks import Shape
 from .._plan.run import Run
 from .._store.results import Result
+from .retrieved import retrieved_texts
 
-_SHOWN = 8
+_SHOWN, _DESCRIPTIONS_SHOWN = 8, 4
 _REGRESSION_CHANGE = 0.25
 """For regression, the share of the labels' SD by which the mean error must move."""
 
@@ -30,17 +31,15 @@ def find_changes(run: Run, results: Sequence[Result], baseline: Predictions) -> 
     order = [index for index in np.argsort(-np.abs(gain), kind="stable") if changed[index]]
     fixed, broken = ([index for index in order if sign * gain[index] > 0] for sign in (1, -1))
 
-    entries = run.data.knowledge.items if run.data.knowledge else ()
-
     def change(index: int) -> Change:
-        example, retrieved = run.data.scored.items[index], results[0].retrieved
+        example = run.data.scored.items[index]
         names = run.cell.setup.task.labels or example.choices
         return Change(
             text=example.query,
             gold=name_answer(gold[index], names),
             before=[name_answer(seed[index], names) for seed in baseline],
             after=[name_answer(seed[index], names) for seed in ours],
-            retrieved=[entries[i].text for i in retrieved[index]] if retrieved else [],
+            retrieved=retrieved_texts(run, results[0], index)[:_DESCRIPTIONS_SHOWN],
         )
 
     return Changes(

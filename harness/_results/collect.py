@@ -13,10 +13,12 @@ from .._plan.run import Run
 from .._plan.wording import describe_point
 from .._store.results import COSTS, ResultStore
 from .assessment import assess
+from .chance import with_chance
 from .changes import find_changes
 from .curves import loss_curve
 from .leaderboard import Leaderboard
 from .notes import data_notes, method_notes
+from .retrieved import run_recall
 from .scores import group_members, score_subset
 from .selection import GridPoint, choose, describe_choice, load_grid
 
@@ -57,7 +59,7 @@ def _column(run: Run) -> TaskColumn:
     numbers: dict[object, int] = {}
     names = [index if e.cluster is None else e.cluster for index, e in enumerate(examples)]
     clusters = [numbers.setdefault(name, len(numbers)) for name in names]
-    return TaskColumn(
+    column = TaskColumn(
         title=task.title,
         shape=task.shape,
         metrics=task.metrics,
@@ -68,6 +70,7 @@ def _column(run: Run) -> TaskColumn:
         groups=groups if any(groups) else None,
         clusters=clusters if len(numbers) < len(examples) else None,
     )
+    return with_chance(column, [len(example.choices) for example in examples])
 
 
 def _cell(
@@ -83,6 +86,9 @@ def _cell(
         "train_examples": len(data.train.items),
         "auxiliary_examples": sum(len(extra.items) for extra in data.auxiliary),
     }
+    settings = schedule_fields(run.schedule) | sizes | {"batches": run.plan.request.batches}
+    if planned.method.per_candidate:
+        settings["query"] = "candidate"
     on_data = [] if data.unsupported else list(dict.fromkeys(data_notes(run)))
     on_method = [] if data.unsupported else [*method_notes(run, results), *chosen.caveats]
     return Cell(
@@ -99,7 +105,7 @@ def _cell(
         shape=setup.shape,
         trained_on=short_name(setup.trained_on),
         training=digest(run.identity),
-        settings=schedule_fields(run.schedule) | sizes | {"batches": run.plan.request.batches},
+        settings=settings,
         status=status,
         reason=reason,
         examples=len(column.gold),
@@ -118,8 +124,16 @@ def _cell(
         caveats=[note for note in (*on_data, *on_method) if isinstance(note, Caveat)],
         selection=describe_choice(chosen, grid),
         losses={"step": curve.x, "loss": [round(loss, 4) for loss in curve.y]},
-        digests={planned.model.name: data.weights[0]} | _digests(run),
+        digests={planned.model.name: data.weight_fingerprints[0]} | _digests(run),
+        recall=_of_every_seed([run_recall(run, result) for result in results]),
+        facts_in_source=data.facts_in_source.get(setup.knowledge) if retriever else None,
+        answers_changed=_of_every_seed([result.answers_changed for result in results]),
     )
+
+
+def _of_every_seed(values: Sequence[float | None]) -> list[float]:
+    """Nothing if a seed lacks its value, as one from an earlier release does."""
+    return [] if None in values else [value for value in values if value is not None]
 
 
 def _digests(run: Run) -> dict[str, str]:

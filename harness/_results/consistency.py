@@ -29,6 +29,8 @@ def _missing_part(cell: Cell, column: TaskColumn) -> str | None:
         scores.keys() != cell.metrics.keys() for scores in groups.values()
     ):
         return "it lacks the scores of a group"
+    if {len(cell.recall), len(cell.answers_changed)} - {0, len(cell.seeds)}:
+        return "it lacks a seed's recall, or its share of changed answers"
     if cell.seeds and not cell.cost.get("train_seconds"):
         return "it lacks its training time"
     if not all(

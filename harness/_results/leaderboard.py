@@ -34,7 +34,7 @@ class Leaderboard(LeaderboardData):
     def records(self) -> list[dict[str, Any]]:
         """A flat dictionary for each cell and metric."""
         self._require_valid(self.cells)
-        return [record for cell in self.cells for record in records(cell)]
+        return [record for cell in self.cells for record in records(cell, self.tasks[cell.task])]
 
     def to_frame(self) -> pandas.DataFrame:
         """`records()` as a pandas frame."""

@@ -1,7 +1,7 @@
 """Several leaderboards as one."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from .._contracts.caveats import PREFIX
@@ -26,9 +26,13 @@ def merge(boards: Sequence[Board]) -> Board:
                     f"The leaderboards score different examples or metrics of {name}. "
                     "Report them separately."
                 )
+            if tasks[name].chance is None:  # As in the first release's leaderboards.
+                tasks[name] = replace(
+                    tasks[name], chance=column.chance, group_chance=column.group_chance
+                )
     cells: dict[tuple[str, str], Cell] = {}
     firsts: dict[tuple[str, str], Cell] = {}
-    for cell in _named_by_source([cell for board in boards for cell in board.cells]):
+    for cell in _named_apart([cell for board in boards for cell in board.cells]):
         key, cell = (cell.row, cell.task), _with_old_warnings(cell)
         cells[key] = _fuller(cells.get(key, cell), cell)
         first = firsts.setdefault((cell.model, cell.task), cell)
@@ -75,18 +79,27 @@ def _with_old_warnings(cell: Cell) -> Cell:
     return replace(cell, notes=marked(cell.notes), method_notes=marked(cell.method_notes))
 
 
-def _named_by_source(cells: Sequence[Cell]) -> list[Cell]:
-    """One method with two knowledge sources is two rows."""
-    sources: dict[tuple[str, str], set[str]] = {}
+def _named_apart(cells: Sequence[Cell]) -> list[Cell]:
+    """One method with two knowledge sources, or with two kinds of query, is two rows."""
+    return _named_by(_query, _named_by(lambda cell: cell.knowledge, cells))
+
+
+def _query(cell: Cell) -> str | None:
+    return f"per {cell.settings.get('query', 'example')}" if cell.retriever else None
+
+
+def _named_by(detail: Callable[[Cell], str | None], cells: Sequence[Cell]) -> list[Cell]:
+    """Adds the detail to the name of each row that has several of them on one task."""
+    details: dict[tuple[str, str], set[str]] = {}
     for cell in cells:
-        sources.setdefault((cell.row, cell.task), set()).update(filter(None, [cell.knowledge]))
-    several = {row for (row, _), names in sources.items() if len(names) > 1}
+        details.setdefault((cell.row, cell.task), set()).update(filter(None, [detail(cell)]))
+    several = {row for (row, _), names in details.items() if len(names) > 1}
 
     def renamed(cell: Cell) -> Cell:
-        method = f"{cell.method} [{cell.knowledge}]"
+        method = f"{cell.method} [{detail(cell)}]"
         return replace(cell, method=method, row=f"{method} @ {cell.model}")
 
-    return [renamed(cell) if cell.row in several and cell.knowledge else cell for cell in cells]
+    return [renamed(cell) if cell.row in several and detail(cell) else cell for cell in cells]
 
 
 def _fuller(first: Cell, second: Cell) -> Cell:

@@ -1,6 +1,7 @@
 """What a reader must know about a cell. Each note stands alone, so a table lists it once."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from statistics import fmean
 from typing import Any
 
 from .._contracts.caveats import Caveat
@@ -14,6 +15,8 @@ from .._store.results import Result
 Note = str | Caveat
 
 _FEW_MATCHED = 0.05
+_OPEN_BOOK = 0.05
+"""A source with a smaller share of the gold facts has them by coincidence."""
 
 
 def data_notes(run: Run) -> Iterator[Note]:
@@ -51,8 +54,18 @@ def source_notes(run: Run) -> Iterator[Note]:
         yield task.note
     yield from task.caveats
     yield from run.data.scored.caveats
-    for source in run.data.context.sources.values():
+    for name, source in run.data.context.sources.items():
         yield from source.caveats
+        if (share := run.data.facts_in_source.get(name)) is not None:
+            holds = f"{source.title} holds {share:.0%} of the facts written for the scored examples"
+            if share < _OPEN_BOOK:
+                yield f"{task.title}: {holds}, so recall can be no higher."
+            else:
+                yield Caveat(
+                    f"{task.title} is open-book here: {holds}. That is far easier than searching "
+                    "a general corpus, or answering with no facts.",
+                    "open-book",
+                )
 
 
 def _describe_selection(run: Run, validation: Loaded[Example]) -> Note:
@@ -83,9 +96,10 @@ def method_notes(run: Run, results: Sequence[Result]) -> Iterator[Note]:
     for result in results[:1]:
         if run.cell.method.retrieving:
             train, scored = result.matched["train"], result.matched["scored"]
+            what = "retrieved something" if run.cell.method.retriever else "have gold facts"
             note = (
                 f"{train:.1%} of the training and {scored:.1%} of the scored examples of {title} "
-                "retrieved something."
+                f"{what}."
             )
             yield Caveat(note, "retrieval") if min(train, scored) < _FEW_MATCHED else note
         for stage, report in zip(data.stages, result.stages, strict=True):
@@ -95,17 +109,36 @@ def method_notes(run: Run, results: Sequence[Result]) -> Iterator[Note]:
                 f"{result.truncated['train']:,} training and {result.truncated['scored']:,} scored "
                 f"examples of {title} were truncated to {result.max_length} tokens."
             )
+        if any((cut := result.knowledge_truncated).values()):
+            yield (
+                f"{cut['train']:,} training and {cut['scored']:,} scored examples of {title} had "
+                f"descriptions cut to fit in {result.max_length} tokens."
+            )
+    if results and (
+        changed := [r.answers_changed for r in results if r.answers_changed is not None]
+    ):
+        yield (
+            f"given other examples' facts, it changes {fmean(changed):.1%} of its answers on a "
+            f"sample of {title}."
+        )
 
 
 def cap_notes(run: Run) -> Iterator[str]:
     if (injector := run.cell.method.retrieving) and run.data.knowledge:
+        each = "candidate, with a query of its own," if run.cell.method.per_candidate else "example"
         yield (
-            f"at most {injector.max_knowledge} descriptions per example from "
+            f"at most {injector.max_knowledge} descriptions per {each} from "
             f"{run.data.knowledge.title}, each truncated to {injector.description_length} tokens."
         )
 
 
-def _describe_control(run: Run) -> str:
+def _describe_control(run: Run) -> Note:
+    if run.cell.method.control == "gold":
+        return Caveat(
+            "an upper bound and not a method, so it is not ranked. Each example is given its own "
+            "gold facts in place of retrieval.",
+            "upper-bound",
+        )
     if run.cell.method.control == "empty":
         return "a control, with the same parameters and steps, and nothing retrieved."
     parts = ["as many descriptions, drawn at random"] if run.cell.method.retriever else []

@@ -4,31 +4,45 @@ from dataclasses import fields
 from statistics import fmean
 from typing import Any
 
-from .._contracts.results import Cell, Difference, Score
+from .._contracts.results import Cell, Difference, Score, TaskColumn
 
 _NAMES = ("model", "method", "injector", "retriever", "knowledge", "control", "task", "status")
 _COSTS = ("train_seconds", "peak_memory_bytes", "parameters")
 _REFERENCES = ("baseline", "random", "empty")
 
 
-def records(cell: Cell) -> list[dict[str, Any]]:
+def records(cell: Cell, column: TaskColumn) -> list[dict[str, Any]]:
     """A record per metric. With several, their mean has one too, and carries the differences."""
     scores = dict(cell.metrics)
     if len(scores) > 1:
         seeds = zip(*(score.scores for score in scores.values()), strict=True)
         scores["mean"] = Score.over([Score.over(seed).mean for seed in seeds])
     tested = list(scores)[-1]
-    return [_record(cell, name, score, tested=name == tested) for name, score in scores.items()]
+    return [
+        _record(cell, column, name, score, tested=name == tested) for name, score in scores.items()
+    ]
 
 
-def _record(cell: Cell, metric: str, score: Score, *, tested: bool) -> dict[str, Any]:
+def _record(
+    cell: Cell, column: TaskColumn, metric: str, score: Score, *, tested: bool
+) -> dict[str, Any]:
     complete = cell.status == "complete"
     line = {name: getattr(cell, name) for name in _NAMES}
     line |= {"metric": metric, "examples": cell.examples, "seeds": len(cell.seeds)}
     line |= {"mean": score.mean if complete else None, "sd": score.sd if complete else None}
+    differences = cell.differences if tested else {}
     for kind in _REFERENCES:
-        found = cell.differences.get(kind) if tested else None
-        line |= {f"vs_{kind}_{f.name}": getattr(found, f.name, None) for f in fields(Difference)}
+        line |= _difference(kind, differences.get(kind))
     line |= {name: fmean(cell.cost[name]) if cell.cost.get(name) else None for name in _COSTS}
     line["batches"] = cell.settings.get("batches", "random")
-    return line | {"reason": cell.reason, "warnings": " ".join(cell.warnings)}
+    line |= {"reason": cell.reason, "warnings": " ".join(cell.warnings)}
+    # These come last, so that the first release's columns keep their places.
+    line |= _difference("gold", differences.get("gold"))
+    line["chance"] = column.chance if tested else None
+    line["query"] = cell.settings.get("query", "example") if cell.retriever else None
+    shares = {"recall": cell.recall, "answers_changed": cell.answers_changed}
+    return line | {name: fmean(seeds) if seeds else None for name, seeds in shares.items()}
+
+
+def _difference(kind: str, found: Difference | None) -> dict[str, Any]:
+    return {f"vs_{kind}_{f.name}": getattr(found, f.name, None) for f in fields(Difference)}

@@ -1,26 +1,12 @@
 """Turns examples into a model's input: their rows, and the descriptions that go with them."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
-import numpy as np
-
-from .._contracts.hashing import derive_seed
-from .._contracts.knowledge import Hit
 from .._contracts.nn.encoder import Description, Encoder
 from .._contracts.tasks import Example, Shape
 from .._model.examples import Encoded, encode_examples
-from .._plan.methods import Method
-from .retrieval import Retrieval
-
-
-class _Fact(NamedTuple):
-    """A description before it is tokenised."""
-
-    text: str
-    max_tokens: int | None = None
-    phrase: str | None = None
+from .lookup import Fact, Given, Lookup
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,54 +14,56 @@ class Preprocessor:
     """Tokenises examples for one run, and attaches each one's knowledge."""
 
     encoder: Encoder
-    method: Method
-    retrieval: Retrieval | None
+    lookup: Lookup
     shape: Shape
     max_length: int
-    seed: int
+    _descriptions: dict[Fact, Description] = field(default_factory=dict)
+    """One object for a fact, however many examples have it."""
 
     def encode(self, examples: Sequence[Example], title: str) -> list[Encoded]:
-        tokenizer = self.encoder.backbone.tokenizer
-        length = self.encoder.text_length(self.max_length)
-        encoded = encode_examples(examples, self.shape, tokenizer, length)
+        return self.encode_with(examples, self.lookup.found(examples, title))
 
-        knowledge = self._knowledge(examples, title)
-        unique = list(dict.fromkeys(fact for facts in knowledge for fact in facts))
-        descriptions = {
-            fact: Description(fact.text, ids[: fact.max_tokens], fact.phrase)
-            for fact, ids in zip(unique, tokenizer.encode([f.text for f in unique]), strict=True)
-        }
+    def encode_with(self, examples: Sequence[Example], found: Sequence[Given]) -> list[Encoded]:
+        """Each example with the given facts, after any that the injector itself describes."""
+        tokenizer, inlined = self.encoder.backbone.tokenizer, self.encoder.inlines_descriptions
+        length = self.encoder.text_length(self.max_length)
+        encoded = encode_examples(examples, self.shape, tokenizer, length, spare_candidates=inlined)
+        given = [
+            [[*described, *facts] for facts in lists]
+            for described, lists in zip(map(self.lookup.described, examples), found, strict=True)
+        ]
+        unique = list(dict.fromkeys(f for lists in given for facts in lists for f in facts))
+        for fact, ids in zip(unique, tokenizer.encode([f.text for f in unique]), strict=True):
+            self._descriptions[fact] = Description(fact.text, ids[: fact.max_tokens], fact.phrase)
         return [
-            replace(example, knowledge=[descriptions[fact] for fact in facts])
-            for example, facts in zip(encoded, knowledge, strict=True)
+            # The longest row decides, so that a short candidate sees no more than a long one.
+            self._attach(example, lists, length - max(map(len, example.rows)) if inlined else None)
+            for example, lists in zip(encoded, given, strict=True)
         ]
 
-    def _knowledge(self, examples: Sequence[Example], title: str) -> list[list[_Fact]]:
-        describe = self.method.injector.plugin.describe
-        knowledge = [list(map(_Fact, describe(replace(e, label=None)))) for e in examples]
-        if self.retrieval and (injector := self.method.retrieving):
-            found = self.hits(examples, title)
-            for example, facts, hits in zip(examples, knowledge, found, strict=True):
-                query = example.query
-                for hit in hits:
-                    text = self.retrieval.entries[hit.entry].text
-                    phrase = query[slice(*hit.span)] if hit.span else None
-                    facts.append(_Fact(text, injector.description_length, phrase))
-        return knowledge
+    def _attach(self, example: Encoded, given: Given, room: int | None) -> Encoded:
+        full = [[self._descriptions[fact] for fact in facts] for facts in given]
+        fitted = full if room is None else [_fit(descriptions, room) for descriptions in full]
+        entries = [
+            [
+                fact.entry
+                for fact, description in zip(facts, descriptions, strict=False)
+                if fact.entry is not None and description is self._descriptions[fact]
+            ]
+            for facts, descriptions in zip(given, fitted, strict=True)
+        ]
+        return replace(
+            example, knowledge=fitted, knowledge_truncated=fitted != full, entries=entries
+        )
 
-    def hits(self, examples: Sequence[Example], title: str) -> Iterator[list[Hit]]:
-        """The entries that each example is given. There are none without a retriever."""
-        if self.retrieval and (injector := self.method.retrieving):
-            queries = [example.query for example in examples]
-            hits = self.retrieval.hits(queries, title)
-            for index, query in enumerate(queries):
-                best = hits.best(index, query, self.seed, injector.max_knowledge)
-                if self.method.control == "random":
-                    best = self._at_random(best, query, len(self.retrieval.entries))
-                yield best
 
-    def _at_random(self, hits: list[Hit], query: str, entries: int) -> list[Hit]:
-        """As many random entries, matched to the same words, and the same in every epoch."""
-        random = np.random.default_rng(derive_seed(self.seed, "control", query))
-        drawn = random.choice(entries, len(hits), replace=False).tolist()
-        return [hit._replace(entry=entry) for hit, entry in zip(hits, drawn, strict=True)]
+def _fit(descriptions: Sequence[Description], room: int) -> list[Description]:
+    """The first `room` tokens. The best descriptions come first, so the worst are cut."""
+    fitted = []
+    for description in descriptions:
+        if room <= 0:
+            break
+        too_long = len(description.ids) > room
+        fitted.append(replace(description, ids=description.ids[:room]) if too_long else description)
+        room -= len(description.ids)
+    return fitted

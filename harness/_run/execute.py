@@ -14,7 +14,7 @@ from .status import Failures, failure_reason, is_done
 
 
 def execute_runs(runner: Runner, runs: Sequence[Run], title: str) -> Failures:
-    """`runs` have one `training_key`, so one model is trained and each of them scores it."""
+    """`runs` have one `training_key`, so one model predicts the evaluation set of each."""
     try:
         with runner.store.lock(runs[0].training_key):
             # Another command may have done some of them while this one waited.
@@ -29,8 +29,8 @@ def execute_stages(runner: Runner, run: Run, title: str) -> Failures:
     try:
         runner.pretrain(run)
     except Exception as error:
-        _log(runner, run.data.weights[-1], title, error)
-        return {run.data.weights[-1]: failure_reason(error)}
+        _log(runner, run.data.weight_fingerprints[-1], title, error)
+        return {run.data.weight_fingerprints[-1]: failure_reason(error)}
     return {}
 
 

@@ -40,6 +40,7 @@ def keep_model(run: Run, model: nn.Module) -> Path:
             control=method.control,
             limit=request.limit,
             select=setup.select,
+            query="candidate" if method.per_candidate else "example",
         )
         write_kept(draft, manifest, model, data.model.folder)
     return folder

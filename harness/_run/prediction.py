@@ -3,22 +3,31 @@
 import time
 from collections.abc import Sequence
 
+from .._contracts.errors import summarise
 from .._model.examples import Encoded
 from .._plan.run import Run
 from .._store.results import Result
 from .._training.trainer import Trainer
+from .reliance import answers_changed
 from .runner import Trained
-
-_RETRIEVED_STORED = 4
 
 
 def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
     model, preprocessor = trained.prepared.model, trained.prepared.preprocessor
     examples, title = run.data.scored.items, run.data.scored.title
-    scored = preprocessor.encode(examples, title)
+    found = preprocessor.lookup.found(examples, title)
+    scored = preprocessor.encode_with(examples, found)
     splits = {"train": trained.prepared.train, "scored": scored}
     started = time.perf_counter()
     predictions = model.predict(scored, trainer)
+    seconds, changed = time.perf_counter() - started, None
+    if run.cell.method.control != "random":  # Ignoring random facts is only right.
+        try:
+            changed = answers_changed(trained.prepared, examples, found, predictions, trainer)
+        except Exception as error:  # A diagnostic must never cost the result.
+            trainer.progress.say(
+                f"warning: the model was not scored with other examples' facts. {summarise(error)}"
+            )
     return Result(
         fingerprint=run.fingerprint,
         row=run.cell.row,
@@ -29,7 +38,7 @@ def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
         losses=[round(loss, 5) for loss in trained.losses],
         cost={
             "train_seconds": round(trained.seconds, 3),
-            "score_seconds": round(time.perf_counter() - started, 3),
+            "score_seconds": round(seconds, 3),
             "peak_memory_bytes": trained.peak_memory,
             "parameters": sum(parameter.numel() for parameter in model.parameters()),
         },
@@ -40,13 +49,14 @@ def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
         stages=trained.stages,
         environment=trainer.device.environment(),
         validation_scores=trained.validation_scores,
-        retrieved=[
-            [hit.entry for hit in hits[:_RETRIEVED_STORED]]
-            for hits in preprocessor.hits(examples, title)
-        ],
+        retrieved=[example.entries for example in scored] if run.cell.method.retriever else (),
+        knowledge_truncated={
+            name: sum(e.knowledge_truncated for e in split) for name, split in splits.items()
+        },
+        answers_changed=changed,
         caveats=list(trained.caveats),
     )
 
 
 def _share_with_knowledge(examples: Sequence[Encoded]) -> float:
-    return sum(bool(example.knowledge) for example in examples) / len(examples)
+    return sum(any(example.knowledge) for example in examples) / len(examples)

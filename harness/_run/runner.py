@@ -29,6 +29,7 @@ from .._training.task_model import TaskModel
 from .._training.trainer import Trainer
 from .encoding import Preprocessor
 from .events import Trackers
+from .lookup import Lookup
 from .retrieval import Retrieval
 from .stages import apply_stages
 
@@ -82,7 +83,7 @@ class Runner:
         """Put the run's stages in the cache. One that fails is not tried again for every seed."""
         if run.data.stages:
             self._once(
-                run.data.weights[-1],
+                run.data.weight_fingerprints[-1],
                 lambda: apply_stages(self.load(run.data.model), run, self.trainer()),
             )
 
@@ -96,11 +97,9 @@ class Runner:
             retrieval = self._retrieval(method.retriever, data.knowledge)
         preprocessor = Preprocessor(
             encoder=model.encoder,
-            method=method,
-            retrieval=retrieval,
+            lookup=Lookup(method, retrieval, run.seed),
             shape=setup.shape,
             max_length=min(run.schedule.max_length, model.backbone.max_length),
-            seed=run.seed,
         )
         encode, validation = preprocessor.encode, data.validation
         splits = (data.train, *data.auxiliary)

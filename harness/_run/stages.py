@@ -15,7 +15,7 @@ from .._training.trainer import Trainer
 def apply_stages(pretrained: Pretrained, run: Run, trainer: Trainer) -> list[dict[str, Any]]:
     """Bring `pretrained` to where the run's stages leave it, and return their reports."""
     reports = []
-    for stage, fingerprint in zip(run.data.stages, run.data.weights[1:], strict=True):
+    for stage, fingerprint in zip(run.data.stages, run.data.weight_fingerprints[1:], strict=True):
         with locked(path := stage_path(fingerprint)):
             report = _restore(pretrained, fingerprint, trainer)
             if report is None:

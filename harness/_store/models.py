@@ -62,6 +62,7 @@ class Manifest:
     control: str | None = None
     limit: int | None = None
     select: str = "last"
+    query: str = "example"
 
 
 def kept_folder(out: Path, fingerprint: str) -> Path | None:

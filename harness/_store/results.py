@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
 FORMAT = 2
-"""Format 1 has no checksum."""
+"""Format 1 has no checksum, and only the first few of an example's entries."""
 
 MATRICES = ("query", "key", "value", "attention_output", "intermediate", "output")
 """The weight matrices of a layer whose drift is recorded."""
@@ -36,7 +36,8 @@ class Result:
     task: str
     seed: int
     identity: Mapping[str, Any]
-    """What the fingerprint is a digest of."""
+    """The run's `identity` and its evaluation set's digest. With the seed, they give the
+    fingerprint."""
     predictions: Sequence[int | float]
     losses: Sequence[float]
     cost: Mapping[str, int | float]
@@ -52,8 +53,14 @@ class Result:
     environment: Mapping[str, Any]
     validation_scores: Sequence[float | None] = ()
     """The validation score after each epoch. The predictions are those of the best epoch."""
-    retrieved: Sequence[Sequence[int]] = ()
-    """For each scored example, the first few entries that it was given."""
+    retrieved: Sequence[Sequence[Sequence[int]]] = ()
+    """For each scored example and each of its queries, the entries that the model was given."""
+    first_retrieved: Sequence[Sequence[int]] = ()
+    """What format 1 has in place of that: each example's first four entries."""
+    knowledge_truncated: Mapping[str, int] = field(default_factory=dict)
+    """How many examples of each split had descriptions cut to fit their rows."""
+    answers_changed: float | None = None
+    """The share of a sample's answers that changed with other examples' knowledge."""
     caveats: Sequence[Caveat] = ()
     """The warnings that the injector gave while it ran."""
 
@@ -75,7 +82,10 @@ _KEYS = {
     "stages": "stages",
     "environment": "environment",
     "selecting": "validation_scores",
-    "retrieved": "retrieved",
+    "retrieved": "first_retrieved",
+    "given": "retrieved",
+    "knowledge_cut": "knowledge_truncated",
+    "answers_changed": "answers_changed",
     "caveats": "caveats",
 }
 
@@ -104,7 +114,7 @@ class ResultStore:
         return result
 
     def save(self, result: Result) -> None:
-        stored = {key: getattr(result, field) for key, field in _KEYS.items()}
+        stored = {key: getattr(result, name) for key, name in _KEYS.items()}
         stored["caveats"] = [
             {"text": caveat.text, "kind": caveat.kind} for caveat in result.caveats
         ]
@@ -143,7 +153,7 @@ def _verify(result: Result, fingerprint: str, examples: int) -> None:
         raise DamagedError("it holds another run")
     if len(result.predictions) != examples or not all(map(math.isfinite, result.predictions)):
         raise DamagedError(f"it should have a prediction for each of {examples:,} examples")
-    if len(result.retrieved) not in (0, examples):
+    if {len(result.retrieved), len(result.first_retrieved)} - {0, examples}:
         raise DamagedError("it lacks what some examples retrieved")
     splits = {"train", "scored"}
     if set(COSTS) - result.cost.keys() or splits - (

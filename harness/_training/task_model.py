@@ -34,7 +34,7 @@ class TaskModel(Objective[Encoded]):
     def forward(self, examples: Sequence[Encoded]) -> Tensor:
         batch = Batch(
             rows=[row for example in examples for row in example.rows],
-            knowledge=[example.knowledge for example in examples for _ in example.rows],
+            knowledge=[facts for example in examples for facts in example.row_knowledge],
         )
         states = self.encoder(batch)
         reads = sum(len(row.reads) for row in batch.rows)
@@ -53,7 +53,7 @@ class TaskModel(Objective[Encoded]):
         return self.head.loss(scores, labels.to(scores.device, non_blocking=True)) / len(batch)
 
     def tokens(self, item: Encoded) -> int:
-        return sum(self.encoder.tokens(row, item.knowledge) for row in item.rows)
+        return sum(map(self.encoder.tokens, item.rows, item.row_knowledge))
 
     def counter(self) -> Callable[[Encoded], int]:
         if not self.encoder.shares_descriptions:
@@ -61,7 +61,7 @@ class TaskModel(Objective[Encoded]):
         counted = set[tuple[int, ...]]()
 
         def count(item: Encoded) -> int:
-            new = [fact for fact in item.knowledge if fact.ids not in counted]
+            new = [fact for facts in item.knowledge for fact in facts if fact.ids not in counted]
             counted.update(fact.ids for fact in new)
             first, *others = item.rows
             return self.encoder.tokens(first, new) + sum(self.encoder.tokens(r, ()) for r in others)

@@ -22,14 +22,14 @@ class ExpEncoder(Encoder):
         self._appended = length + backbone.tokenizer.overhead(2) - backbone.tokenizer.overhead(1)
 
     def text_length(self, max_length: int) -> int:
-        # The description has its facts budget, unless the model has no positions left for it.
+        # The description has its own budget, unless the model has no positions left for it.
         return min(max_length, self.backbone.max_length - self._appended)
 
     def tokens(self, row: Row, knowledge: Sequence[Description]) -> int:
         return min(len(knowledge) + 1, self.slots) * (len(row) + self._appended)
 
     def without(self, knowledge: Sequence[Description], index: int) -> Sequence[Description]:
-        # The others keep their slots, since each slot has weights of its facts.
+        # The others keep their slots, since each slot has weights of its own.
         return [*knowledge[:index], NULL, *knowledge[index + 1 :]]
 
     def forward(self, batch: Batch) -> Tensor:

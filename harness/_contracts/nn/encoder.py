@@ -27,7 +27,8 @@ class Batch:
 
     rows: Sequence[Row]
     knowledge: Sequence[Sequence[Description]]
-    """For each row, its example's descriptions, best first."""
+    """For each row, its descriptions, best first. An example's rows all have the same ones,
+    unless each candidate retrieves its own."""
 
 
 class Encoder(nn.Module):
@@ -40,6 +41,9 @@ class Encoder(nn.Module):
     """Set this to return that many features per row, which the head reads without pooling."""
     shares_descriptions: bool = False
     """Set this if a description is encoded once per batch, however many rows have it."""
+    inlines_descriptions: bool = False
+    """Set this if descriptions are put into the rows. Each row then arrives with no more of them
+    than fit in `text_length`: descriptions are cut first, then the text, and candidates last."""
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()

@@ -80,7 +80,7 @@ def choose_columns(path: Path, records: Sequence[Record], spec: Spec) -> Columns
     unnamed = [name for name in names if name not in given and not _ID.fullmatch(name)]
     choices = list(map(column_name, spec.choices)) or _choices(unnamed)
     free = {
-        name: [str(one[name]).strip() for one in records if name in one]
+        name: [str(record[name]).strip() for record in records if name in record]
         for name in unnamed
         if name not in choices
     }

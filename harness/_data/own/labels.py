@@ -64,7 +64,7 @@ def choose_labels(records: Sequence[Record], column: str, spec: Spec) -> Labels:
     labels = [read_label(record, column) for record in records]
     if len(counts := Counter(labels)) < 2:
         raise records[0].error(f"every {column!r} is {labels[0]!r}, so there is nothing to learn")
-    numbers = [one for one in labels if _NUMBER.fullmatch(one) or _GROUPED.fullmatch(one)]
+    numbers = [label for label in labels if _NUMBER.fullmatch(label) or _GROUPED.fullmatch(label)]
     fractions = any(re.search("[.,e]", number) for number in numbers)
     shape = spec.shape or (Shape.CLASSIFICATION if spec.labels else None)
     mostly_numbers = shape is None and len(numbers) > len(labels) / 2
@@ -133,8 +133,8 @@ def _classes(classes: tuple[str, ...], column: str, spec: Spec, doubts: Sequence
 
 
 def _numbers(records: Sequence[Record], column: str, spec: Spec) -> Labels:
-    commas = [] if spec.decimal else [one for one in records if "," in str(one[column])]
-    if commas and all(_THOUSANDS[","].fullmatch(_spell(one[column])) for one in commas):
+    commas = [] if spec.decimal else [record for record in records if "," in str(record[column])]
+    if commas and all(_THOUSANDS[","].fullmatch(_spell(record[column])) for record in commas):
         raise commas[0].error(
             f"the comma in {commas[0][column]!r} could mark decimals or thousands; set "
             f'decimal = "," or "." in {FILE}'

@@ -41,7 +41,7 @@ def read_spec(folder: Path) -> Spec:
 
     if not (path := folder / FILE).is_file():
         return Spec()
-    table, keys = read_toml(path), [one.name for one in fields(Spec)]
+    table, keys = read_toml(path), [field.name for field in fields(Spec)]
     for key, value in table.items():
         if key not in keys:
             raise unknown(f"key in {path}:", key, keys)

@@ -111,7 +111,9 @@ def _labels(records: Sequence[Record], columns: Columns, spec: Spec) -> Labels:
         raise HarnessError(f"{FILE} says {spec.shape}, which {needs}. Correct one or the other.")
     if not columns.choices:
         return choose_labels(records, columns.label, spec)
-    blanks = len(columns.texts) == 1 and all(_blank(one.text(columns.texts[0])) for one in records)
+    blanks = len(columns.texts) == 1 and all(
+        _blank(record.text(columns.texts[0])) for record in records
+    )
     shape = spec.shape or (Shape.CLOZE if blanks else Shape.MULTIPLE_CHOICE)
     return choose_answers(records, columns.choices, columns.label, shape, spec)
 
@@ -124,7 +126,7 @@ class _Reader:
 
     def split(self, path: Path) -> list[Example | Dropped]:
         records, column = _records(path, self.spec), self.columns.label
-        values = {label_or_blank(one, column) for one in records}
+        values = {label_or_blank(record, column) for record in records}
         # GLUE's test files have no label column, and the Hub's have -1 in it.
         if len(values) == 1 and values <= {"", "none", "-1", "?"} - set(self.labels.classes):
             raise MissingInputError(

@@ -1,0 +1,46 @@
+"""Gold facts: pooling them, and recognising them among a source's entries."""
+
+import re
+from collections.abc import Iterable, Sequence
+from statistics import fmean
+
+from .._contracts.knowledge import Entry
+from .._contracts.tasks import Example
+
+_WORD = re.compile(r"\w+")
+
+
+def _words(text: str) -> str:
+    """Copies of one fact differ in case, spacing and punctuation."""
+    return " ".join(_WORD.findall(text.casefold()))
+
+
+def pool_facts(examples: Iterable[Example]) -> list[Entry]:
+    """Each distinct fact once. They are sorted, so that their order says nothing of the splits."""
+    spellings = sorted({(_words(fact), fact) for example in examples for fact in example.facts})
+    return [Entry(fact) for fact in dict(spellings).values()]
+
+
+def gold_ranks(example: Example, found: Sequence[str]) -> list[float]:
+    """Where each of its distinct gold facts first stands in `found`, from 1. Infinity if absent."""
+    ranks = {_words(text): rank for rank, text in reversed(list(enumerate(found, start=1)))}
+    return [ranks.get(fact, float("inf")) for fact in dict.fromkeys(map(_words, example.facts))]
+
+
+def recall(ranks: Sequence[Sequence[float]], k: int) -> float:
+    """The share of an example's gold facts in the top k, averaged over those that have any."""
+    return fmean(fmean(rank <= k for rank in example) for example in ranks if example)
+
+
+def mean_reciprocal_rank(ranks: Sequence[Sequence[float]]) -> float:
+    """Of each example's first gold fact."""
+    return fmean(1 / min(example) for example in ranks if example)
+
+
+def share_in_source(examples: Sequence[Example], entries: Sequence[Entry]) -> float | None:
+    """The recall of the whole source. None if the examples have no gold facts."""
+    gold = [set(map(_words, example.facts)) for example in examples if example.facts]
+    if not gold:
+        return None
+    known = {_words(entry.text) for entry in entries}
+    return fmean(len(facts & known) / len(facts) for facts in gold)

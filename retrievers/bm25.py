@@ -1,0 +1,65 @@
+"""BM25, as bm25s computes it, on English stems without stop words."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+from annotated_types import Ge, Gt, Le
+
+from harness import Entry, HarnessError, Hit, Retriever, Search
+
+
+@dataclass(frozen=True)
+class BM25(Retriever):
+    """The entries whose texts score highest under BM25. A hit shares a word with the query."""
+
+    results_version = "bm25/1"
+
+    k: Annotated[int, Gt(0)] = 50
+    k1: Annotated[float, Ge(0)] = 1.5
+    """How slowly the gain from a repeated word levels off."""
+    b: Annotated[float, Ge(0), Le(1)] = 0.75
+    """How far a score is normalised by the entry's length."""
+
+    def depends_on(self) -> dict[str, str]:
+        # Major versions alone, since those are the ones that change scores or stems.
+        return {name: version(name).partition(".")[0] for name in ("bm25s", "PyStemmer")}
+
+    def index(self, entries: Sequence[Entry], cache: Path) -> Search:
+        import bm25s
+
+        from .postings import Postings
+
+        if (cache / "params.index.json").is_file():
+            index = bm25s.BM25.load(cache, show_progress=False)
+        else:
+            documents = _stems([entry.text for entry in entries])
+            if not any(documents):
+                raise HarnessError("No entry has a word for bm25 to index. Use other knowledge.")
+            index = bm25s.BM25(k1=self.k1, b=self.b)
+            index.index(documents, show_progress=False)
+            index.save(cache, show_progress=False)
+        postings = Postings(index.scores)
+
+        def search(queries: Sequence[str]) -> Iterator[list[Hit]]:
+            for stems in _stems(queries):
+                best = postings.best(index.get_tokens_ids(stems), self.k)
+                yield [Hit(entry, score) for entry, score in best]
+
+        return search
+
+
+def _stems(texts: Sequence[str]) -> list[list[str]]:
+    import bm25s
+    from Stemmer import Stemmer
+
+    stems: list[list[str]] = bm25s.tokenize(
+        list(texts),
+        stopwords="en",
+        stemmer=Stemmer("english"),
+        return_ids=False,
+        show_progress=False,
+    )
+    return stems
