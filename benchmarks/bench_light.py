@@ -11,6 +11,7 @@ from harness._plan.inputs import Inputs
 from harness._plugins.registry import Registry
 from harness._progress import Progress
 from harness._run.retrieval import Retrieval
+from harness_retrievers.bm25 import BM25
 
 from isolation import Stepped
 
@@ -40,6 +41,15 @@ def bench_window(benchmark, show, inputs, window, retrieval):
     rate = len(inputs.split("sst2", "train").items) / benchmark.stats.stats.mean
     show(TITLE, {"Work": "window: loading its index", "Result": f"{loading:.2f} s"})
     show(TITLE, {"Work": "window: SST-2", "Result": f"{rate:,.0f} rows/s"})
+
+
+def bench_bm25(benchmark, show, inputs, tmp_path):
+    benchmark.group = "bm25"
+    search = BM25().index(inputs.knowledge("atomic2020").items[:500_000], tmp_path)
+    queries = [example.query for example in inputs.split("socialiqa", "train").items[:20_000]]
+    benchmark.pedantic(lambda: list(search(queries)))
+    work = "bm25: 20,000 SocialIQa queries on 500,000 facts of ATOMIC2020"
+    show(TITLE, {"Work": work, "Result": f"{benchmark.stats.stats.mean:.0f} s"})
 
 
 @pytest.mark.parametrize(

@@ -28,7 +28,8 @@ def bench_an_epoch_of_ok(benchmark, show, inputs, retrieval, model, device, batc
         micro_batch for batch in epoch for micro_batch in trainer.micro_batches(network, batch)
     ]
     encoded = sum(
-        len({one.ids for item in micro_batch for one in item.knowledge}) for micro_batch in passes
+        len({one.ids for item in micro_batch for one in item.descriptions})
+        for micro_batch in passes
     )
     timed = benchmark.pedantic(estimate_training, (trainer, network, items, work.schedule, matches))
     row = {

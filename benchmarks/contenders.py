@@ -60,7 +60,7 @@ def prepare(work: Workload, cases: Sequence[Case]) -> tuple[Any, Any]:
         return [Description(text, ids[:DESCRIPTION_LENGTH]) for text, ids in pairs]
 
     pairs = zip(encoded, cases, strict=True)
-    return model, [replace(one, knowledge=described(case.knowledge)) for one, case in pairs]
+    return model, [replace(one, knowledge=[described(case.knowledge)]) for one, case in pairs]
 
 
 def product(tick: Tick, work: Workload, precision: str) -> None:

@@ -36,6 +36,17 @@ CASES = {
     "validation": {"injectors": "ok", "select": "holdout", "limit": 14, "seeds": 2},
     "batching": {"injectors": "ok", "batches": "shared", "token_budget": 100},
     "outside plugin": {"injectors": "appending", "retrievers": "window,overlap"},
+    "concat": {
+        "injectors": "concat,concat:position=between,concat:position=after",
+        "retrievers": "bm25",
+        "task": "golden-multiple-choice",
+        "max_length": 48,
+    },
+    "candidate queries": {
+        "injectors": "concat,ok",
+        "task": "golden-multiple-choice,golden-cloze",
+        "query": "candidate",
+    },
     "dense": {"injectors": "ok", "retrievers": "dense", "set": {"dense.model": str(MODEL)}},
 }
 

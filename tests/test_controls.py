@@ -16,7 +16,7 @@ def fed(monkeypatch):
 
     def spy(self, model, items, schedule, seed, title, **more):
         losses = train(self, model, items, schedule, seed, title, **more)
-        knowledge = [getattr(items[i], "knowledge", ()) for i in range(len(items))]
+        knowledge = [getattr(items[i], "knowledge", [()])[0] for i in range(len(items))]
         found[title.split("] ")[-1].replace(", Toy, seed", "")] = knowledge, len(losses)
         return losses
 

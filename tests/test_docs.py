@@ -24,7 +24,7 @@ def test_the_example_task_trains(compare):
 
 def test_the_tutorial_is_the_example_package():
     """`tox -e example` installs that package, checks it and compares it."""
-    example = DOCS.parent / "examples/concat"
+    example = DOCS.parent / "examples/maxpool"
     shown = re.findall(
         r"`(\S+)`:\n\n```\w+\n(.*?)```", (DOCS / "tutorial.md").read_text(), re.DOTALL
     )

@@ -36,13 +36,13 @@ def encode(tokenizer, knowledge=KNOWLEDGE, length=32):
         [Example(*texts, label=0) for texts in TEXTS], Shape.CLASSIFICATION, tokenizer, length
     )
     return [
-        replace(item, knowledge=list(map(Description, own, tokenizer.encode(own), phrases)))
+        replace(item, knowledge=[list(map(Description, own, tokenizer.encode(own), phrases))])
         for item, own, phrases in zip(encoded, knowledge, PHRASES, strict=True)
     ]
 
 
 def batch_of(encoded):
-    return Batch([item.rows[0] for item in encoded], [item.knowledge for item in encoded])
+    return Batch([item.rows[0] for item in encoded], [item.knowledge[0] for item in encoded])
 
 
 def backbone_pairs(fast, stock):

@@ -27,7 +27,7 @@ def with_matches(network, count):
     """An example with that many distinct descriptions, and a neighbour with few."""
     first, _, other, _ = encode(network.backbone.tokenizer)
     spelt = [tuple(5 + int(digit) for digit in f"{number:05}") for number in range(count)]
-    return [replace(first, knowledge=[Description("", ids) for ids in spelt]), other]
+    return [replace(first, knowledge=[[Description("", ids) for ids in spelt]]), other]
 
 
 def backward(network, examples, budget, device="cpu"):
