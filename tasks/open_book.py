@@ -53,11 +53,13 @@ def _qasc(split: str, hub_split: str, size: int) -> Data[Example]:
 
 
 def _ecare_example(record: Record) -> Example:
-    asked = ("cause", "effect")[record.index("ask-for", ("cause", "effect"))]
+    premise, asked = record.text("premise"), ("cause", "effect")
     return Example(
-        f"{record.text('premise')} What is the {asked}?",
+        premise,
+        asked[record.index("ask-for", asked)],
         label=record.choice("label", 2) if has_value(record, "label") else None,
         choices=(record.text("hypothesis1"), record.text("hypothesis2")),
+        cluster=premise,
         facts=gold_facts(record, ["conceptual_explanation"]),
     )
 
@@ -90,8 +92,8 @@ def _read_book(path: Path) -> Iterator[Entry]:
     return (Entry(fact[1:-1].strip() if fact[0] == fact[-1] == '"' else fact) for fact in facts)
 
 
-def _task(title: str, knowledge: str, splits: Mapping[str, Data[Example]], epochs: int = 1) -> Task:
-    quick = Settings(epochs=epochs, learning_rate=3e-4, batch_size=16, max_knowledge=4)
+def _task(title: str, knowledge: str, splits: Mapping[str, Data[Example]]) -> Task:
+    quick = Settings(epochs=1, learning_rate=3e-4, batch_size=16, max_knowledge=4)
     return Task(
         title=title,
         shape=Shape.MULTIPLE_CHOICE,

@@ -39,7 +39,14 @@ CASES = {
             '"hypothesis2": "y", "label": 1, "conceptual_explanation": "Owls hunt."}'
         },
         None,
-        Example("Mice hid. What is the cause?", label=1, choices=("x", "y"), facts=("Owls hunt.",)),
+        Example(
+            "Mice hid.",
+            "cause",
+            label=1,
+            choices=("x", "y"),
+            cluster="Mice hid.",
+            facts=("Owls hunt.",),
+        ),
     ),
     "socialiqa": (
         {"dev.jsonl": json.dumps(SOCIAL), "dev-labels.lst": "3\n"},

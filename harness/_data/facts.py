@@ -1,6 +1,7 @@
 """Gold facts: pooling them, and recognising them among a source's entries."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
@@ -12,7 +13,7 @@ _WORD = re.compile(r"\w+")
 
 def _words(text: str) -> str:
     """Copies of one fact differ in case, spacing and punctuation."""
-    return " ".join(_WORD.findall(text.casefold()))
+    return " ".join(_WORD.findall(unicodedata.normalize("NFC", text).casefold()))
 
 
 def pool_facts(examples: Iterable[Example]) -> list[Entry]:
