@@ -1,6 +1,5 @@
 """BM25, as bm25s computes it, on English stems without stop words."""
 
-import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -57,7 +56,7 @@ def _stems(texts: Sequence[str]) -> list[list[str]]:
     from Stemmer import Stemmer
 
     stems: list[list[str]] = bm25s.tokenize(
-        [unicodedata.normalize("NFC", text) for text in texts],
+        list(texts),
         stopwords="en",
         stemmer=Stemmer("english"),
         return_ids=False,

@@ -9,6 +9,9 @@ from .._contracts.nn.rows import Row
 from .._contracts.nn.tokenizer import Tokenizer, Tokens
 from .._contracts.tasks import Example, Shape, fill_blank
 
+Rows = list[list[Tokens]]
+"""An example's rows, each as its segments."""
+
 
 @dataclass(frozen=True, slots=True)
 class Encoded:
@@ -39,12 +42,7 @@ class Encoded:
 
 
 def encode_examples(
-    examples: Sequence[Example],
-    shape: Shape,
-    tokenizer: Tokenizer,
-    max_length: int,
-    *,
-    spare_candidates: bool = False,
+    examples: Sequence[Example], shape: Shape, tokenizer: Tokenizer, max_length: int
 ) -> list[Encoded]:
     if max_length < tokenizer.overhead(2) + 2:
         raise HarnessError(
@@ -60,16 +58,35 @@ def encode_examples(
     for example, layout in zip(examples, layouts, strict=True):
         full = [tokenizer.encode(texts) for texts in layout]
         room = max_length - tokenizer.overhead(len(full[0]))
-        has_passage = shape is Shape.MULTIPLE_CHOICE and example.pair and not example.blank
-        if spare_candidates and shape is Shape.MULTIPLE_CHOICE and not example.blank:
+        fitted = _truncate(example, shape, full, room)
+        if shape is Shape.MULTIPLE_CHOICE and _cuts_candidate(example, full, fitted):
             [question] = tokenizer.encode([example.pair or ""])
-            fitted = _truncate_candidates_last(full, len(question), room)
-        else:
-            fitted = _truncate_passage(full, room) if has_passage else full
-        fitted = [_longest_first(segments, room) for segments in fitted]
+            # A candidate that is too long even alone must be cut, so the text keeps its share.
+            if question or max(len(candidate) for _, candidate in full) < room:
+                fitted = _truncate_candidates_last(full, len(question), room)
         rows = tuple(tokenizer.row(*segments) for segments in fitted)
         encoded.append(Encoded(rows, fitted != full, example.label))
     return encoded
+
+
+def crowds_candidates(examples: Sequence[Example], tokenizer: Tokenizer, max_length: int) -> bool:
+    """Whether truncating the longer segment, as is usual, would cut a candidate of any example."""
+    room, shape = max_length - tokenizer.overhead(2), Shape.MULTIPLE_CHOICE
+    for example in examples:
+        full = [tokenizer.encode(texts) for texts in _segments(example, shape)]
+        if _cuts_candidate(example, full, _truncate(example, shape, full, room)):
+            return True
+    return False
+
+
+def _truncate(example: Example, shape: Shape, rows: Rows, room: int) -> Rows:
+    if shape is Shape.MULTIPLE_CHOICE and example.pair and not example.blank:
+        rows = _truncate_passage(rows, room)
+    return [_longest_first(segments, room) for segments in rows]
+
+
+def _cuts_candidate(example: Example, full: Rows, fitted: Rows) -> bool:
+    return not example.blank and any(a[1] != b[1] for a, b in zip(full, fitted, strict=True))
 
 
 def _segments(example: Example, shape: Shape) -> list[list[str]]:
@@ -82,20 +99,18 @@ def _segments(example: Example, shape: Shape) -> list[list[str]]:
     return [[example.text, " ".join([*pair, choice])] for choice in example.choices]
 
 
-def _truncate_passage(rows: list[list[Tokens]], room: int) -> list[list[Tokens]]:
+def _truncate_passage(rows: Rows, room: int) -> Rows:
     """Every candidate sees the same part of the passage, if the longest leaves room for any."""
     left = room - max(len(question) for _, question in rows)
     return [[passage[:left], question] for passage, question in rows] if left > 0 else rows
 
 
-def _truncate_candidates_last(
-    rows: list[list[Tokens]], question: int, room: int
-) -> list[list[Tokens]]:
+def _truncate_candidates_last(rows: Rows, question: int, room: int) -> Rows:
     """Cut the text, and then the `question` tokens that stand before each candidate."""
     longest = max(len(second) for _, second in rows)
     question_left = max(0, question - max(0, longest - room))
     return [
-        [text[: max(0, room - longest)], second[:question_left] + second[question:]]
+        [text[: max(0, room - longest)], (second[:question_left] + second[question:])[:room]]
         for text, second in rows
     ]
 

@@ -27,7 +27,7 @@ class Preprocessor:
         """Each example with the given facts, after any that the injector itself describes."""
         tokenizer, inlined = self.encoder.backbone.tokenizer, self.encoder.inlines_descriptions
         length = self.encoder.text_length(self.max_length)
-        encoded = encode_examples(examples, self.shape, tokenizer, length, spare_candidates=inlined)
+        encoded = encode_examples(examples, self.shape, tokenizer, length)
         given = [
             [[*described, *facts] for facts in lists]
             for described, lists in zip(map(self.lookup.described, examples), found, strict=True)

@@ -43,7 +43,7 @@ class Encoder(nn.Module):
     """Set this if a description is encoded once per batch, however many rows have it."""
     inlines_descriptions: bool = False
     """Set this if descriptions are put into the rows. Each row then arrives with no more of them
-    than fit in `text_length`: descriptions are cut first, then the text, and candidates last."""
+    than fit beside it in `text_length`, so descriptions are cut before the text is."""
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
