@@ -20,8 +20,8 @@ from ._contracts.models import Model, ModelInfo
 from ._contracts.records import Record
 from ._contracts.results import Cell, Difference, Score, TaskColumn
 from ._contracts.tasks import Example, Settings, Shape, Task
-from ._data.documents import read_members, read_xml
-from ._data.tables import read_table
+from ._data.documents import read_members, read_toml, read_xml
+from ._data.tables import read_header, read_table
 from ._data.text import read_csv, read_jsonl, read_lines, read_tsv
 from ._plugins.hooks import hookimpl
 from ._results.leaderboard import Leaderboard
@@ -68,10 +68,12 @@ __all__ = [
     "compare",
     "hookimpl",
     "read_csv",
+    "read_header",
     "read_jsonl",
     "read_lines",
     "read_members",
     "read_table",
+    "read_toml",
     "read_tsv",
     "read_xml",
     "replacing",

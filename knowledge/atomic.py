@@ -1,9 +1,10 @@
 """ATOMIC2020 (Hwang et al., 2021), each triple as a sentence."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Data, Download, Dropped, Entry, Files, KnowledgeSource, read_tsv
+from harness import Data, Download, Dropped, Entry, Files, KnowledgeSource, Record, read_tsv
 
 # After Table 6 of the OK-Transformer paper, which shows those of xWant, xAttr and xNeed.
 TEMPLATES = {
@@ -41,6 +42,26 @@ def describe(head: str, relation: str, tail: str) -> Entry | Dropped:
         return Dropped("tail is none")
     sentence = TEMPLATES[relation].format(head=head, tail=tail)
     return Entry(sentence if sentence[-1] in "!?" else f"{sentence}.", head, "PersonX" in head)
+
+
+_BY_COLUMN = {relation.lower(): relation for relation in TEMPLATES if relation[0] in "ox"}
+WIDE_NAMES = frozenset({"event", *_BY_COLUMN})
+
+
+def is_wide(record: Record) -> bool:
+    """Whether the row is in the layout of ATOMIC 2019: an event, and a column per relation."""
+    return "event" in record and any(column in record for column in _BY_COLUMN)
+
+
+def read_wide(record: Record) -> Iterator[Entry | Dropped]:
+    for column in filter(_BY_COLUMN.__contains__, record.columns):
+        tails = record[column] or []
+        try:
+            tails = json.loads(tails) if isinstance(tails, str) else tails
+        except ValueError:
+            raise record.error(f"{column!r} should be a JSON list, as in ATOMIC 2019") from None
+        for tail in record.with_values({column: tails}).texts(column):
+            yield describe(record.text("event"), _BY_COLUMN[column], tail)
 
 
 def read_atomic(*paths: Path) -> Iterator[Entry | Dropped]:

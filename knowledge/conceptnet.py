@@ -67,6 +67,12 @@ def is_assertion(line: str) -> bool:
     return line.startswith("/a/[")
 
 
+def is_official(line: str) -> bool:
+    """Whether the line is an assertion, or a row of the 100k set."""
+    values = line.split("\t")
+    return is_assertion(line) or (len(values) == 4 and values[0] in PHRASES)
+
+
 def read_conceptnet(path: Path, *others: Path) -> Iterator[Entry | Dropped]:
     if others:
         raise HarnessError(f"{path} and {others[0]} could both be ConceptNet. Keep one there.")

@@ -1,112 +1,102 @@
-"""A user's own triples, keyed texts or bare sentences."""
+"""A user's own knowledge file: triples, keyed texts or bare sentences."""
 
-import re
-import sys
-from collections.abc import Iterator
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import islice
 from pathlib import Path
 
-from harness import (
-    Data,
-    Dropped,
-    Entry,
-    Generated,
-    KnowledgeSource,
-    Record,
-    read_lines,
-    read_table,
-)
+from harness import Data, Dropped, Entry, Generated, KnowledgeSource, Record, read_lines, read_table
 
 from . import atomic, conceptnet
+from .description import Description, read_description, unsettled, warn
+from .headers import NAMES, ROLES, SELF_DESCRIBING, TRIPLE, column_options, find_columns, suffix_of
+from .triples import describe_triple
 
-_SYNONYMS = {"subject": "head", "predicate": "relation", "object": "tail", "sentence": "text"}
-_COLUMNS = (*_SYNONYMS, "head", "relation", "tail", "key", "text")
-_SELF_DESCRIBING = (".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
-_SEPARATED = re.compile(r"[,;][^\s\d]")
-_BY_WIDTH = {1: ("text",), 2: ("key", "text"), 3: ("head", "relation", "tail")}
+_SUFFIXES = (".txt", ".tsv", ".csv", ".toml", *SELF_DESCRIBING)
 
 
 def source_for(path: Path) -> KnowledgeSource | None:
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if suffix not in (".txt", ".tsv", ".csv", *_SELF_DESCRIBING):
+    if suffix_of(path) not in _SUFFIXES:
         return None
-    data = Data(origins=(Generated(partial(_read, path, suffix)),))
-    return KnowledgeSource(title=path.name, data=data)
+    return KnowledgeSource(title=path.name, data=Data(origins=(Generated(partial(_read, path)),)))
 
 
-def _read(path: Path, suffix: str) -> Iterator[Entry | Dropped]:
-    if suffix in _SELF_DESCRIBING:
-        return _with_header(path)
-    head = dict(islice(read_lines(path), 5)) or {1: ""}
-    number, first = next(iter(head.items()))
-    fields = first.split("\t")
-    if conceptnet.is_assertion(first) or (len(fields) == 4 and fields[0] in conceptnet.PHRASES):
-        return conceptnet.read_conceptnet(path)
-    # A CSV file needs a header, or the commas in a sentence would pass for columns.
-    if suffix == ".csv" or _is_header(first) or any(_is_header(line, 2) for line in head.values()):
-        return _with_header(path)
-    is_sentences = not any("\t" in line.strip() for line in head.values())
-    if is_sentences and len(head) > 1 and all(_SEPARATED.search(line) for line in head.values()):
-        _warn(f"{path} is read as a text per line. If it has columns, give it a header.")
-    if suffix == ".txt" and (is_sentences or len(fields) == 1):
-        return map(_entry, _sentences(path))
-    columns = _BY_WIDTH.get(len(fields), _BY_WIDTH[3])
-    if {field.strip().lower() for field in fields} & set(_COLUMNS):
-        _warn(f"{path}, line {number} is read as a fact. A header reads: {', '.join(columns)}.")
-    return map(_entry, read_table(path, columns=columns))
+def _read(path: Path) -> Iterator[Entry | Dropped]:
+    if suffix_of(path) != ".toml":
+        yield from _read_file(path, Description(file=path.name))
+        return
+    description = read_description(path)
+    for file in description.paths(path):
+        yield from _read_file(file, description)
 
 
-def _with_header(path: Path) -> Iterator[Entry | Dropped]:
-    records = read_table(path, _COLUMNS)
-    names = {_SYNONYMS.get(name, name): name for record in records[:1] for name in record.columns}
-    others = [names[name] for name in names if name not in ("", "id", "text")]
-    if others and "text" in names and "key" not in names and "tail" not in names:
-        _warn(f"{path}: {', '.join(others)} is not read. Call a column `key` to match on it.")
-    return map(_entry, records)
+def _read_file(path: Path, description: Description) -> Iterable[Entry | Dropped]:
+    columns, named = [name.strip().lower() for name in description.columns], description.roles
+    is_text = suffix_of(path) not in SELF_DESCRIBING
+    if is_text and not (columns or named or description.separator):
+        _, first = next(read_lines(path, encoding=description.encoding), (1, ""))
+        if conceptnet.is_official(first):
+            return conceptnet.read_conceptnet(path)
+        columns = find_columns(path, description.encoding)
+    if is_text and columns == ["text"] and suffix_of(path) == ".txt":
+        return _sentences(path, description)
+    records = read_table(
+        path,
+        {*NAMES, *named.values(), *atomic.WIDE_NAMES},
+        columns or None,
+        encoding=description.encoding,
+        separator=description.separator,
+    )
+    if not named and records and atomic.is_wide(records[0]):
+        return (entry for record in records for entry in atomic.read_wide(record))
+    if not columns and not named and records:
+        _warn_of_unread_columns(path, records[0])
+    return (_entry(path, record, _roles(record) | named) for record in records)
 
 
-def _warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+def _sentences(path: Path, description: Description) -> Iterator[Entry]:
+    for number, line in read_lines(path, encoding=description.encoding):
+        if "\t" in line.strip() and not description.columns:
+            raise Record({}, path, number).error("it has tabs, and the first line has none")
+        yield Entry(line.strip())
 
 
-def _is_header(line: str, least: int = 1) -> bool:
-    cells = [cell.strip('" ').lower() for cell in re.split("\t" if "\t" in line else "[,;]", line)]
-    names = {_SYNONYMS.get(name, name) for name in cells}
-    fitting = [columns for columns in _BY_WIDTH.values() if len(columns) >= least]
-    if least == 1 and names <= set(_COLUMNS):
-        return True
-    return any(set(columns) <= names and ("\t" in line or len(columns) > 1) for columns in fitting)
+def _roles(record: Record) -> dict[str, str]:
+    """The column that holds each part of an entry, as far as the names say."""
+    return {role: name for name, role in ROLES.items() if name in record}
 
 
-def _sentences(path: Path) -> Iterator[Record]:
-    for number, line in read_lines(path):
-        record = Record({"text": line}, path, number)
-        if "\t" in line.strip():
-            raise record.error("it has tabs, and the first line has none")
-        yield record
-
-
-def _entry(record: Record) -> Entry | Dropped:
-    values = {_SYNONYMS.get(name, name): record.text(name) for name in _COLUMNS if name in record}
-    if {"head", "relation", "tail"} <= values.keys():
+def _entry(path: Path, record: Record, roles: Mapping[str, str]) -> Entry | Dropped:
+    values = {
+        role: "" if record[column] is None else record.text(column)
+        for role, column in roles.items()
+    }
+    if set(TRIPLE) <= values.keys():
         if not (values["head"] and values["relation"]):
             raise record.error("a triple needs a head and a relation")
-        return _triple(values["head"], values["relation"], values["tail"])
+        return describe_triple(values["head"], values["relation"], values["tail"])
     if "text" not in values:
-        raise record.error("expected the columns head, relation and tail; or text, with any key")
+        cause = "expected the columns head, relation and tail; or text, with any key"
+        raise unsettled(path, str(record.error(cause)), _alternatives(path, record.columns))
     return Entry(values["text"], values.get("key", "")) if values["text"] else Dropped("empty text")
 
 
-def _triple(head: str, relation: str, tail: str) -> Entry | Dropped:
-    if relation in atomic.TEMPLATES:
-        # Not marked as an event, since in a user's file every key counts.
-        entry = atomic.describe(head, relation, tail)
-        return entry._replace(event=False) if isinstance(entry, Entry) else entry
-    if relation in conceptnet.PHRASES:
-        return conceptnet.describe(head, relation, tail)
-    if not tail:
-        return Dropped("empty tail")
-    if " " not in relation:
-        relation = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", relation).lower()
-    return Entry(f"{head} {relation} {tail.rstrip('.')}.", head)
+def _alternatives(path: Path, columns: Sequence[str]) -> Iterator[str]:
+    for role in ("text", "key", *TRIPLE):
+        yield from (f"# {role} = {json.dumps(name, ensure_ascii=False)}" for name in columns[:8])
+    if suffix_of(path) not in SELF_DESCRIBING:
+        yield from (f"{line}  # if there is no header" for line in column_options(len(columns)))
+
+
+def _warn_of_unread_columns(path: Path, first: Record) -> None:
+    roles = _roles(first)
+    is_triple = set(TRIPLE) <= roles.keys()
+    read = [roles[role] for role in (TRIPLE if is_triple else ("text", "key")) if role in roles]
+    unread = [name for name in first.columns if name not in (*read, "", "id", "_id")]
+    if is_triple or "key" in roles:  # Then only prose is worth a word.
+        unread = [name for name in unread if len(str(first[name]).split()) > 2]
+    if unread and (is_triple or "text" in roles):
+        warn(
+            f"{path}: {', '.join(unread)} is not read. To use it as the `key` or the `text`, "
+            "describe the file in a TOML file."
+        )

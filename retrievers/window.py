@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
@@ -50,9 +51,23 @@ class Window(Retriever):
             for query in queries
         )
 
+    def unreachable(self, entries: Sequence[Entry]) -> dict[str, int]:
+        events_only, counts = self._events_only(entries), Counter[str]()
+        for (key, event), number in Counter((e.key, e.event) for e in entries if e.key).items():
+            words = len(_key_words(key))
+            if events_only and not event:
+                counts["their keys are not events (see window.keys)"] += number
+            elif words > self.size:
+                counts[f"their keys are longer than {self.size} words (see window.size)"] += number
+            elif words < self.min_words:
+                counts["their keys have too few words (see window.min_words)"] += number
+        return dict(counts)
+
+    def _events_only(self, entries: Sequence[Entry]) -> bool:
+        return self.keys == "events" and any(entry.event for entry in entries)
+
     def _build(self, entries: Sequence[Entry]) -> "_Index":
-        events_only = self.keys == "events" and any(entry.event for entry in entries)
-        index = _Index({}, {})
+        events_only, index = self._events_only(entries), _Index({}, {})
         members: dict[str, list[int]] = {}
         for number, entry in enumerate(entries):
             if not entry.key:
@@ -61,7 +76,7 @@ class Window(Retriever):
             elif entry.event or not events_only:
                 members.setdefault(entry.key, []).append(number)
         for key, numbers in members.items():
-            lemmas = list(map(_lemma, _WORD.findall(_PLACEHOLDER.sub(" ", key))))
+            lemmas = list(map(_lemma, _key_words(key)))
             if self.min_words <= len(lemmas) <= self.size:
                 index.by_key.setdefault("\t".join(lemmas), []).extend(numbers)
         return index
@@ -122,6 +137,10 @@ class _Index:
         for entry, matched in shared.items():
             if len(matched) >= least:
                 yield Hit(entry, len(matched), matched[0])
+
+
+def _key_words(key: str) -> list[str]:
+    return _WORD.findall(_PLACEHOLDER.sub(" ", key))
 
 
 def _content_words(text: str) -> set[str]:

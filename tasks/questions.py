@@ -126,8 +126,7 @@ TASKS = {
         "CommonsenseQA",
         _commonsenseqa("train", "train", 9_741),
         _commonsenseqa("dev", "validation", 1_221),
-        note="CommonsenseQA was built from ConceptNet, so knowledge from there can leak answers. "
-        "The few questions whose right answer is listed twice tie, and count as wrong.",
+        note="CommonsenseQA was built from ConceptNet, so knowledge from there can leak answers.",
     ),
     "piqa": _task(
         "PIQA", _piqa(("train",), "train", 16_113), _piqa(("valid", "dev"), "validation", 1_838)
@@ -142,8 +141,7 @@ TASKS = {
         },
         settings={"quick": Settings(epochs=1, learning_rate=3e-4, max_knowledge=4)},
         note="SocialIQa's contexts were written from ATOMIC's events, so that source suits it "
-        "unusually well. The few questions whose right answer is listed twice tie, and count as "
-        "wrong.",
+        "unusually well.",
     ),
     "swag": _task("SWAG", _swag("train", "train", 73_546), _swag("val", "validation", 20_006)),
 }

@@ -64,5 +64,5 @@ def test_the_example_task_file_is_read_as_the_page_says(harness):
     Path("reviews").mkdir()
     Path("reviews/train.csv").write_text("id,review,mood\n1,a,good\n2,b,bad\n3,c,bad\n")
     Path("reviews/task.toml").write_text(*blocks("own-data.md", "toml"))
-    [reading] = blocks("own-data.md", "text")
+    reading, _ = blocks("own-data.md", "text")
     assert reading.strip().removeprefix("reviews") in harness("data show ./reviews").out

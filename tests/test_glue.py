@@ -150,7 +150,10 @@ def test_a_file_saved_another_way_gives_the_same_examples(content):
         (RTE + "1\tc\td\t\n", "line 3: 'label' should be one of entailment, not_entailment"),
         (RTE + "1\tc\td\t1\n", "line 3: 'label' should be one of entailment, not_entailment"),
         ("index\tsentence1\tsentence2\n0\ta\tb\n", "there is no column 'label'"),
-        (RTE.encode() + "1\tжизнь\td\tentailment\n".encode("cp1251"), "line 3: this is not UTF-8"),
+        (
+            (RTE + "1\tжизнь прекрасна и удивительна\td\tentailment\n").encode("cp1251"),
+            "is not UTF-8, UTF-16 or",
+        ),
         ("index\tsentence1\tsentence2\tlabel\n", "RTE train is empty"),
     ],
 )

@@ -74,7 +74,7 @@ def test_a_users_file(file, content, expected):
     ("file", "content", "message"),
     [
         ("a.tsv", "owl\teats\tmice\nfox\teats\n", "a.tsv, line 2: expected 3"),
-        ("a.tsv", "a\tb\tc\td\te\n", "line 1: expected 3"),
+        ("a.tsv", "a\tb\tc\td\te\n", "does not show what its columns are"),
         ("a.csv", "owl,eats,mice\nfox,eats,hens\n", "expected the columns head, relation and tail"),
         ("a.txt", "Facts\nowl\teats\tmice\n", "line 2: it has tabs"),
         ("a.tsv", "relation\ttail\neats\tmice\n", "expected the columns"),

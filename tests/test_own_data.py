@@ -216,7 +216,7 @@ def test_the_shape_and_the_labels_are_inferred_or_given(content, toml, shape, la
         ),
         ({"train.csv": "text,label\na,up\nb,down\nc,up.\n"}, "line 4: the label 'up.' is nearly"),
         ({"train.csv": "text,label\na,up\nb,down\nc,-1\n"}, "line 4: the label '-1' usually"),
-        ({"train.csv": "text;score\na;1,5\nb;1.000\nc;3"}, "line 3: the label '1.000' is no"),
+        ({"train.csv": "text;score\na;1,5\nb;1.000\nc;3"}, "line 3: the label '1.000' is not"),
         ({"train.csv": "text,score\na,1.5\nb,1\nTotal,2.5"}, "line 4: this seems to sum up"),
         ({"train.csv": "text,label\na,up\nText,Label\nb,down"}, "line 3: this is the header again"),
         (
@@ -241,20 +241,20 @@ def test_the_shape_and_the_labels_are_inferred_or_given(content, toml, shape, la
         ({"dev.csv": "text,label\n"}, "dev.csv has no row"),
         (
             {"train.csv": "text,label\na,1\nb,0\nc,1\nd,n/a\n"},
-            "line 5: the label 'n/a' is no number",
+            "line 5: the label 'n/a' is not a number",
         ),
         (
             {"train.csv": "text;score\na;1,5\nb;2.5\nc;3\n"},
-            "line 3: the label '2.5' is no number, or",
+            "line 3: the label '2.5' is not a number, or",
         ),
         ({"train.csv": "text;score\na;1,500\nb;2\nc;3\n"}, "could mark decimals or thousands"),
-        ({"train.csv": "a b,up\nc d,up\ne f,down\ng h,up\ni j,down"}, "add a header"),
+        ({"train.csv": "a b,up\nc d,up\ne f,down\ng h,up\ni j,down"}, "# columns = ["),
         ({"train.csv": "text,title,label\na b,c d,1\ne f,g h,0"}, "could be any of text, title"),
         ({"train.csv": "text,class,score\na,1,2\nb,0,1"}, "could be any of class, score"),
-        ({"train.csv": "question,a,b,c,label\nq,x,y,z,1\nr,x,y,z,2"}, "set first_choice"),
+        ({"train.csv": "question,a,b,c,label\nq,x,y,z,1\nr,x,y,z,2"}, "# first_choice = 1"),
         (
             {"train.csv": "text,label\né,1\n".encode() + b"\xe9,0\n"},
-            "line 3: this is not UTF-8, and line 2 is",
+            "line 2: this is UTF-8, and another part of the file is not",
         ),
         ({"train.csv": "text,label\na,1\nb,0".encode("utf-16-le")}, "UTF-16 without its mark"),
         ({"train.xlsx": b"PK"}, "Cannot read own/train.xlsx"),
@@ -287,14 +287,18 @@ def test_what_is_broken_or_ambiguous_is_refused_with_its_place(compare, files, m
         (
             {"train.csv": "passage,question,answer,label\na,b,c d,0\ne,f,g h,1"},
             "No model sees the text in 'answer'",
-            'text = "passage"\npair = "answer"',
+            'text = "passage"\npair = "answer"\nignore = "question"',
         ),
         (
             {"train.csv": "question,a,b,c,label\n" + "q,x,y,z,1\nr,x,y,z,2\n" * 20 + "s,x,y,z,0"},
             "But for 1 of the rows, the label could be the candidate's number from 1",
             "first_choice = 0",
         ),
-        ({"train.tsv": "text\tlabel\na\t27\nb\t2\nc\t8,2"}, "may part two labels", 'decimal = ","'),
+        (
+            {"train.tsv": "text\tlabel\na\t27\nb\t2\nc\t8,2"},
+            "may part several labels",
+            'decimal = ","',
+        ),
         (
             {"train.csv": "text,label\na,fit\nb,unfit", "task.toml": 'metrics = "f1"'},
             "F1 is seldom meant for 'unfit'",
@@ -368,7 +372,7 @@ def test_a_folder_is_compared_with_a_held_out_split_and_its_path_stays_private(
     assert harness(f"predict {cell['runs'][0]} own/test.csv").out in ("bad\n", "good\n")
     assert harness("data show own --json").json["missing"] == ["test"]
     assert "no labels" in compare("--injectors none --task own --score-on test").err
-    assert "is no folder" in compare("--injectors none --task ./absent").err
+    assert "is not a folder" in compare("--injectors none --task ./absent").err
     Path("new.csv").write_text("text,review\nx,a\ny,\n")
     assert (
         "line 3: the text, 'review', is empty" in harness(f"predict {cell['runs'][0]} new.csv").err

@@ -19,7 +19,11 @@ import tiny
 RELEASE = "4f483d4"
 ROOT = Path(__file__).parent.parent
 COMPARE = [
-    *("compare", "--injectors", f"ok,expbert,{golden.CONTINUE},{golden.STAGEWISE},concat"),
+    *(
+        "compare",
+        "--injectors",
+        f"ok,expbert,{golden.CONTINUE},{golden.STAGEWISE},concat:length=16",
+    ),
     *("--retrievers", "window,bm25", "--controls", "random", "--task", "golden-regression"),
     *("--model", golden.MODEL, "--plugin", golden.STORED / "golden_plugin.py", "--keep-models"),
     *["--seeds", "1", "--epochs", "1", "--batch-size", "4", "--lr", "0.001", "--workers", "0"],

@@ -82,12 +82,12 @@ def test_a_collapse_and_an_undefined_correlation_are_marked_on_their_cells(repor
         cell("ok", [[0, 1, 3], [1, 1, 1]], scored),
     ]
     out = report(board([of, scored], cells)).out
-    assert re.search(r"65.00 ± [\d.]+ \[1\]", line(out, "none "))
-    assert re.search(r"undefined \[2\] +– +–", line(out, "ok "))
+    assert re.search(r"65.00 ± [\d.]+ \[1,2\]", line(out, "none "))
+    assert re.search(r"undefined \[3\] +– +–", line(out, "ok "))
     text = " ".join(out.split())
     assert "[1] WARNING: none: collapsed to one class on T (seed 1)." in text
     assert "the majority class scores 70.00" in text
-    assert "[2] WARNING: ok: the correlation on S is undefined" in text
+    assert "[3] WARNING: ok: the correlation on S is undefined" in text
 
 
 def test_merging_tests_the_new_row_against_the_shared_baseline(report):
@@ -129,7 +129,7 @@ def test_latex_has_paired_metrics_and_the_best_in_bold(report):
         "/".join(f"{100 * score.mean:.2f}" for score in one.metrics.values())
         for one in two_tasks().cells[1:4:2]
     )
-    assert f" & {low} & " in line(out, "none ")
+    assert rf" & {low}\textsuperscript" in line(out, "none ")
     assert rf"\textbf{{{high}}}" in line(out, "ok ")
 
 

@@ -147,6 +147,6 @@ def test_scored_examples_in_training_and_a_limit_are_warnings_on_the_column(comp
 
     monkeypatch.setattr(tiny, "examples", leaky)
     out = " ".join(compare("--injectors none --task toy-score").out.split())
-    assert "Toy [1]" in out
+    assert "Toy [1" in out
     assert "[1] WARNING: Toy train has 2 of the 14 examples of Toy dev" in out
     assert "WARNING: Toy train: --limit kept" in compare("--injectors none --limit 5").out

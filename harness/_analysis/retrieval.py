@@ -27,7 +27,6 @@ def split_statistics(
     hits = retrieval.hits(queries, split.title)
     statistics = {
         "examples": len(asked),
-        "queries": len(queries),
         **_amount(hits, retrieval.entries),
     }
     if (share := share_in_source(split.items, retrieval.entries)) is None:

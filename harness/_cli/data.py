@@ -5,16 +5,17 @@ from __future__ import annotations
 import json
 from collections import Counter
 from pathlib import Path
-from textwrap import shorten
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Typer
+from typer import Argument, Option, Typer
 
+from .._contracts.caveats import Caveat
 from .._contracts.errors import unknown
 from .._contracts.tasks import Example, Task
 from .._plugins.registry import Registry, installed_plugins
 from .._progress import ConsoleProgress
 from .arguments import AsJson, DataDir, Plugins
+from .samples import block, entry_lines, example_fields, example_lines
 
 if TYPE_CHECKING:
     from .._data.load import Loaded
@@ -26,10 +27,14 @@ Name = Annotated[str, Argument(metavar="NAME", help="A task, its folder, or a kn
 
 @app.command()
 def show(
-    name: Name, plugin: Plugins = None, data_dir: DataDir = None, as_json: AsJson = False
+    name: Name,
+    first: Annotated[int, Option(metavar="N", min=0, help="Examples or entries to print.")] = 3,
+    plugin: Plugins = None,
+    data_dir: DataDir = None,
+    as_json: AsJson = False,
 ) -> None:
-    """Count the examples and labels that are on this machine."""
-    _report(installed_plugins(plugin), name, data_dir, as_json, download=False)
+    """Count what is on this machine, and print its first examples as a model will get them."""
+    _report(installed_plugins(plugin), name, data_dir, first, as_json, download=False)
 
 
 @app.command()
@@ -37,16 +42,25 @@ def fetch(
     name: Name, plugin: Plugins = None, data_dir: DataDir = None, as_json: AsJson = False
 ) -> None:
     """Download what is not on this machine into the cache."""
-    _report(installed_plugins(plugin), name, data_dir, as_json, download=True)
+    _report(installed_plugins(plugin), name, data_dir, 0, as_json, download=True)
 
 
 def _report(
-    registry: Registry, name: str, data_dir: Path | None, as_json: bool, *, download: bool
+    registry: Registry,
+    name: str,
+    data_dir: Path | None,
+    first: int,
+    as_json: bool,
+    *,
+    download: bool,
 ) -> None:
+    from .._data.own.naming import POOL
     from .._plan.inputs import Inputs
 
     inputs = Inputs(registry, data_dir, ConsoleProgress(), download=download)
-    is_source = name in registry.knowledge or Path(name).is_file()
+    is_source = (
+        name in registry.knowledge or Path(name).expanduser().is_file() or name.startswith(POOL)
+    )
     if name in registry.tasks or (inputs.is_own(name) and not is_source):
         task = inputs.task(name)
         splits = (
@@ -54,22 +68,24 @@ def _report(
             if download and not inputs.is_own(name)
             else inputs.available_splits(name)
         )
-        report, lines = _task_report(name, task, splits)
+        report, lines = _task_report(name, task, splits, first)
     elif is_source:
         source = inputs.knowledge(name)
         report = {"knowledge": name, "entries": len(source.items), **_size(source)}
-        lines = [
-            f"{source.title}: {source.describe('entries')}",
-            _first(source.items[0].text),
-        ]
+        report["first"] = [{"key": entry.key, "text": entry.text} for entry in source.items[:first]]
+        lines = [f"{source.title}: {source.describe('entries')}"]
+        lines += [line for entry in source.items[:first] for line in block(entry_lines(entry))]
     else:
         raise unknown("task or knowledge source", name, {*registry.tasks, *registry.knowledge})
     print(json.dumps(report, indent=1) if as_json else "\n".join(lines))
 
 
 def _task_report(
-    name: str, task: Task, splits: dict[str, Loaded[Example]]
+    name: str, task: Task, splits: dict[str, Loaded[Example]], first: int
 ) -> tuple[dict[str, Any], list[str]]:
+    from .._data.pitfalls import split_notes
+
+    warnings = [caveat.text for caveat in task.caveats]
     summaries, lines = {}, [f"{task.title}: {task.shape}, scored by {'/'.join(task.metrics)}"]
     lines += [str(note) for note in (task.note, *task.caveats) if note]
     for split, loaded in splits.items():
@@ -84,13 +100,16 @@ def _task_report(
         lines += [f"  {kind}: {number:,}" for kind, number in [*labels.items(), *groups.items()]]
         lines += [f"  clusters (passages, twins): {clusters:,}"] if clusters else []
         lines += [f"  with gold facts: {with_facts:,}"] if with_facts else []
-        lines.append(_first(loaded.items[0].query))
+        notes = [] if split == "train" else list(split_notes(task, loaded))
+        warnings += [note.text for note in notes if isinstance(note, Caveat)]
+        lines += [f"  {note}" for note in notes]
+        summaries[split]["first"] = [example_fields(e, task) for e in loaded.items[:first]]
+        lines += [
+            line for e in loaded.items[:first] for line in block(list(example_lines(e, task)))
+        ]
     report = {"task": name, "shape": task.shape, "metrics": task.metrics, "splits": summaries}
-    return report | {"missing": [split for split in task.splits if split not in splits]}, lines
-
-
-def _first(text: str) -> str:
-    return "  first: " + shorten(text.replace("\n", " | "), 200)
+    missing = [split for split in task.splits if split not in splits]
+    return report | {"missing": missing, "warnings": warnings}, lines
 
 
 def _size(data: Loaded[Any]) -> dict[str, Any]:

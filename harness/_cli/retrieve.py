@@ -39,7 +39,8 @@ def retrieve(
     from .._analysis.retrieval import split_statistics
     from .._contracts.tasks import WITH_CANDIDATES, Task
     from .._plan.inputs import Inputs
-    from .._run.retrieval import Retrieval
+    from .._plan.wording import describe_unreachable
+    from .._run.retrieval import Retrieval, composed
 
     if task is None and text is None:
         raise HarnessError('Give --task NAME for statistics, or --text "..." for its hits.')
@@ -64,8 +65,9 @@ def retrieve(
 
     report: dict[str, Any] = {"retriever": configured.label, "knowledge": name}
     report |= {"entries": len(source.items), "dropped": source.dropped}
+    report["unreachable"] = configured.plugin.unreachable(source.items)
     if text is not None:
-        report["hits"] = _hits(retrieval, text)
+        report["hits"] = _hits(retrieval, composed(text))
     elif task and definition:
         report["query"] = query or "example"
         report["splits"] = {
@@ -76,7 +78,8 @@ def retrieve(
     if as_json:
         print(json.dumps(report, indent=1))
     else:
-        print(f"{configured.label} over {source.title}: {source.describe('entries')}\n")
+        print(f"{configured.label} over {source.title}: {source.describe('entries')}")
+        print(*describe_unreachable(configured, source), "", sep="\n")
         print(_hits_table(report["hits"], top) if text is not None else _table(report))
 
 

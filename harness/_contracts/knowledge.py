@@ -1,6 +1,6 @@
 """Knowledge, and finding the part of it that bears on a text."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -72,7 +72,8 @@ class Retriever(Configurable):
     def index(self, entries: Sequence[Entry], cache: Path) -> Search:
         """Prepare to search `entries`.
 
-        `cache` is a folder for this retriever, these options and these entries alone.
+        `cache` is a folder for this retriever, these options and these entries alone. Entries and
+        queries all come in Unicode's composed form, NFC.
         """
         raise NotImplementedError(f"{type(self).__name__} must define index()")
 
@@ -82,3 +83,7 @@ class Retriever(Configurable):
         `device` is "cpu" or "cuda", or None if the user has left the choice open.
         """
         return self.index(entries, cache)
+
+    def unreachable(self, entries: Sequence[Entry]) -> Mapping[str, int]:
+        """How many entries no query could find, by reason. Tables and `harness retrieve` say so."""
+        return {}

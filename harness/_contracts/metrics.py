@@ -1,4 +1,4 @@
-"""GLUE's metrics, as fractions. An undefined one is None, never zero."""
+"""The metrics, as fractions. An undefined one is None, never zero."""
 
 import warnings
 from collections.abc import Callable, Sequence
@@ -26,6 +26,13 @@ def _f1(gold: Values, predicted: Values) -> float:
     return float(f1_score(gold, predicted, zero_division=0))
 
 
+def _macro_f1(gold: Values, predicted: Values) -> float:
+    from sklearn.metrics import f1_score
+
+    # Over the classes that are a label or a prediction, as scikit-learn does by default.
+    return float(f1_score(gold, predicted, average="macro", zero_division=0))
+
+
 def _matthews(gold: Values, predicted: Values) -> float:
     from sklearn.metrics import matthews_corrcoef
 
@@ -48,6 +55,7 @@ def _correlation(function: str) -> Callable[[Values, Values], float | None]:
 METRICS = {
     "accuracy": Metric(("classification", "multiple-choice", "cloze"), _accuracy),
     "f1": Metric(("classification",), _f1),
+    "macro_f1": Metric(("classification",), _macro_f1),
     "matthews": Metric(("classification",), _matthews),
     "pearson": Metric(("regression",), _correlation("pearsonr")),
     "spearman": Metric(("regression",), _correlation("spearmanr")),

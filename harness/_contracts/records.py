@@ -9,12 +9,36 @@ from typing import Any
 from .errors import HarnessError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_ABSENT = object()
+
+
+def _follow(value: Any, path: str) -> Any:
+    """What a dotted path leads to. A name applied to a list of objects gives that part of each."""
+    if "." not in path:
+        return _ABSENT
+    for step in path.split("."):
+        if isinstance(value, list) and step.isdecimal():
+            value = value[int(step)] if int(step) < len(value) else _ABSENT
+        elif isinstance(value, list):
+            parts = [_part(item, step) for item in value]
+            value = _ABSENT if any(part is _ABSENT for part in parts) else parts
+        else:
+            value = _part(value, step)
+    return value
+
+
+def _part(value: object, name: str) -> Any:
+    if not isinstance(value, Mapping):
+        return _ABSENT
+    in_any_case = (part for key, part in value.items() if str(key).lower() == name.lower())
+    return value[name] if name in value else next(in_any_case, _ABSENT)
 
 
 class Record:
     """One row of a data file: its values by lower-case column name.
 
-    Each accessor checks the value, and its error names the file and the line.
+    A column may be a dotted path into nested values, such as `question.stem` or `answers.0`. Each
+    accessor checks the value, and its error names the file and the line.
     """
 
     __slots__ = ("_number", "_path", "_unit", "_values")
@@ -28,12 +52,14 @@ class Record:
         self._unit = unit
 
     def __contains__(self, column: str) -> bool:
-        return column in self._values
+        return column in self._values or _follow(self._values, column) is not _ABSENT
 
     def __getitem__(self, column: str) -> Any:
         try:
             return self._values[column]
         except KeyError:
+            if (value := _follow(self._values, column)) is not _ABSENT:
+                return value
             found = ", ".join(self._values)
             raise self.error(f"there is no column {column!r}, only: {found}") from None
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -9,45 +10,64 @@ from pathlib import Path
 from .._contracts.errors import HarnessError, warn
 from .._contracts.records import Record
 from . import limits
-from .lines import all_lines
 
 Rows = list[tuple[int, list[str]]]
 """Each with the number of its first line."""
 
-SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab"}
+SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
+"""The first three are detected. Any other must be given."""
 HEAD = 20
 """The rows among which a header is looked for."""
+_WORDS_OF_A_CELL = re.compile(r'[^,;\t"]+')
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
 def column_name(text: str) -> str:
-    return " ".join(text.lower().split())
+    return " ".join(unicodedata.normalize("NFC", text).lower().split())
 
 
-def read_rows(
-    path: Path, known: Collection[str], separator: str, *, fixed: bool
-) -> tuple[Rows, str]:
-    """The rows that are not empty, and their separator: this one, unless another fits better."""
-    lines = list(all_lines(path))
-    if not fixed:
-        head = list(islice((line for line in lines if line.strip("\n ,;\t")), HEAD))
-        separator = max(SEPARATORS, key=lambda mark: (*_fit(head, mark, known), mark == separator))
+def detect_separator(lines: Iterable[str], known: Collection[str], usual: str) -> str:
+    """That of the header, which has no prose to mislead; or else of the rows below any title.
+
+    A table of one column has no separator to find, and gets the `usual` one.
+    """
+    head = first_lines(lines)
+    sniffer = csv.Sniffer()
+    sniffer.preferred = ["\t", ";", ","]  # A name is the likelier to have a comma in it.
+    # Without quotes, since the sniffer would trust a quotation in prose over all the other rows.
+    sample = _QUOTED.sub("x", header_line(head, known) or "".join(head[len(head) // 3 :]))
+    try:
+        return sniffer.sniff(re.sub("[\"']", "", sample), "\t;,").delimiter
+    except csv.Error:
+        return usual
+
+
+def first_lines(lines: Iterable[str]) -> list[str]:
+    # Cut short, since the sniffer's time grows with the square of a line's length.
+    filled = (line[:1000].rstrip("\n") + "\n" for line in lines if line.strip("\n ,;\t"))
+    return list(islice(filled, HEAD))
+
+
+def header_line(head: Sequence[str], known: Collection[str]) -> str | None:
+    """The line with the most of the expected column names, if any has one."""
+
+    def expected(line: str) -> int:
+        return sum(column_name(cell) in known for cell in _WORDS_OF_A_CELL.findall(line))
+
+    return max(filter(expected, head), key=expected, default=None)
+
+
+def read_rows(path: Path, lines: Sequence[str], separator: str) -> Rows:
+    """The rows that are not empty."""
     if separator == "\t":
-        return _tab_rows(path, lines), separator
+        return _tab_rows(path, lines)
     rows = list(quoted_rows(path, lines, separator, padded=True))
     # Two such lines are too common in sound files to mean anything.
     if number := _swallowing(rows, lines, separator, least=3):
         warn(
             f"{path}, line {number}: a quote joins lines that look like rows. Check that it should."
         )
-    return rows, separator
-
-
-def _fit(head: Sequence[str], separator: str, known: Collection[str]) -> tuple[int, bool]:
-    """How many expected names it finds in one line; and whether the first lines all have it."""
-    rows = [[column_name(cell.strip('" \n')) for cell in line.split(separator)] for line in head]
-    named = max((sum(cell in known for cell in row) for row in rows), default=0)
-    return named, all(len(row) > 1 for row in rows[:3])
+    return rows
 
 
 def quoted_rows(

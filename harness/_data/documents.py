@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._contracts.errors import HarnessError, summarise, unreadable
 from . import limits
+from .lines import all_lines
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element
@@ -55,7 +56,8 @@ def read_xml(path: Path, content: bytes | None = None) -> Element:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """The file's table. Its encoding is detected, as that of a data file is."""
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
+        return tomllib.loads("".join(all_lines(path)))
+    except ValueError as error:
         raise HarnessError(f"Cannot read {path} as TOML. {summarise(error)}") from error

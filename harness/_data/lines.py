@@ -1,63 +1,78 @@
 """A file's bytes as lines of text."""
 
-import codecs
 import gzip
 import io
+import math
 import re
 import sys
 import zlib
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
-from .._contracts.errors import unreadable, warn
+from .._contracts.errors import HarnessError, unreadable, warn
 from .._contracts.records import Record
 from . import limits
 
-_UNDECODED = re.compile("[\udc80-\udcff]")
-# Western text has no long runs of accented letters, and Windows-1252 leaves five bytes unused.
-_NOT_WESTERN = re.compile("[\udcc0-\udcff]{4}|[\udc81\udc8d\udc8f\udc90\udc9d]")
+_ENCODINGS = ["ascii", "utf_8", "utf_16", "cp1252"]
+"""In order of preference."""
+_MOST_NOISE = 0.3
+"""Nearly any bytes are valid Windows-1252, but another alphabet's come out noisier than this."""
+_SAMPLE = 256 << 20
+"""The bytes from which the encoding is detected, since a knowledge file may not fit in memory."""
+_FIX = "save the file as UTF-8, or name its `encoding` in the TOML file that describes it"
+# What UTF-8's accented letters and curly quotes become when they are read as Windows-1252.
+_GARBLED = re.compile("[ÂÃ][\xa0-\xbf]|â€")
 
 
-def all_lines(path: Path, longest: int = limits.LINE) -> Iterator[str]:
+def all_lines(path: Path, encoding: str | None = None, longest: int = limits.LINE) -> Iterator[str]:
     """Each ends in \\n, whatever it ended in. The file may be gzipped."""
-    unicode = western = None
-    for number, line in enumerate(_raw_lines(path, longest), start=1):
-        if not line.isascii():
-            if not _UNDECODED.search(line):
-                unicode = unicode or number
-            elif _NOT_WESTERN.search(line):
-                raise Record({}, path, number).error("this is not UTF-8; save the file as UTF-8")
-            else:
-                if not western:
-                    warn(f"{path} is not UTF-8, and is read as Windows-1252.")
-                western = western or number
-                line = line.encode(errors="surrogateescape").decode("cp1252", "replace")
-            if unicode and western:
-                raise Record({}, path, western).error(f"this is not UTF-8, and line {unicode} is")
-        yield line
-
-
-def _raw_lines(path: Path, longest: int) -> Iterator[str]:
     try:
         zipped = path.suffix.lower() == ".gz"
         room = limits.most_unpacked(path) if zipped else sys.maxsize
         with gzip.open(path) if zipped else path.open("rb") as file:
-            start = file.read(64)
-            wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            if start.count(0) > len(start) / 4 and not wide:
-                raise Record({}, path, 1).error(
-                    "this is no text, or UTF-16 without its mark; save it as UTF-8"
-                )
+            sample = file.read(min(_SAMPLE, room + 1)) + file.readline(limits.LINE)
+            if len(sample) > room:
+                raise limits.too_large(path)
+            detected = None if encoding else _detect(path, sample)
+            del sample
             file.seek(0)
-            # Undecodable bytes pass as surrogates, so that an error can name their line.
-            text = io.TextIOWrapper(file, "utf-16" if wide else "utf-8-sig", "surrogateescape")
+            text = io.TextIOWrapper(file, encoding or detected)
             for number, line in enumerate(iter(partial(text.readline, longest + 1), ""), start=1):
                 if len(line) > longest:
                     raise Record({}, path, number).error(f"it has over {longest:,} characters")
                 # A short line counts for more, since it costs as much time as a longer one.
                 if (room := room - max(len(line), 32)) < 0:
                     raise limits.too_large(path)
-                yield line
-    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+                if number == 1 and "\0" in line:
+                    cause = "this is not text, or it is UTF-16 without its mark"
+                    raise Record({}, path, number).error(f"{cause}; {_FIX}")
+                if detected == "cp1252" and _GARBLED.search(line):
+                    cause = "this is UTF-8, and another part of the file is not"
+                    raise Record({}, path, number).error(f"{cause}; {_FIX}")
+                yield line.removeprefix("\ufeff") if number == 1 else line
+    except UnicodeError as error:
+        raise HarnessError(f"{path} is not valid {encoding or detected}; {_FIX}.") from error
+    except (OSError, EOFError, zlib.error) as error:
         raise unreadable(path, error) from error
+
+
+def _detect(path: Path, sample: bytes) -> str:
+    from charset_normalizer import from_bytes
+
+    # With no threshold, since rare characters can make sound UTF-8 look noisier than Windows-1252.
+    matches = from_bytes(
+        sample, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    found = min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=None)
+    if found is None or (found.encoding == "cp1252" and found.chaos > _MOST_NOISE):
+        raise HarnessError(f"{path} is not UTF-8, UTF-16 or Windows-1252; {_FIX}.")
+    if found.encoding == "cp1252":
+        _warn_once(path, path.resolve())
+    return "utf_8" if found.encoding == "ascii" else found.encoding
+
+
+@cache
+def _warn_once(path: Path, resolved: Path) -> None:
+    """A file is opened several times, for its header and for its rows."""
+    warn(f"{path} is not UTF-8, and is read as Windows-1252. If that is wrong, {_FIX}.")

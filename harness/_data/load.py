@@ -1,6 +1,7 @@
 """Reads located data into memory, checks it, and counts what was left out."""
 
 import math
+import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -33,6 +34,16 @@ class Loaded(Generic[Item]):
     def digest(self) -> str:
         """Of the items, so that neither a path nor a file format matters."""
         return digest([_content(item) for item in self.items])
+
+    @cached_property
+    def is_composed(self) -> bool:
+        """Whether all that a retriever sees of it is in Unicode's composed form, NFC."""
+        texts = (
+            item.query if isinstance(item, Example) else f"{item.key}\n{item.text}"
+            for item in self.items
+            if isinstance(item, Example | Entry)
+        )
+        return all(unicodedata.is_normalized("NFC", text) for text in texts)
 
     def describe(self, noun: str) -> str:
         """How many items there are, what was dropped, and any caveat."""

@@ -1,5 +1,6 @@
 """One reader for a table in any format that people keep one in."""
 
+import csv
 import json
 import sys
 from collections.abc import Collection, Sequence
@@ -8,7 +9,15 @@ from typing import Any
 
 from .._contracts.errors import HarnessError, unreadable, warn
 from .._contracts.records import Record
-from .delimited import HEAD, SEPARATORS, column_name, read_rows
+from .delimited import (
+    HEAD,
+    SEPARATORS,
+    column_name,
+    detect_separator,
+    first_lines,
+    header_line,
+    read_rows,
+)
 from .lines import all_lines
 from .parquet import read_parquet
 from .text import as_record, as_records, read_jsonl
@@ -22,29 +31,59 @@ def suffix_of(path: Path) -> str:
 
 
 def read_table(
-    path: Path, known: Collection[str] = (), columns: Sequence[str] | None = None
+    path: Path,
+    known: Collection[str] = (),
+    columns: Sequence[str] | None = None,
+    *,
+    encoding: str | None = None,
+    separator: str | None = None,
 ) -> list[Record]:
     """The rows of a CSV, TSV, JSON Lines, JSON, Parquet or xlsx file, gzipped or not.
 
     `known` are lower-case column names to expect, by which a header is told from a title above it.
-    `columns` names those of a CSV or TSV file that has no header.
+    `columns` names those of a CSV, TSV or xlsx file that has no header. The encoding and the
+    separator are detected unless they are given. With a separator, any other suffix is read as CSV.
     """
     match suffix := suffix_of(path):
-        case ".csv" | ".tsv" | ".txt":
-            usual = "," if suffix == ".csv" else "\t"
-            rows, separator = read_rows(path, known, usual, fixed=columns is not None)
-            rows = rows if columns else _from_header(path, rows, known)
-            return list(as_records(path, rows, columns, SEPARATORS[separator]))
         case ".jsonl" | ".ndjson":
-            return list(read_jsonl(path))
+            return list(read_jsonl(path, encoding=encoding))
         case ".json":
-            return _read_json(path)
+            return _read_json(path, encoding)
         case ".parquet":
             return list(read_parquet(path))
         case ".xlsx":
-            cells = _from_header(path, read_sheet(path, known), known)
-            return list(as_records(path, cells, None, "cell", unit="row"))
-    raise HarnessError(f"Cannot read {path}. Save it as one of: {', '.join(SUFFIXES)}.")
+            cells = read_sheet(path, known)
+            cells = cells if columns else _from_header(path, cells, known)
+            return list(as_records(path, cells, columns, "cell", unit="row"))
+    if suffix not in SUFFIXES and not separator:
+        raise HarnessError(
+            f"Cannot read {path}. Save it as one of {', '.join(SUFFIXES)}, or name its `separator` "
+            "in the TOML file that describes it."
+        )
+    lines = list(all_lines(path, encoding))
+    if columns and suffix != ".csv":  # Its rows may be sentences, whose commas part nothing.
+        separator = separator or "\t"
+    separator = separator or detect_separator(lines, () if columns else known, _usual(suffix))
+    rows = read_rows(path, lines, separator)
+    rows = rows if columns else _from_header(path, rows, known)
+    return list(as_records(path, rows, columns, SEPARATORS.get(separator, repr(separator))))
+
+
+def read_header(
+    path: Path, known: Collection[str] = (), *, encoding: str | None = None
+) -> list[str]:
+    """The cells of a CSV or TSV file's header, as they are spelt, without reading the rest.
+
+    That is the row near the top with the most of the `known` names, or else the first row.
+    """
+    head = first_lines(all_lines(path, encoding))
+    separator = detect_separator(head, known, _usual(suffix_of(path)))
+    line = header_line(head, known) or "".join(head[:1])
+    return next(csv.reader([line], delimiter=separator), [])
+
+
+def _usual(suffix: str) -> str:
+    return "," if suffix == ".csv" else "\t"
 
 
 def _from_header(
@@ -67,14 +106,14 @@ def _from_header(
     return rows[header:]
 
 
-def _read_json(path: Path) -> list[Record]:
+def _read_json(path: Path, encoding: str | None) -> list[Record]:
     """A list of objects, alone or as an object's one list; or JSON Lines under another name."""
-    text = "".join(all_lines(path, longest=sys.maxsize - 1))
+    text = "".join(all_lines(path, encoding, longest=sys.maxsize - 1))
     try:
         stored = json.loads(text)
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
-            return list(read_jsonl(path))
+            return list(read_jsonl(path, encoding=encoding))
         raise Record({}, path, error.lineno).error(f"this is not JSON ({error.msg})") from error
     except (ValueError, RecursionError) as error:
         raise unreadable(path, error) from error

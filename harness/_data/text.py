@@ -11,9 +11,9 @@ from .delimited import column_name, quoted_rows
 from .lines import all_lines
 
 
-def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+def read_lines(path: Path, *, encoding: str | None = None) -> Iterator[tuple[int, str]]:
     """Each line that is not blank, with its number from 1. The file may be gzipped."""
-    for number, line in enumerate(all_lines(path), start=1):
+    for number, line in enumerate(all_lines(path, encoding), start=1):
         if not line.isspace():
             yield number, line.removesuffix("\n")
 
@@ -32,9 +32,9 @@ def read_csv(path: Path, columns: Sequence[str] | None = None) -> Iterator[Recor
     return as_records(path, quoted_rows(path, all_lines(path), ","), columns, "comma")
 
 
-def read_jsonl(path: Path) -> Iterator[Record]:
+def read_jsonl(path: Path, *, encoding: str | None = None) -> Iterator[Record]:
     """One JSON object per line."""
-    for number, line in read_lines(path):
+    for number, line in read_lines(path, encoding=encoding):
         try:
             values = json.loads(line)
         except (ValueError, RecursionError) as error:
@@ -65,7 +65,10 @@ def as_records(
         if columns is None:
             columns = [column_name(str(name)) for name in values]
             if len(set(named := list(filter(None, columns)))) < len(named):
-                raise Record({}, path, number, unit).error("two columns have the same name")
+                raise Record({}, path, number, unit).error(
+                    "two columns have the same name; if this row is not a header, name the "
+                    "columns with `columns` in the TOML file that describes the data"
+                )
         elif len(values) == len(columns):
             yield Record(dict(zip(columns, values, strict=True)), path, number, unit)
         else:

@@ -4,14 +4,12 @@ The keys here are part of the stored format, and tests/test_golden.py pins them.
 enters only when it is not at its default, so that the fingerprints of earlier runs stay valid.
 """
 
-import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from .._contracts.hashing import digest, named_fields
 from .._contracts.injectors import MaskedLM
 from .._contracts.models import Model
-from .._contracts.tasks import Shape
 from .._data.own.naming import short_name
 from .._training.corpus import Shuffled
 from .._training.schedule import Schedule
@@ -31,11 +29,10 @@ _SCHEDULE = (
     "max_gradient_norm",
 )
 _STAGE = ("epochs", "learning_rate", "batch_size", "max_length", "max_texts", "next_sentence")
-_LIST_CHANGES = ("append", "extend", "insert", "pop", "remove", "reverse")
 
 
 def run_identity(
-    plan: Plan, cell: PlannedCell, data: RunData, schedule: Schedule
+    plan: Plan, cell: PlannedCell, data: RunData, schedule: Schedule, corrections: Sequence[str]
 ) -> dict[str, Any]:
     """Everything but the seed that affects the trained model. It holds no path."""
     setup, method, context = cell.setup, cell.method, data.context
@@ -63,7 +60,7 @@ def run_identity(
         # A split's own digest leaves its gold facts out, since no other row sees them.
         splits = (data.train, data.validation, data.scored, *data.auxiliary)
         identity["facts"] = digest([[e.facts for e in split.items] for split in splits if split])
-    if corrections := list(_corrections(cell, data)):
+    if corrections:
         identity["corrections"] = corrections
     return identity
 
@@ -89,30 +86,3 @@ def _numerics(plan: Plan) -> dict[str, Any]:
         "device": named_fields(plan.device, ("kind", "precision")),
         "token_budget": plan.request.token_budget,
     }
-
-
-def _corrections(cell: PlannedCell, data: RunData) -> Iterator[str]:
-    """Tags that change the fingerprint of a run that a since-fixed bug gave a wrong result.
-
-    The first release dropped a cloze example's `pair`, and ignored changes to `backbone.layers`.
-    """
-    splits = (data.train, data.scored, *data.auxiliary)
-    pairs = (example.pair is not None for split in splits for example in split.items)
-    if cell.setup.shape is Shape.CLOZE and any(pairs):
-        yield "cloze reads the pair"
-    if any(map(_changes_layers, cell.method.injector.source.syntax)):
-        yield "layers can be replaced"
-
-
-def _changes_layers(node: ast.AST) -> bool:
-    def is_layers(value: ast.AST) -> bool:
-        return getattr(value, "attr", getattr(value, "id", None)) == "layers"
-
-    match node:
-        case ast.Subscript(value=value, ctx=ast.Store() | ast.Del()):
-            return is_layers(value)
-        case ast.Attribute(value=value, attr="layers", ctx=ast.Store()):
-            return getattr(value, "id", None) != "self"
-        case ast.Attribute(value=value, attr=name):
-            return name in _LIST_CHANGES and is_layers(value)
-    return False

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
 from .._contracts.caveats import Caveat
 from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.hashing import derive_seed
-from .._contracts.knowledge import Entry, FromTask, GoldFacts
+from .._contracts.knowledge import Entry, FromTask, GoldFacts, KnowledgeSource
 from .._contracts.models import Model
 from .._contracts.tasks import Example, Task, without_facts
 from .._data.facts import pool_facts, share_in_source
@@ -18,10 +18,13 @@ from .._data.holdout import hold_out
 from .._data.load import Loaded, load_knowledge, load_split
 from .._data.locate import Locator
 from .._data.own.finding import own_task
-from .._data.own.naming import is_own
+from .._data.own.naming import POOL, is_own
 from .._model.files import ModelFiles, open_model_files
 from .._plugins.registry import Registry
 from .._progress import Progress
+
+if TYPE_CHECKING:
+    from .._contracts.nn.tokenizer import Tokenizer
 
 Value = TypeVar("Value")
 
@@ -100,11 +103,19 @@ class Inputs:
             self.progress.say(f"warning: {absent}")
         return found
 
+    def source(self, name: str) -> KnowledgeSource:
+        if not name.startswith(POOL):
+            return self.registry.source(name)
+        task = name.removeprefix(POOL)
+        return KnowledgeSource(
+            title=f"{self.task(task).title}'s pool of facts", data=GoldFacts(task)
+        )
+
     def knowledge(self, name: str) -> Loaded[Entry]:
         return self._once(("knowledge", name), lambda: self._load_knowledge(name))
 
     def _load_knowledge(self, name: str) -> Loaded[Entry]:
-        source = self.registry.source(name)
+        source = self.source(name)
         if isinstance(source.data, GoldFacts):
             return self._pooled_facts(source.title, source.data.task)
         if not isinstance(source.data, FromTask):
@@ -135,6 +146,11 @@ class Inputs:
                 raise MissingInputError(f"The model {model} is not cached, and will be downloaded.")
             self.progress.say(f"Downloading {model}")
         return model.folder
+
+    def tokenizer(self, files: ModelFiles) -> "Tokenizer":
+        from .._model.pretrained import load_tokenizer
+
+        return self._once(("tokenizer", files), lambda: load_tokenizer(files))
 
     def model_files(self, model: Model) -> ModelFiles:
         self._once(("fetch", model), lambda: self.fetch(model))

@@ -1,6 +1,7 @@
 """Finds scored examples and passages among what is trained on."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from .._contracts.caveats import Caveat
@@ -54,7 +55,8 @@ def count_repeats(scored: Iterable[Example], training: Iterable[Example]) -> int
 
     def content(example: Example) -> tuple[object, ...]:
         texts = (example.text, example.pair or "", *sorted(example.choices), *example.entities)
-        return (example.blank, *("".join(text.lower().split()) for text in texts))
+        composed = (unicodedata.normalize("NFC", text) for text in texts)
+        return (example.blank, *("".join(text.lower().split()) for text in composed))
 
     known = set(map(content, training))
     return sum(content(example) in known for example in scored)
@@ -79,5 +81,22 @@ def count_seen(passages: Iterable[str], texts: Iterable[str]) -> int:
     return seen
 
 
+def quotes(texts: Sequence[str], example: Example) -> bool:
+    """Whether one of the texts has the example's own, as its sentences or inside a longer one."""
+    if not texts:
+        return False
+    letters = "".join(_letters(example.text))
+    # A question that its answer completes, as in "The sun is a source of", begins many a fact.
+    is_complete = example.pair or not example.choices or example.text.rstrip()[-1:] in ".?!"
+    if (
+        is_complete
+        and len(letters) >= _DISTINCTIVE_LENGTH
+        and any(letters in "".join(_letters(text)) for text in texts)
+    ):
+        return True
+    return bool(count_seen([example.text], texts))
+
+
 def _letters(text: str) -> list[str]:
-    return [_NOT_A_LETTER.sub("", sentence).lower() for sentence in sentences(text)]
+    composed = unicodedata.normalize("NFC", text)
+    return [_NOT_A_LETTER.sub("", sentence).lower() for sentence in sentences(composed)]

@@ -14,6 +14,7 @@ from .._model.files import ModelFiles
 from .._plugins.options import Configured
 from .._training.corpus import Shuffled
 from .context import RunContext
+from .corrections import find_corrections
 from .data import RunData
 from .fingerprint import run_identity, weight_fingerprints
 from .inputs import Inputs, sample
@@ -25,7 +26,10 @@ from .run import Run
 def load_runs(plan: Plan, cell: PlannedCell, inputs: Inputs) -> list[Run]:
     """A run for each point of the cell's grid of hyper-parameters, and for each seed."""
     data = _load_data(plan, cell, inputs)
-    identities = [(point, run_identity(plan, cell, data, point)) for point in cell.setup.grid]
+    corrections = list(find_corrections(cell, data, inputs))
+    identities = [
+        (point, run_identity(plan, cell, data, point, corrections)) for point in cell.setup.grid
+    ]
     return [
         Run(plan=plan, cell=cell, data=data, schedule=schedule, seed=seed, identity=identity)
         for schedule, identity in identities

@@ -127,7 +127,6 @@ def _slurm_device(request: Request) -> str:
 
 
 def _check_names(request: Request, inputs: Inputs) -> None:
-    registry = inputs.registry
     if len(set(map(short_name, request.task))) < len(request.task):
         raise HarnessError("Two of the tasks would share a name on the table. Rename one folder.")
     for name in request.settings:
@@ -140,10 +139,10 @@ def _check_names(request: Request, inputs: Inputs) -> None:
             )
     if request.knowledge:
         with suppress(MissingInputError):  # An absent file is reported with the other inputs.
-            registry.source(request.knowledge)
+            inputs.source(request.knowledge)
     if request.preset is not None and request.preset not in PRESETS:
         raise unknown("preset", request.preset, PRESETS)
-    check_methods(request, registry, list(map(inputs.task, request.task)))
+    check_methods(request, inputs.registry, list(map(inputs.task, request.task)))
 
 
 def _default_models(request: Request, preset: str, inputs: Inputs) -> Sequence[str]:

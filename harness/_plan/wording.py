@@ -1,13 +1,24 @@
-"""How plans, progress messages and notes describe hyper-parameters."""
+"""Phrases that plans, progress messages and notes share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from .._contracts.knowledge import Entry, Retriever
+from .._data.load import Loaded
+from .._plugins.options import Configured
 from .._training.schedule import Schedule
 from .run import Run
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def describe_unreachable(retriever: Configured[Retriever], source: Loaded[Entry]) -> Iterator[str]:
+    for reason, number in retriever.plugin.unreachable(source.items).items():
+        yield (
+            f"{retriever.name} can never match {number:,} of the {len(source.items):,} entries of "
+            f"{source.title}, since {reason}."
+        )
 
 
 def describe_training(runs: Sequence[Run]) -> str:

@@ -4,14 +4,17 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from .._contracts.answers import TIE
 from .._contracts.caveats import Caveat
 from .._contracts.metrics import METRICS
 from .._contracts.results import BASELINE, Board, Cell, Difference, LeaderboardData, TaskColumn
+from .._contracts.tasks import WITH_CANDIDATES
 from .bootstrap import Bootstrap, judge
 from .chance import with_chance
 
 _COLLAPSED = 0.99
 _FEW_CHANGED = 0.02
+_MANY_TIES = 0.01
 
 
 def assess(board: Board) -> Board:
@@ -26,7 +29,7 @@ def assess(board: Board) -> Board:
     cells = []
     for cell in board.cells:
         column = tasks[cell.task]
-        new = [*_degenerate(cell, column), *_ignored_knowledge(cell, column)]
+        new = [*_degenerate(cell, column), *_ties(cell, column), *_ignored_knowledge(cell, column)]
         if cell.score is not None:
             new += _at_chance(cell, column, bootstraps[cell.task])
         notes = list(dict.fromkeys([*cell.method_notes, *map(str, new)]))
@@ -118,4 +121,15 @@ def _degenerate(cell: Cell, column: TaskColumn) -> Iterator[Caveat]:
 
 
 def _is_one_answer(answers: Sequence[float]) -> bool:
-    return max(Counter(answers).values()) >= _COLLAPSED * len(answers)
+    [(answer, count)] = Counter(answers).most_common(1)
+    return answer != TIE and count >= _COLLAPSED * len(answers)
+
+
+def _ties(cell: Cell, column: TaskColumn) -> Iterator[Caveat]:
+    ties = [list(seed).count(TIE) for seed in cell.predictions if column.shape in WITH_CANDIDATES]
+    if ties and max(ties) >= _MANY_TIES * len(column.gold):
+        yield Caveat(
+            f"the best candidates tie in {'up to ' if min(ties) < max(ties) else ''}{max(ties):,} "
+            f"of the {len(column.gold):,} examples of {column.title}, and a tie counts as wrong.",
+            "ties",
+        )

@@ -8,9 +8,11 @@ from .._contracts.caveats import Caveat
 from .._contracts.injectors import MaskedLM
 from .._contracts.tasks import Example, Shape
 from .._data.load import Loaded
+from .._data.pitfalls import split_notes
 from .._plan.run import Run
-from .._plan.wording import count, describe_grid, describe_point
+from .._plan.wording import count, describe_grid, describe_point, describe_unreachable
 from .._store.results import Result
+from .pitfalls import run_pitfalls
 
 Note = str | Caveat
 
@@ -44,6 +46,7 @@ def data_notes(run: Run) -> Iterator[Note]:
         yield data.overlap
     for split in (data.train, *data.context.splits.values()):
         yield from split.caveats
+    yield from split_notes(task, data.scored)
     yield from source_notes(run)
 
 
@@ -94,6 +97,7 @@ def method_notes(run: Run, results: Sequence[Result]) -> Iterator[Note]:
         yield f"for {title}, also trained on {len(extra.items):,} examples of {extra.title}."
         yield from extra.caveats
     for result in results[:1]:
+        yield from run_pitfalls(run, result)
         if run.cell.method.retrieving:
             train, scored = result.matched["train"], result.matched["scored"]
             what = "retrieved something" if run.cell.method.retriever else "have gold facts"
@@ -130,6 +134,8 @@ def cap_notes(run: Run) -> Iterator[str]:
             f"at most {injector.max_knowledge} descriptions per {each} from "
             f"{run.data.knowledge.title}, each truncated to {injector.description_length} tokens."
         )
+        if retriever := run.cell.method.retriever:
+            yield from describe_unreachable(retriever, run.data.knowledge)
 
 
 def _describe_control(run: Run) -> Note:

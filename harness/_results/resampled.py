@@ -20,6 +20,14 @@ def _f1(gold: Floats, predicted: Floats, counts: Floats) -> Floats:
     return _ratio(2 * (counts @ (gold * predicted)), counts @ (gold + predicted), 0)
 
 
+def _macro_f1(gold: Floats, predicted: Floats, counts: Floats) -> Floats:
+    classes = np.union1d(gold, predicted)
+    is_gold, is_predicted = (values[:, None] == classes for values in (gold, predicted))
+    right, total = counts @ (is_gold & is_predicted), counts @ is_gold + counts @ is_predicted
+    # A class that a resample lacks is left out of its mean.
+    return _ratio((2 * right / np.maximum(total, 1)).sum(1), (total > 0).sum(1), 0)
+
+
 def _matthews(gold: Floats, predicted: Floats, counts: Floats) -> Floats:
     classes, total = np.union1d(gold, predicted), counts.sum(1)
     gold_counts, predicted_counts = (
@@ -69,6 +77,7 @@ def _ratio(numerator: Floats, denominator: Floats, otherwise: float) -> Floats:
 RESAMPLED: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
     "accuracy": _accuracy,
     "f1": _f1,
+    "macro_f1": _macro_f1,
     "matthews": _matthews,
     "pearson": _pearson,
     "spearman": _spearman,

@@ -10,7 +10,7 @@ from .._contracts.hashing import derive_seed
 from .._contracts.knowledge import Hit
 from .._contracts.tasks import Example, candidate_queries
 from .._plan.methods import Method
-from .retrieval import Retrieval
+from .retrieval import Retrieval, composed
 
 
 class Fact(NamedTuple):
@@ -78,4 +78,5 @@ class Lookup:
 
 
 def queries_of(example: Example, *, per_candidate: bool) -> list[str]:
-    return candidate_queries(example) if per_candidate and example.choices else [example.query]
+    queries = candidate_queries(example) if per_candidate and example.choices else [example.query]
+    return list(map(composed, queries))

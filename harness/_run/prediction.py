@@ -10,6 +10,7 @@ from .._store.results import Result
 from .._training.trainer import Trainer
 from .reliance import answers_changed
 from .runner import Trained
+from .tokenisation import count_made_equal, unknown_share
 
 
 def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
@@ -54,6 +55,8 @@ def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
             name: sum(e.knowledge_truncated for e in split) for name, split in splits.items()
         },
         answers_changed=changed,
+        unknown_tokens=round(unknown_share(examples, model.backbone.tokenizer), 6),
+        made_equal=count_made_equal(examples, scored, model.backbone.tokenizer),
         caveats=list(trained.caveats),
     )
 

@@ -1,6 +1,7 @@
 """Runs a retriever over a split once, and caches its index and its hits."""
 
 import shutil
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -20,6 +21,11 @@ from .hits import Hits
 _QUERIES_PER_CALL = 1024
 
 
+def composed(text: str) -> str:
+    """An accent can be part of its letter or follow it, and the two must match."""
+    return unicodedata.normalize("NFC", text)
+
+
 class Retrieval:
     """One retriever over one knowledge source. Its index is built only if a query is new."""
 
@@ -31,27 +37,32 @@ class Retrieval:
         device: str | None = None,
     ) -> None:
         self._retriever, self._progress, self._device = retriever, progress, device
-        self.entries = knowledge.items
+        self.entries, self._is_composed = knowledge.items, knowledge.is_composed
         # Embeddings differ between devices in their last bits, and so can the nearest neighbours.
         uses_device = type(retriever.plugin).index_on is not Retriever.index_on
         place = [device] if uses_device and device != "cpu" else []
-        self._folder = retrieval_folder(digest([retriever.identity, knowledge.digest, *place]))
+        form = [] if self._is_composed else ["NFC"]
+        name = digest([retriever.identity, knowledge.digest, *place, *form])
+        self._folder = retrieval_folder(name)
 
     @cached_property
     def _search(self) -> Search:
-        folder = self._folder / "index"
+        folder, entries = self._folder / "index", self.entries
+        if not self._is_composed:
+            entries = [e._replace(text=composed(e.text), key=composed(e.key)) for e in entries]
         with locked(folder):
             discard_damaged(folder, self._progress)
             if not has_receipt(folder):  # Then nothing vouches for what it holds.
                 shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(exist_ok=True)
-            search = self._retriever.plugin.index_on(self.entries, folder, self._device)
+            search = self._retriever.plugin.index_on(entries, folder, self._device)
             write_receipt(folder)
         self._retriever.source.verify()  # Before any of its hits reach the cache.
         return search
 
     def hits(self, queries: Sequence[str], title: str) -> Hits:
-        path = self._folder / f"{digest(queries)}.safetensors"
+        """A hit's span counts the characters of `composed(query)`."""
+        path = self._folder / f"{digest(list(map(composed, queries)))}.safetensors"
         with locked(path):
             if arrays := load_hits(path, self._progress):
                 return Hits(*arrays)
@@ -73,7 +84,7 @@ class Retrieval:
         starts = range(0, len(queries), _QUERIES_PER_CALL)
         with self._progress.track(f"{self._retriever.label} on {title}", len(starts)) as advance:
             for start in starts:
-                chunk = queries[start : start + _QUERIES_PER_CALL]
+                chunk = list(map(composed, queries[start : start + _QUERIES_PER_CALL]))
                 answers = list(self._search(chunk))
                 if len(answers) != len(chunk):
                     raise HarnessError(

@@ -61,6 +61,11 @@ class Result:
     """How many examples of each split had descriptions cut to fit their rows."""
     answers_changed: float | None = None
     """The share of a sample's answers that changed with other examples' knowledge."""
+    unknown_tokens: float = 0
+    """The share of the scored examples' tokens that the model's vocabulary lacks."""
+    made_equal: Mapping[str, int] = field(default_factory=dict)
+    """How many scored examples got equal inputs from different texts, by `truncation` and by the
+    `tokenizer`."""
     caveats: Sequence[Caveat] = ()
     """The warnings that the injector gave while it ran."""
 
@@ -86,6 +91,8 @@ _KEYS = {
     "given": "retrieved",
     "knowledge_cut": "knowledge_truncated",
     "answers_changed": "answers_changed",
+    "unknown_tokens": "unknown_tokens",
+    "made_equal": "made_equal",
     "caveats": "caveats",
 }
 

@@ -24,6 +24,7 @@ class Tokenizer:
         # BERT has one separator between segments, and RoBERTa two.
         self._extra_separators = (self._last,) * (stock.num_special_tokens_to_add(pair=True) - 3)
         self.mask_id: int = stock.mask_token_id
+        self.unknown_id: int | None = stock.unk_token_id
         self.size = len(stock)
 
     def encode(self, texts: Sequence[str]) -> list[Tokens]:

@@ -1,87 +1,117 @@
-"""A row's candidates, and how its label names the right one."""
+"""A row's candidate answers, in whichever form its file has them."""
 
 import ast
+import io
 import json
-import string
-from collections.abc import Callable, Sequence
+import math
+import tokenize
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from itertools import pairwise
+from typing import NamedTuple
 
 from ..._contracts.records import Record
-from ..._contracts.tasks import Shape
-from .labels import RARE, Labels, canonical, read_label
-from .spec import FILE, Spec
+from .guessing import is_by_letter
+from .spec import FILE
+
+_NAME_KEYS = ("label", "letter", "key", "id")
 
 
-def read_candidates(record: Record, columns: Sequence[str]) -> tuple[str, ...]:
+class Candidates(NamedTuple):
+    texts: tuple[str, ...]
+    names: tuple[str, ...] = ()
+    """What the row itself calls them, such as A to D, if it does."""
+
+
+def read_candidates(record: Record, columns: Sequence[str]) -> Candidates:
+    if not columns:
+        return Candidates(())
+    names: Sequence[object] = ()
     if len(columns) == 1:
-        choices = list(_listed(record, columns[0], "text"))
+        values, names = _unpack(record, columns[0], parse_collection(record, columns[0]))
     else:
-        choices = [record.text(c) if c in record and record[c] is not None else "" for c in columns]
-        while choices and not choices[-1]:  # A row may have fewer candidates than others.
-            choices.pop()
-    if columns and (len(choices) < 2 or not all(choices)):
+        values = [record[column] if column in record else None for column in columns]  # noqa: SIM401
+    texts = [_text(record, columns[0], value) for value in values]
+    while texts and not texts[-1]:  # A row may have fewer candidates than others.
+        texts.pop()
+    if len(texts) < 2 or not all(texts):
         raise record.error("it needs two candidates or more, with no empty one among them")
-    return tuple(choices)
+    return Candidates(tuple(texts), tuple(map(str, names[: len(texts)])))
 
 
-def _listed(record: Record, column: str, part: str) -> tuple[str, ...]:
-    """A list; or, as ARC has it on the Hub, that part of an object with `text` and `label`."""
+def parse_collection(record: Record, column: str) -> object:
+    """The column's value. A list or an object that a CSV file holds as text is parsed."""
     value = record[column]
-    for parse in (json.loads, ast.literal_eval):  # As a CSV file holds one.
-        if isinstance(value, str):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError):
-                value = parse(value)
-    if isinstance(value, dict):
-        return record.with_values(value).texts(part) if part in value else ()
-    return record.with_values({column: value}).texts(column) if part == "text" else ()
+    if not (isinstance(value, str) and (text := value.strip()).startswith(("[", "{", "("))):
+        return value
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError, tokenize.TokenError):
+        return ast.literal_eval(_as_python(record, column, text))
+    return value
 
 
-def choose_answers(
-    records: Sequence[Record], columns: Sequence[str], label: str, shape: Shape, spec: Spec
-) -> Labels:
-    """The one way of naming a candidate that fits every row."""
+def _as_python(record: Record, column: str, text: str) -> str:
+    """NumPy prints a list without commas, and Python would join `['a' 'b']` into one text."""
+    tokens = [t for t in tokenize.generate_tokens(io.StringIO(text).readline) if t.string.strip()]
+    if any(token.string == "..." for token in tokens):
+        raise record.error(f"{column!r} is a NumPy array that was cut short; save the data as JSON")
+    parts = [tokens[0].string]
+    for left, right in pairwise(tokens):
+        ends = left.type in (tokenize.STRING, tokenize.NUMBER) or left.string == "}"
+        starts = right.type in (tokenize.STRING, tokenize.NUMBER) or right.string in ("{", "-")
+        parts += [",", right.string] if ends and starts else [right.string]
+    # Within an object it prints `array(['a', 'b'], dtype=object)`, of which the list is wanted.
+    for place in reversed(range(len(parts))):
+        if parts[place] == "array":
+            del parts[place]
+        elif parts[place] == "dtype":
+            del parts[place - 1 : place + 3]
+    return " ".join(parts)
 
-    def own_names(record: Record, _: Sequence[str]) -> Sequence[str]:
-        return _listed(record, columns[0], "label") if len(columns) == 1 else columns
 
-    ways: dict[str, Callable[[Record, Sequence[str]], Sequence[object]]] = {
-        "number from 0": lambda _, choices: range(len(choices)),
-        "number from 1": lambda _, choices: range(1, len(choices) + 1),
-        "letter": lambda _, choices: string.ascii_lowercase,
-        "text": lambda _, choices: choices,
-        "name": own_names,
-    }
-    if spec.first_choice is not None:
-        given = f"number from {spec.first_choice}"
-        ways = {given: ways[given]}
-
-    def place(way: str, record: Record, choices: Sequence[str]) -> int | None:
-        names, wanted = ways[way](record, choices)[: len(choices)], read_label(record, label)
-        places = [number for number, name in enumerate(names) if canonical(name) == wanted]
-        if len({names[number] for number in places}) > 1:  # As "Turkey" and "turkey" are.
-            places = [number for number in places if names[number] == str(record[label]).strip()]
-        return places[0] if places else None
-
-    rows = [(record, read_candidates(record, columns)) for record in records]
-    found = {way: [place(way, *row) for row in rows] for way in ways}
-    best = min(ways, key=lambda way: found[way].count(None))
-    for way in ways:
-        if None not in found[way] and found[way] != found[best]:
-            raise records[0].error(
-                f"{label!r} could be the candidate's {best} or its {way}; "
-                f"set first_choice = 0 or 1 in {FILE}"
+def _unpack(
+    record: Record, column: str, value: object
+) -> tuple[Sequence[object], Sequence[object]]:
+    """The candidates in one column, and their names."""
+    if isinstance(value, Mapping):
+        parts = {str(key).lower(): part for key, part in value.items()}
+        if isinstance(parts.get("text"), list):  # As ARC is on the Hub.
+            names = parts.get("label") or []
+            return parts["text"], names if len(names) == len(parts["text"]) else []
+        if not any(isinstance(part, list | dict) for part in value.values()):
+            # The order of a JSON object's keys means nothing, and letters have their own.
+            keys = sorted(value, key=_by_mark) if is_by_letter(value) else list(value)
+            return [value[key] for key in keys], keys
+    elif isinstance(value, list | tuple):
+        if not (value and all(isinstance(item, Mapping) for item in value)):
+            return value, _names_beside(record, column, len(value))
+        objects = [{str(key).lower(): part for key, part in item.items()} for item in value]
+        name = next((key for key in _NAME_KEYS if all(key in item for item in objects)), None)
+        rest = ["text"] if "text" in objects[0] else [key for key in objects[0] if key != name]
+        if len(rest) != 1:
+            raise record.error(
+                f"the objects in {column!r} have the parts {', '.join(objects[0])}; in {FILE}, set "
+                f'choices = "{column}.PART" with the one that holds the text'
             )
+        return [item.get(rest[0]) for item in objects], [item[name] for item in objects if name]
+    raise record.error(f"{column!r} should be a list of candidates, but is {str(value)[:80]!r}")
 
-    doubts = [
-        f"But for {misfits:,} of the rows, the label could be the candidate's {way}: "
-        f"set `first_choice` in {FILE}."
-        for way in ways
-        if way.startswith("number") and 0 < (misfits := found[way].count(None)) < RARE * len(rows)
-    ]
 
-    def read(record: Record, choices: Sequence[str]) -> int:
-        if (number := place(best, record, choices)) is None:
-            raise record.error(f"the label {record[label]!r} is not the candidate's {best}")
-        return number
+def _by_mark(key: object) -> tuple[int, str]:
+    return len(str(key)), str(key).lower()
 
-    return Labels(shape, read, meaning=f"the candidate's {best}", doubts=doubts)
+
+def _names_beside(record: Record, column: str, count: int) -> Sequence[object]:
+    """For `choices.text`, the names in `choices.label`."""
+    parent, dot, _ = column.rpartition(".")
+    names = record[f"{parent}.label"] if dot and f"{parent}.label" in record else None
+    return names if isinstance(names, list) and len(names) == count else ()
+
+
+def _text(record: Record, column: str, value: object) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, int | float):
+        return str(value)
+    return record.with_values({column: value}).text(column)

@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 from ..._contracts.errors import HarnessError, MissingInputError
@@ -10,7 +11,8 @@ from ..._progress import Progress
 from ..._store.files import cache_dir, locked
 from ..._store.receipts import discard_damaged, write_receipt
 from ..fetch import fetch_splits
-from .naming import HUB, short_name
+from .advice import UnsettledError
+from .naming import HUB, POOL, short_name
 from .spec import Spec, read_spec
 from .task import folder_task
 
@@ -23,12 +25,17 @@ def own_task(name: str, progress: Progress, *, download: bool) -> Task:
         spec = read_spec(folder)
     else:
         raise HarnessError(
-            f"{name} is no folder. Give the one that holds train.csv or the like, or name a data "
-            f"set on the Hub as {HUB}OWNER/NAME."
+            f"{name} is not a folder. Give the one that holds train.csv or the like, or name a "
+            f"data set on the Hub as {HUB}OWNER/NAME."
         )
-    if spec.hub:
-        folder = _hub_folder(spec.hub, progress, download=download)
-    return folder_task(folder, short_name(name), spec)
+    files = _hub_folder(spec.hub, progress, download=download) if spec.hub else folder
+    try:
+        task = folder_task(files, short_name(name), spec)
+    except UnsettledError as error:
+        raise error.explained(None if name.startswith(HUB) else folder, spec.hub) from error
+    if spec.facts:  # As for the built-in tasks that have gold facts.
+        return replace(task, knowledge=f"{POOL}{folder.resolve()}", retriever="bm25")
+    return task
 
 
 def _hub_folder(name: str, progress: Progress, *, download: bool) -> Path:

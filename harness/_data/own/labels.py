@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from ..._contracts.records import Record
 from ..._contracts.tasks import Shape
-from .columns import SCORES
+from .guessing import SCORES
 from .spec import FILE, Spec
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
@@ -24,9 +24,10 @@ RARE = 0.05
 
 @dataclass(frozen=True)
 class Labels:
+    """How a task's label column is read."""
+
     shape: Shape
-    read: Callable[[Record, Sequence[str]], int | float]
-    """Takes a row, and its candidates."""
+    read: Callable[[Record], int | float]
     classes: tuple[str, ...] = ()
     meaning: str = ""
     doubts: Sequence[str] = ()
@@ -45,14 +46,22 @@ def canonical(value: object) -> str:
 
 def label_or_blank(record: Record, column: str) -> str:
     """Blank if the column is absent, null or NaN."""
-    if column not in record or (value := record[column]) is None:
+    if column not in record or (value := _single(record[column])) is None:
         return ""
     return "" if isinstance(value, float) and math.isnan(value) else canonical(value)
 
 
+def _single(value: object) -> object:
+    """Some data sets keep each label in a list of its own."""
+    return next(iter(value), None) if isinstance(value, list) and len(value) < 2 else value
+
+
 def read_label(record: Record, column: str) -> str:
-    if isinstance(record[column], list | dict):
-        raise record.error(f"the label, {column!r}, should be one value")
+    if isinstance(_single(record[column]), list | dict):
+        raise record.error(
+            f"{column!r} holds several labels, and a task takes one per row; to take the first, "
+            f'set label = "{column}.0" in {FILE}'
+        )
     if not (label := label_or_blank(record, column)):
         raise record.error(
             f'the label, {column!r}, is empty; to leave such rows out, set skip = "" in {FILE}'
@@ -96,7 +105,7 @@ def _refuse_strays(
     numbers = set(filter(_NUMBER.fullmatch, distinct))
     for record, label in zip(records, labels, strict=True):
         if mostly_numbers and label not in numbers:
-            cause = "is no number, as most are"
+            cause = "is not a number, as most are"
         elif label == "-1" and numbers == {label}:
             cause = "usually marks an unlabelled row"
         elif (bare := label.strip(".,;:!*'\"")) != label and bare in distinct:
@@ -113,14 +122,33 @@ def _doubts(classes: Sequence[str], counts: Counter[str], spec: Spec) -> Iterato
         is_rare = counts[name] < RARE * counts.total()
         if name in _MISSING or (name == "-1" and is_rare and len(classes) > 2):
             yield f"The class {name!r} may mean no label: `skip` it, or list `labels` in {FILE}."
+    if several := _several_labels(classes):
+        yield (
+            f"Some rows seem to have several labels, such as {several!r}, and each combination is "
+            f"read as a class of its own. If that is meant, list `labels` in {FILE}."
+        )
     if "f1" in spec.metrics and _NEGATIVE.match(classes[1]):
         yield f"F1 is seldom meant for {classes[1]!r}: order `labels` in {FILE}."
+
+
+def _several_labels(classes: Sequence[str]) -> str | None:
+    """A class that is made of others, or that shares a part with another as lists do."""
+    parts = {
+        name: set(re.split(r"\s*[,;|+/&]\s*|\s+and\s+", name.strip("[]{}()"))) for name in classes
+    }
+    for name in classes:
+        others = [parts[other] for other in classes if other != name]
+        is_list = re.search("[,;|]", name) and any(parts[name] & other for other in others)
+        by_space = " " in name and all(word in classes for word in name.split())
+        if by_space or (len(parts[name]) > 1 and (is_list or parts[name] <= set(classes))):
+            return name
+    return None
 
 
 def _classes(classes: tuple[str, ...], column: str, spec: Spec, doubts: Sequence[str]) -> Labels:
     places = {name: place for place, name in enumerate(classes)}
 
-    def read(record: Record, _: Sequence[str]) -> int:
+    def read(record: Record) -> int:
         if (label := read_label(record, column)) not in places:
             raise record.error(
                 f"the label {record[column]!r} is not one of training's: {', '.join(classes)}"
@@ -141,19 +169,19 @@ def _numbers(records: Sequence[Record], column: str, spec: Spec) -> Labels:
         )
     decimal = spec.decimal or ("," if commas else None)
 
-    def read(record: Record, _: Sequence[str]) -> float:
+    def read(record: Record) -> float:
         text = read_label(record, column)
         if isinstance(record[column], str):
             text = _with_point(_spell(record[column]), decimal, given=bool(spec.decimal))
         if "," in text or not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
             raise record.error(
-                f"the label {record[column]!r} is no number, or is not written as the others are"
+                f"the label {record[column]!r} is not a number, or is not written as the others are"
             )
         return float(text)
 
     doubts = []
     if commas and len(commas) < len(records) / 2 and not (column in SCORES or spec.shape):
-        doubts.append(f"A comma may part two labels instead: set `decimal` in {FILE}.")
+        doubts.append(f"The commas may part several labels instead: set `decimal` in {FILE}.")
     meaning = "a number, with a decimal comma" if decimal == "," else "a number"
     return Labels(Shape.REGRESSION, read, meaning=meaning, doubts=doubts)
 

@@ -4,6 +4,8 @@ import re
 from pathlib import Path
 
 HUB = "hub:"
+POOL = "facts:"
+"""Before a task's name or folder, it names the pool of that task's gold facts as knowledge."""
 
 
 def is_own(name: str) -> bool:

@@ -1,54 +1,82 @@
 """task.toml: what the user says of their data. Whatever it leaves out is inferred."""
 
-from dataclasses import dataclass, field, fields
+import codecs
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from ..._contracts.errors import HarnessError, unknown
 from ..._contracts.tasks import Shape
 from ..documents import read_toml
 
 FILE = "task.toml"
-_LISTS = ("choices", "skip", "metrics")
+SPLITS = ("train", "dev", "test")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Spec:
+def _known_encoding(name: str) -> str:
+    try:
+        return codecs.lookup(name).name
+    except LookupError as error:
+        raise ValueError(f"There is no encoding called {name!r}") from error
+
+
+_OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+Names = Annotated[list[str], _OneOrMore]
+Values = Annotated[list[str | int | float | bool], _OneOrMore]
+BySplit = dict[Literal["train", "dev", "test"], Names]
+
+
+class Spec(BaseModel):
+    """The keys of task.toml. A key that names a column may give a dotted path."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
     title: str | None = None
     shape: Shape | None = None
+    files: BySplit = {}
+    """Names or globs, relative to the folder."""
+    label_files: BySplit = {}
+    """The same for files that hold a label per line."""
+    hub: str | None = None
+    """A data set on the Hub, as `OWNER/NAME` or `OWNER/NAME:CONFIG`, in place of files."""
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    separator: Annotated[str, Field(pattern=r'^[^\r\n"]$')] | None = None
+    columns: Names = []
+    """The columns' names, for files that have no header."""
     text: str | None = None
     pair: str | None = None
     label: str | None = None
-    choices: list[str] = field(default_factory=list)
-    """A column per candidate, or one column that holds a list."""
+    choices: Names = []
+    """A column per candidate, or one column that holds them all."""
+    facts: Names = []
+    """Columns that each hold a gold fact, or a list of them."""
     group: str | None = None
     cluster: str | None = None
-    labels: list[str | int | float | bool] = field(default_factory=list)
+    ignore: Names = []
+    """Columns that are left out on purpose, so that they are neither guessed at nor warned of."""
+    labels: Values = []
     """The classes in order. F1 is that of the second."""
-    skip: list[str | int | float | bool] = field(default_factory=list)
+    skip: Values = []
     """Labels whose rows are left out, and counted."""
+    label_is: Literal["text", "number", "letter", "name"] | None = None
+    """How a label identifies the right candidate."""
     first_choice: Literal[0, 1] | None = None
     """The number by which a label means the first candidate."""
     decimal: Literal[".", ","] | None = None
-    metrics: list[str] = field(default_factory=list)
-    max_length: int | None = None
-    hub: str | None = None
-    """A data set on the Hub, as `OWNER/NAME` or `OWNER/NAME:CONFIG`, in place of files."""
+    metrics: Names = []
+    max_length: Annotated[int, Field(ge=8)] | None = None
 
 
 def read_spec(folder: Path) -> Spec:
-    from pydantic import TypeAdapter, ValidationError
-
     if not (path := folder / FILE).is_file():
         return Spec()
-    table, keys = read_toml(path), [field.name for field in fields(Spec)]
-    for key, value in table.items():
-        if key not in keys:
-            raise unknown(f"key in {path}:", key, keys)
-        if key in _LISTS and not isinstance(value, list):
-            table[key] = [value]
     try:
-        return TypeAdapter(Spec).validate_python(table)
+        return Spec.model_validate(read_toml(path))
     except ValidationError as error:
         first = error.errors()[0]
-        raise HarnessError(f"{path}: {first['loc'][0]} is not valid. {first['msg']}.") from error
+        key = str(first["loc"][0])
+        if first["type"] == "extra_forbidden":
+            raise unknown(f"key in {path}:", key, Spec.model_fields) from error
+        cause = first["msg"].removeprefix("Value error, ")
+        raise HarnessError(f"{path}: {key} is not valid. {cause}.") from error
