@@ -106,7 +106,7 @@ def _certain_layout(columns: Sequence[Column]) -> list[str] | None:
             return None if _mostly(_NUMBER.fullmatch, second) else ["id", "text"]
         case [first, second]:
             is_reversed = _is_sentences(first) and not _is_sentences(second)
-            is_score = _mostly(_NUMBER.fullmatch, second)
+            is_score = _mostly(_NUMBER.fullmatch, second) and fmean(map(_words, first)) > 2
             return None if is_reversed or is_score else ["key", "text"]
         case [first, second, third] if _is_triple(first, second, third):
             return list(TRIPLE)
@@ -138,7 +138,11 @@ def _mostly(test: Callable[[str], object], column: Column) -> bool:
 
 def _is_sentences(column: Column) -> bool:
     ends = _mostly(re.compile(r".* .*[.!?]\"?").fullmatch, column)
-    return ends or fmean(len(cell.split()) for cell in column) > 5
+    return ends or fmean(map(_words, column)) > 5
+
+
+def _words(cell: str) -> int:
+    return len(cell.split())
 
 
 def _counts_up(column: Column) -> bool:

@@ -221,9 +221,12 @@ def test_a_file_without_a_header(file, separator):
     rows = [[text, "YN"[n % 2]] for n, text in enumerate(tiny.sentences(6))]
     content = delimited(rows, delimiter=separator)
     pasted, _ = advice({file: content})
-    assert train({file: content, "task.toml": pasted}) == [
-        Example(text, label="NY".index(label)) for text, label in rows
-    ]
+    trailing = train({file: content.replace("\n", f"{separator}\n"), "task.toml": pasted})
+    assert (
+        trailing
+        == train({file: content})
+        == [Example(text, label="NY".index(label)) for text, label in rows]
+    )
 
     content = delimited(
         [[e.text, *e.choices, "ABC"[e.label]] for e in EXPECTED], delimiter=separator

@@ -65,7 +65,10 @@ def read_table(
         separator = separator or "\t"
     separator = separator or detect_separator(lines, () if columns else known, _usual(suffix))
     rows = read_rows(path, lines, separator)
-    rows = rows if columns else _from_header(path, rows, known)
+    if not columns:
+        rows = _from_header(path, rows, known)
+    elif all(values[len(columns) :] == [""] for _, values in rows):  # A separator ends each line.
+        rows = [(number, values[:-1]) for number, values in rows]
     return list(as_records(path, rows, columns, SEPARATORS.get(separator, repr(separator))))
 
 
