@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import islice, pairwise
 from pathlib import Path
 from statistics import fmean
@@ -34,6 +34,26 @@ _LAYOUTS = {
 }
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?")
 _IDENTIFIER = re.compile(r"\S*([a-z][A-Z]|_)\S*")
+_ID = re.compile(r"[A-Za-z]{0,8}[-_:]?\d+|/\S+|https?://\S+")
+_SENTENCE = re.compile(r".* .*[.!?]\"?")
+_YEAR = re.compile(r"(1\d|20)\d\d")
+_NOT_PROSE = re.compile(r"\S\|\S|^\{\"")
+_OTHER_NAMES = {
+    "id",
+    "source",
+    "target",
+    "term",
+    "word",
+    "name",
+    "entity",
+    "definition",
+    "gloss",
+    "fact",
+    "description",
+    "title",
+    "type",
+    "score",
+}
 _ROWS_SEEN = 1_000
 
 Column = Sequence[str]
@@ -52,11 +72,14 @@ def find_columns(path: Path, encoding: str | None) -> list[str]:
         return []
     rows = [[cell.strip() for cell in line.split("\t")] for line in lines or [""]]
     is_sentences = not any("\t" in line.strip() for line in lines[:5])
-    if is_sentences and len(lines) > 1 and any(re.match(r"[^\s\d]", cell) for cell in cells[1:]):
-        warn(f"{path} is read as a text per line. If it has columns, give it a header.")
+    has_columns = any(re.match(r"[^\s\d]", cell) for cell in cells[1:])
+    if is_sentences and len(lines) > 1 and (has_columns or _mostly(_NOT_PROSE.search, lines)):
+        warn(f"{path} is read as a text per line. If it has columns, describe it in a TOML file.")
     if len(rows[0]) == 1 or (is_sentences and suffix_of(path) == ".txt"):
         return ["text"]
 
+    if _is_unknown_header(rows):
+        return []
     width = len(rows[0])
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     while len(columns) > 1 and not any(columns[-1]):  # As a tab at the end of each line leaves.
@@ -70,6 +93,8 @@ def find_columns(path: Path, encoding: str | None) -> list[str]:
         )
     if {cell.lower() for cell in rows[0]}.intersection(NAMES):
         warn(f"{path}, line 1 is read as a fact. A header reads: {', '.join(layout)}.")
+    for doubt in _doubts(dict(zip(layout, columns, strict=True))):
+        warn(f"{path} is read as {', '.join(layout)}, but {doubt}. A TOML file can set `columns`.")
     return layout + [""] * (width - len(layout))
 
 
@@ -98,6 +123,27 @@ def _is_header(cells: Sequence[str], lines: Sequence[str]) -> bool:
     )
 
 
+def _is_unknown_header(rows: Sequence[Sequence[str]]) -> bool:
+    """Whether the first row names the columns, though not as we do."""
+    first, *others = rows
+    if not others or any(_words(cell) > 2 or cell.endswith(".") for cell in first):
+        return False
+    columns = zip(*(row for row in others if len(row) == len(first)), strict=True)
+    above_sentences = len(others) > 2 and any(min(map(_words, column)) > 3 for column in columns)
+    usual = sum(cell.lower() in _OTHER_NAMES for cell in first)
+    return above_sentences or usual > 1 or (not first[0] and all(first[1:]))
+
+
+def _doubts(columns: Mapping[str, Column]) -> Iterator[str]:
+    keys = columns.get("key") or columns.get("head")
+    if keys and _mostly(_ID.fullmatch, keys) and not _mostly(_YEAR.fullmatch, keys):
+        yield "its first column looks like ids, which no text will match"
+    if "tail" in columns and not _mostly(is_known_relation, columns["relation"]):
+        relations, tails = (len(set(columns[name])) for name in ("relation", "tail"))
+        if 2 * tails <= len(columns["tail"]) and tails < relations:
+            yield "its last column repeats more than its relations do"
+
+
 def _certain_layout(columns: Sequence[Column]) -> list[str] | None:
     match columns:
         case [_]:
@@ -105,7 +151,7 @@ def _certain_layout(columns: Sequence[Column]) -> list[str] | None:
         case [first, second] if _counts_up(first):
             return None if _mostly(_NUMBER.fullmatch, second) else ["id", "text"]
         case [first, second]:
-            is_reversed = _is_sentences(first) and not _is_sentences(second)
+            is_reversed = _mostly(_SENTENCE.fullmatch, first) and not _is_sentences(second)
             is_score = _mostly(_NUMBER.fullmatch, second) and fmean(map(_words, first)) > 2
             return None if is_reversed or is_score else ["key", "text"]
         case [first, second, third] if _is_triple(first, second, third):
@@ -137,8 +183,7 @@ def _mostly(test: Callable[[str], object], column: Column) -> bool:
 
 
 def _is_sentences(column: Column) -> bool:
-    ends = _mostly(re.compile(r".* .*[.!?]\"?").fullmatch, column)
-    return ends or fmean(map(_words, column)) > 5
+    return _mostly(_SENTENCE.fullmatch, column) or fmean(map(_words, column)) > 5
 
 
 def _words(cell: str) -> int:
@@ -148,7 +193,7 @@ def _words(cell: str) -> int:
 def _counts_up(column: Column) -> bool:
     if len(column) < 2 or not all(cell.isdecimal() for cell in column):
         return False
-    return all(int(right) == int(left) + 1 for left, right in pairwise(column))
+    return int(column[0]) < 2 and all(int(b) == int(a) + 1 for a, b in pairwise(column))
 
 
 def _share_distinct(column: Column) -> float:

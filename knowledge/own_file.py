@@ -83,8 +83,10 @@ def _entry(path: Path, record: Record, roles: Mapping[str, str]) -> Entry | Drop
 
 def _alternatives(path: Path, columns: Sequence[str]) -> Iterator[str]:
     for role in ("text", "key", *TRIPLE):
-        yield from (f"# {role} = {json.dumps(name, ensure_ascii=False)}" for name in columns[:8])
-    if suffix_of(path) not in SELF_DESCRIBING:
+        yield from (
+            f"# {role} = {json.dumps(name, ensure_ascii=False)}" for name in columns[:8] if name
+        )
+    if suffix_of(path) not in SELF_DESCRIBING or columns[:1] == ["1"]:
         yield from (f"{line}  # if there is no header" for line in column_options(len(columns)))
 
 

@@ -17,7 +17,7 @@ def describe_triple(head: str, relation: str, tail: str) -> Entry | Dropped:
     if not tail:
         return Dropped("empty tail")
     if " " not in relation:
-        relation = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", relation).lower()
+        relation = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", relation).lower().strip()
     return Entry(f"{head} {relation} {tail.rstrip('.')}.", head)
 
 

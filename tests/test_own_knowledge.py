@@ -32,6 +32,13 @@ def read(content, file="facts.txt", toml=None):
         ("a.tsv", "Paris\tpopulation\t2100000", [Entry("Paris population 2100000.", "Paris")]),
         ("a.tsv", "owl\teats\tmice\t\n", [Entry("owl eats mice.", "owl")]),
         ("a.tsv", "Facts\nid\ttext\n7\tOwls hunt.", [Entry("Owls hunt.")]),
+        (
+            "a.tsv",
+            "1990\tIt fell.\n1991\tIt rose.",
+            [Entry("It fell.", "1990"), Entry("It rose.", "1991")],
+        ),
+        ("a.json", '["Owls hunt."]', [Entry("Owls hunt.")]),
+        ("a.json", '{"otter": "Otters float on rivers."}', [OTTER]),
         ("a.txt", "Read the book, text, and notes.", [Entry("Read the book, text, and notes.")]),
         (
             "a.csv",
@@ -79,6 +86,7 @@ def test_columns_in_doubt_are_asked_for_and_the_right_order_is_offered(content, 
     [
         ("a.csv", "Term,Gloss\notter,Otters float on rivers.", 'key = "Term"\ntext = "Gloss"'),
         ("a.csv", "otter;x;Otters float on rivers.", 'columns = ["key", "note", "text"]'),
+        ("a.json", '[["otter", "Otters float on rivers."]]', 'columns = ["key", "text"]'),
         ("a.dat", "otter|Otters float on rivers.", 'columns = ["key", "text"]\nseparator = "|"'),
         (
             "a.jsonl",
@@ -90,6 +98,31 @@ def test_columns_in_doubt_are_asked_for_and_the_right_order_is_offered(content, 
 )
 def test_a_description_says_how_to_read_any_file(file, content, toml):
     assert read(content, file, f'file = "{file}"\n{toml}') == [OTTER]
+
+
+@pytest.mark.parametrize("header", ["TERM\tGENERIC SENTENCE", "word\tgloss"])
+def test_a_header_of_other_names_is_not_taken_for_a_fact(header):
+    content = "\n".join([header, *[f"{OTTER.key}\t{OTTER.text}"] * 3])
+    with pytest.raises(HarnessError) as refusal:
+        read(content)
+    pasted = str(refusal.value).partition("\n\n")[2]
+    for role, name in zip(("key", "text"), header.lower().split("\t"), strict=True):
+        pasted = pasted.replace(f'# {role} = "{name}"', f'{role} = "{name}"')
+    assert read(content, toml=pasted) == [OTTER]
+
+
+@pytest.mark.parametrize(
+    ("content", "warning"),
+    [
+        ("MED-10\tOtters float.\nMED-14\tOwls hunt.", "looks like ids"),
+        ("/m/01\t/film/genre\t/m/02", "looks like ids"),
+        ("owl|eats|mice\nfox|eats|hens", "is read as a text per line"),
+        ("".join(f"owl {n}\t{'xy'[n % 2]}\teats\n" for n in range(4)), "last column repeats more"),
+    ],
+)
+def test_a_reading_that_may_be_wrong_gets_a_warning(capsys, content, warning):
+    assert read(content)
+    assert warning in capsys.readouterr().err
 
 
 def test_a_description_finds_its_files_beside_it_and_names_the_columns_of_a_triple(harness):

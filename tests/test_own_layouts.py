@@ -81,6 +81,22 @@ STANDARD = {
         "answerKey": str(e.label + 1),
     },
     "label in a list": lambda e: {"query": e.text, "choices": e.choices, "gold": [e.label]},
+    "scored": lambda e: {
+        "input": e.text,
+        "target_scores": {text: float(n == e.label) for n, text in enumerate(e.choices)},
+    },
+    "an empty passage, and a text in a list": lambda e: {
+        "passage": None,
+        "question": e.text.split(),
+        "options": e.choices,
+        "label": "ABC"[e.label],
+    },
+    "other columns that could count candidates": lambda e: {
+        "question": e.text,
+        **lettered(e),
+        "Class": 1 + len(e.choices[e.label]) % 3,
+        "Correct Answer": e.choices[e.label],
+    },
     "one-hot": lambda e: {
         "question": e.text,
         "choices": e.choices,
@@ -178,6 +194,51 @@ def test_what_no_model_sees_warns_whatever_else_is_set(toml, warned):
     train({"train.jsonl": jsonl(row), "task.toml": toml})
     warnings = " ".join(caveat.text for caveat in inputs().task("own").caveats)
     assert warned in warnings if warned else not warnings
+
+
+def test_a_second_column_that_answers_otherwise_gets_a_warning():
+    def row(e):
+        return {"question": e.text, **lettered(e), "answer": "ABC"[e.label], "label": e.label // 2}
+
+    train({"train.csv": table(row), "task.toml": "first_choice = 0"})
+    assert "The label could be 'answer' instead" in inputs().task("own").caveats[0].text
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        lambda texts: {"incorrect_answers": texts},
+        lambda texts: {f"distractor{n}": text for n, text in enumerate(texts)},
+    ],
+)
+def test_a_right_answer_beside_wrong_ones_gets_advice_that_works(wrong):
+    def row(e):
+        return {"question": e.text, "correct_answer": e.choices[2], **wrong(list(e.choices[:2]))}
+
+    files = {"train.csv": table(row)}
+    examples = train(files | {"task.toml": advice(files)[0]})
+    assert examples == [replace(example, label=2) for example in EXPECTED]
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        {"keywords": ["a"], "examples": [{"text": "x", "label": 0}, {"text": "y", "label": 1}]},
+        {"text": {"0": "x", "1": "y"}, "label": {"0": 0, "1": 1}},
+    ],
+)
+def test_json_in_other_usual_layouts(stored):
+    assert train({"train.json": json.dumps(stored)}) == [
+        Example("x", label=0),
+        Example("y", label=1),
+    ]
+
+
+@pytest.mark.parametrize("first", ["the owl sat on a branch,rare", "message,spam"])
+def test_a_first_row_that_may_be_a_header_or_an_example_gets_a_warning(first):
+    rows = [f"{text},{('ham', 'spam')[n % 2]}" for n, text in enumerate(tiny.sentences(6))]
+    assert len(train({"train.csv": "\n".join([first, *rows])})) == 6
+    assert "may be an example" in inputs().task("own").caveats[0].text
 
 
 def test_dotted_paths_reach_into_objects_and_lists():

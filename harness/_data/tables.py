@@ -48,7 +48,7 @@ def read_table(
         case ".jsonl" | ".ndjson":
             return list(read_jsonl(path, encoding=encoding))
         case ".json":
-            return _read_json(path, encoding)
+            return _read_json(path, columns, encoding)
         case ".parquet":
             return list(read_parquet(path))
         case ".xlsx":
@@ -109,8 +109,8 @@ def _from_header(
     return rows[header:]
 
 
-def _read_json(path: Path, encoding: str | None) -> list[Record]:
-    """A list of objects, alone or as an object's one list; or JSON Lines under another name."""
+def _read_json(path: Path, columns: Sequence[str] | None, encoding: str | None) -> list[Record]:
+    """One JSON value that holds all the rows, or JSON Lines under another name."""
     text = "".join(all_lines(path, encoding, longest=sys.maxsize - 1))
     try:
         stored = json.loads(text)
@@ -120,7 +120,30 @@ def _read_json(path: Path, encoding: str | None) -> list[Record]:
         raise Record({}, path, error.lineno).error(f"this is not JSON ({error.msg})") from error
     except (ValueError, RecursionError) as error:
         raise unreadable(path, error) from error
-    inside = stored.values() if isinstance(stored, dict) else [stored]
-    if len(lists := [value for value in inside if isinstance(value, list)]) != 1:
+    if (rows := _json_rows(stored)) is None:
         raise HarnessError(f"{path} should hold a list with an object for each row. Save it so.")
-    return [as_record(row, path, number, "item") for number, row in enumerate(lists[0], start=1)]
+    return [as_record(_named(row, columns), path, n, "item") for n, row in enumerate(rows, start=1)]
+
+
+def _json_rows(stored: object) -> list[Any] | None:
+    if not isinstance(stored, dict):
+        return stored if isinstance(stored, list) else None
+    values = list(stored.values())
+    lists = [value for value in values if isinstance(value, list)]
+    # Beside its rows, a file may list such things as keywords.
+    tables = [rows for rows in lists if rows and isinstance(rows[0], dict)] or lists
+    if len(tables) == 1:
+        return tables[0]
+    if values and all(isinstance(value, str) for value in values):
+        return [{"key": key, "text": text} for key, text in stored.items()]
+    by_column = all(isinstance(v, dict) and v.keys() == values[0].keys() for v in values)
+    if values and by_column and all(map(str.isdecimal, values[0])):  # As pandas writes by default.
+        return [{name: column[index] for name, column in stored.items()} for index in values[0]]
+    return None
+
+
+def _named(row: object, columns: Sequence[str] | None) -> object:
+    if isinstance(row, list):
+        names = columns if columns and len(columns) == len(row) else range(1, len(row) + 1)
+        return dict(zip(map(str, names), row, strict=True))
+    return {"text": row} if isinstance(row, str) else row

@@ -1,9 +1,11 @@
 """How a label identifies the right candidate: by number, by letter, by text or by name."""
 
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from ..._contracts.errors import HarnessError
 from ..._contracts.records import Record
 from ..._contracts.tasks import Shape
 from .advice import UnsettledError, option
@@ -20,6 +22,8 @@ _SETTINGS: dict[str, tuple[str, object]] = {
     "name": ("label_is", "name"),
 }
 """The line of task.toml that chooses each way."""
+
+_ROWS_TRIED = 200
 
 Places = dict[str, list[int | None]]
 """For each way of reading the labels, the candidate that each row's label then means."""
@@ -55,10 +59,26 @@ def choose_answers(
 
     def read(record: Record) -> int:
         if (number := place(best, record, read_candidates(record, columns))) is None:
-            raise record.error(f"the label {record[label]!r} is not the candidate's {best}")
+            raise record.error(
+                f"the label {record[label]!r} in {label!r} is not the candidate's {best}; correct "
+                f"it, or set `label` or `skip` in {FILE}"
+            )
         return number
 
     return Labels(shape, read, meaning=f"the candidate's {best}", doubts=_doubts(found, best, spec))
+
+
+def fit_answers(
+    records: Sequence[Record], columns: Sequence[str], label: str
+) -> tuple[int | None, ...] | None:
+    """The candidates that a column means in the first rows. None if it cannot be the label."""
+    rows = [(record, read_candidates(record, columns)) for record in records[:_ROWS_TRIED]]
+    for way in (*_SETTINGS, _FLAGS):
+        with suppress(HarnessError):
+            places = tuple(_place(way, record, label, found, columns) for record, found in rows)
+            if None not in places:
+                return places
+    return None
 
 
 def _allowed(spec: Spec) -> list[str]:
@@ -73,12 +93,14 @@ def _place(
     way: str, record: Record, column: str, candidates: Candidates, columns: Sequence[str]
 ) -> int | None:
     value, count = parse_collection(record, column), len(candidates.texts)
+    flags = list(value.values()) if isinstance(value, Mapping) else value
     if (
-        isinstance(value, list)
-        and len(value) == count
-        and sorted(map(str, value)) == ["0"] * (count - 1) + ["1"]
+        isinstance(flags, list)
+        and len(flags) == count
+        and flags.count(0) == count - 1
+        and 1 in flags
     ):
-        return list(map(str, value)).index("1") if way == _FLAGS else None
+        return flags.index(1) if way == _FLAGS else None
     is_lettered = candidates.names and all(name.isalpha() for name in candidates.names)
     ways: dict[str, Callable[[], Sequence[object]]] = {
         _FROM_0: lambda: range(count),

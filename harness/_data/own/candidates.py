@@ -11,7 +11,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..._contracts.records import Record
-from .guessing import is_by_letter
+from .guessing import is_by_letter, is_scored
 from .spec import FILE
 
 _NAME_KEYS = ("label", "letter", "key", "id")
@@ -30,13 +30,22 @@ def read_candidates(record: Record, columns: Sequence[str]) -> Candidates:
     if len(columns) == 1:
         values, names = _unpack(record, columns[0], parse_collection(record, columns[0]))
     else:
-        values = [record[column] if column in record else None for column in columns]  # noqa: SIM401
+        values = [value for column in columns for value in _of_column(record, column)]
     texts = [_text(record, columns[0], value) for value in values]
     while texts and not texts[-1]:  # A row may have fewer candidates than others.
         texts.pop()
     if len(texts) < 2 or not all(texts):
         raise record.error("it needs two candidates or more, with no empty one among them")
     return Candidates(tuple(texts), tuple(map(str, names[: len(texts)])))
+
+
+def _of_column(record: Record, column: str) -> Sequence[object]:
+    """One candidate; or several, as in `incorrect_answers` beside `correct_answer`."""
+    if column not in record:
+        return [None]
+    # Only under a plural name is text parsed, since "[1, 2]" can be a candidate itself.
+    value = parse_collection(record, column) if column.endswith("s") else record[column]
+    return value if isinstance(value, list) else [value]
 
 
 def parse_collection(record: Record, column: str) -> object:
@@ -75,6 +84,8 @@ def _unpack(
 ) -> tuple[Sequence[object], Sequence[object]]:
     """The candidates in one column, and their names."""
     if isinstance(value, Mapping):
+        if is_scored(value):
+            return list(value), ()
         parts = {str(key).lower(): part for key, part in value.items()}
         if isinstance(parts.get("text"), list):  # As ARC is on the Hub.
             names = parts.get("label") or []

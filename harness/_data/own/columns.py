@@ -1,6 +1,5 @@
 """Which columns hold the texts, the candidates and the label. What is not certain is asked."""
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,10 +8,11 @@ from ..._contracts.errors import HarnessError, unknown
 from ..._contracts.records import Record
 from ..._contracts.tasks import WITH_CANDIDATES
 from ..delimited import column_name
-from ..tables import suffix_of
 from . import guessing
 from .advice import UnsettledError, option, setting
+from .answers import fit_answers
 from .guessing import KNOWN, column_names, values_of
+from .header import check_header
 from .rows import given_columns
 from .spec import FILE, Spec
 
@@ -50,7 +50,7 @@ def choose_columns(path: Path, records: Sequence[Record], spec: Spec) -> Columns
     names, given = column_names(records), given_columns(spec)
     if not names:
         raise records[0].error("it has no column")
-    _refuse_missing_header(path, records, spec)
+    doubts = check_header(path, records, spec)
     choices, facts, ignore = (
         list(map(column_name, listed)) for listed in (spec.choices, spec.facts, spec.ignore)
     )
@@ -61,12 +61,27 @@ def choose_columns(path: Path, records: Sequence[Record], spec: Spec) -> Columns
             raise unknown(f"column of {path}, named in {FILE}:", name, names)
 
     unnamed = [name for name in names if not _within(name, [*given, *ignore])]
+    label = spec.label and column_name(spec.label)
     if not choices and spec.shape in (None, *WITH_CANDIDATES):
+        _refuse_answer_beside_distractors(path, [*unnamed, *filter(None, [label])])
         choices = guessing.candidate_columns(unnamed)
-    free = {n: values_of(records, n) for n in unnamed if n not in choices and not guessing.is_id(n)}
-    label, doubts = _label(path, free, spec, has_candidates=bool(choices))
+        if not choices and len(scored := guessing.scored_candidates(records, unnamed)) == 1:
+            choices = scored
+    if len(choices) == 1 and guessing.scored_candidates(records, choices):
+        label = label or choices[0]
+    free = {
+        name: values
+        for name in unnamed
+        if name not in choices
+        and not guessing.is_id(name)
+        and set(values := values_of(records, name)) - {"", "None"}
+    }
+    if not label:
+        found = _answer_column(path, records, free, choices) if choices else None
+        label, label_doubts = found or _label(path, free)
+        doubts += label_doubts
     free.pop(label, None)
-    texts = _texts(path, records, free, spec, has_candidates=bool(choices))
+    texts = _texts(path, records, free, spec, choices)
 
     group, cluster = (name and column_name(name) for name in (spec.group, spec.cluster))
     used = list(filter(None, [*texts, *choices, *facts, label, group, cluster]))
@@ -88,48 +103,53 @@ def _within(name: str, paths: Iterable[str]) -> bool:
     return any(f"{name}.".startswith(f"{path}.") or path.startswith(f"{name}.") for path in paths)
 
 
-def _refuse_missing_header(path: Path, records: Sequence[Record], spec: Spec) -> None:
-    names = records[0].columns
-    if spec.columns or suffix_of(path) in (".json", ".jsonl", ".ndjson", ".parquet"):
-        return
-    values = {name: list(map(column_name, values_of(records, name))) for name in names}
-    known = {*KNOWN, *given_columns(spec)}.intersection(names)
-    known -= {"label"} if spec.label_files else set()
-    # A label such as Y is a column's name too, but it recurs, and it stands beside a sentence.
-    if known and not (
-        all(n in values[n] for n in known) and any(guessing.is_prose([n]) for n in names)
-    ):
-        return
-    like_a_row = (
-        name in values[name] or re.fullmatch(r"[-\d.,]+", name) for name in filter(None, names)
-    )
-    if any(like_a_row):
+def _refuse_answer_beside_distractors(path: Path, names: Sequence[str]) -> None:
+    """As in SciQ, where one column has the right answer and others have the wrong ones."""
+    right = [name for name in names if guessing.RIGHT_ANSWER.fullmatch(name)]
+    wrong = [name for name in names if guessing.WRONG_ANSWER.fullmatch(name)]
+    if len(right) == 1 and wrong:
         raise UnsettledError(
-            f"{path} seems to have no header, since its first row reads like the others: "
-            f"{' | '.join(name[:40] for name in names)}",
-            [_columns_line(values)],
+            f"{path} seems to have the right answer in {right[0]!r}, and wrong ones beside it.",
+            [
+                setting("choices", [*wrong, *right]),
+                setting("label", right[0]),
+                setting("label_is", "text"),
+            ],
         )
 
 
-def _columns_line(values: Values) -> str:
-    """The names for a file without a header, in the one layout that is certain, or as a guess."""
-    prose = [guessing.is_prose(column) for column in values.values()]
-    if len(prose) == 2 and sum(prose) == 1:
-        return setting("columns", ["text" if is_text else "label" for is_text in prose])
-    letters = "abcdefghijklmnopqrstuvwxyz"[: max(0, len(prose) - 2)]
-    if len(letters) > 1 and set(list(values.values())[-1]) <= set(letters):
-        return option("columns", ["question", *letters, "answer"], "if that is their order")
-    numbered = [f"column{number}" for number in range(1, len(prose) + 1)]
-    return option("columns", numbered, "rename them text, pair, label, choice1, choice2 and so on")
+def _answer_column(
+    path: Path, records: Sequence[Record], free: Values, choices: Sequence[str]
+) -> tuple[str, list[str]] | None:
+    """The column that identifies the right candidate, if any fits them, and any doubt about it."""
+    fitting = {name: places for name in free if (places := fit_answers(records, choices, name))}
+    like_answers = [name for name in free if guessing.LIKE_AN_ANSWER.search(name)]
+    tiers = [
+        [name for name in free if name in tier] for tier in (guessing.LABELS, guessing.ANSWERS)
+    ]
+    varying = [name for name in fitting if len(set(free[name])) > 1]
+    found = next(
+        filter(
+            None,
+            [*tiers, [name for name in like_answers if name in fitting] or like_answers, varying],
+        ),
+        [],
+    )
+    if not found:
+        return None
+    if len({fitting.get(name) for name in found}) > 1 or (
+        len(found) > 1 and found[0] not in fitting
+    ):
+        lines = [option("label", name, _like(free[name])) for name in found]
+        raise _cannot_tell(path, "label", found, free, lines)
+    rivals = [n for n in like_answers if n in fitting and fitting[n] != fitting.get(found[0])]
+    return found[0], _label_doubts(rivals)
 
 
-def _label(path: Path, free: Values, spec: Spec, *, has_candidates: bool) -> tuple[str, list[str]]:
+def _label(path: Path, free: Values) -> tuple[str, list[str]]:
     """The label's column, and any doubt about it."""
-    if spec.label:
-        return column_name(spec.label), []
-    tiers = (guessing.LABELS, guessing.ANSWERS * has_candidates, guessing.LIKELY_LABELS)
     repeating = [n for n in free if n not in KNOWN and "." not in n and guessing.repeats(free[n])]
-    named = ([name for name in free if name in tier] for tier in tiers)
+    named = ([n for n in free if n in tier] for tier in (guessing.LABELS, guessing.LIKELY_LABELS))
     found = next(filter(None, named), repeating)
     if len(found) != 1:
         short = [name for name in free if not guessing.is_prose(free[name])]
@@ -139,14 +159,16 @@ def _label(path: Path, free: Values, spec: Spec, *, has_candidates: bool) -> tup
             lines.append(option("columns", ["text", "label"], "if there is no header"))
         raise _cannot_tell(path, "label", found, free, lines)
     [label] = found
-    is_sure = label in guessing.LABELS or (has_candidates and label in guessing.ANSWERS)
-    if not is_sure and (rivals := [name for name in repeating if name != label]):
-        return label, [f"The label could be {_either(rivals)} instead: set `label` in {FILE}."]
-    return label, []
+    rivals = [] if label in guessing.LABELS else [name for name in repeating if name != label]
+    return label, _label_doubts(rivals)
+
+
+def _label_doubts(rivals: Sequence[str]) -> list[str]:
+    return [f"The label could be {_either(rivals)} instead: set `label` in {FILE}."] * bool(rivals)
 
 
 def _texts(
-    path: Path, records: Sequence[Record], free: Values, spec: Spec, *, has_candidates: bool
+    path: Path, records: Sequence[Record], free: Values, spec: Spec, choices: Sequence[str]
 ) -> list[str]:
     given = [column_name(name) for name in (spec.text, spec.pair) if name]
     if spec.text:
@@ -155,13 +177,13 @@ def _texts(
     if len(pairs) == 1:
         return list(pairs[0])
     prose = [name for name in free if name in guessing.TEXTS or guessing.may_be_text(free[name])]
-    stems = [name for name in free if name in guessing.STEMS and has_candidates]
+    stems = [name for name in free if name in guessing.STEMS and choices]
     if len(found := stems or prose) == 1:
         return [*found, *given]
 
     # A set of columns may be the candidates, or else the two texts.
     lists = [[name] for name in prose if guessing.holds_lists(records, name)]
-    sets = [] if has_candidates else [*lists, *guessing.numbered_families(prose)]
+    sets = [] if choices else [*lists, *guessing.numbered_families(prose)]
     others = [name for name in prose if not any(name in columns for columns in sets)]
     if len(sets) == len(others) == 1:
         lines = [setting("text", others[0]), setting("choices", sets[0])]
@@ -170,9 +192,11 @@ def _texts(
             option("pair", name, f"if the model needs it; {_like(free[name])}") for name in short
         ]
     else:
-        lines = [option("choices", columns) for columns in sets if others]
+        lines = [option("choices", columns) for columns in sets if others or len(sets) > 1]
         for key in ("text", "pair") if len(others or prose) != 1 else ("text",):
             lines += [option(key, name, _like(free[name])) for name in others or prose or free]
+    if not lines and len(choices) == 2:  # Columns called A and B may be two texts.
+        lines = [option(key, name) for key, name in zip(("text", "pair"), choices, strict=True)]
     raise _cannot_tell(path, "text", prose, free, lines)
 
 

@@ -3,6 +3,7 @@
 import re
 import string
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 from ..._contracts.records import Record
 from ..delimited import column_name
@@ -32,6 +33,10 @@ STEMS = ("question.stem", "question_stem")
 LISTS = ("choices", "options", "endings", "question.choices")
 KNOWN = {*TEXTS, *LISTS, *LABELS, *LIKELY_LABELS, *(name for pair in PAIRS for name in pair)}
 
+LIKE_AN_ANSWER = re.compile(r"(?<!in)correct|answer|gold|target|solution|^(ans|cop|key)$")
+RIGHT_ANSWER = re.compile(r"((correct|right|best)[ _-]?)answer")
+WRONG_ANSWER = re.compile(r"((incorrect|wrong)[ _-]?answer|distractor)(s|[ _-]?\d+)")
+
 _CHOICE = re.compile(
     r"((?:choice|option|op|ending|answer|ans|sol|candidate)[ _-]?(?=.)|(?=.$))(\d+|[a-z])"
 )
@@ -45,8 +50,9 @@ _SAMPLE = 2_000
 def column_names(records: Sequence[Record]) -> list[str]:
     """With a dotted path for each part of a nested object, unless that holds the candidates."""
 
-    def paths(name: str, value: object) -> Iterator[str]:
-        if isinstance(value, Mapping) and value and name not in LISTS and not is_by_letter(value):
+    def paths(name: str, value: Any) -> Iterator[str]:
+        is_object = isinstance(value, Mapping) and bool(value)
+        if is_object and not (name in LISTS or is_by_letter(value) or is_scored(value)):
             for key, part in value.items():
                 yield from paths(f"{name}.{column_name(str(key))}", part)
         else:
@@ -60,6 +66,26 @@ def column_names(records: Sequence[Record]) -> list[str]:
 
 def is_by_letter(value: Mapping[str, object]) -> bool:
     return len(value) > 1 and all(len(str(key)) == 1 or str(key).isdecimal() for key in value)
+
+
+def is_scored(value: object) -> bool:
+    """Whether it maps each candidate's text to 0 or 1, as in BIG-bench and TruthfulQA."""
+    if not isinstance(value, Mapping) or len(value) < 2:
+        return False
+    return all(
+        type(score) in (int, float) and score in (0, 1) for score in value.values()
+    ) and not is_by_letter(value)
+
+
+def scored_candidates(records: Sequence[Record], names: Sequence[str]) -> list[str]:
+    """The columns that score their candidates, with one right answer in every row."""
+    return [
+        name
+        for name in names
+        if all(
+            name in row and is_scored(row[name]) and sum(row[name].values()) == 1 for row in records
+        )
+    ]
 
 
 def values_of(records: Sequence[Record], name: str) -> list[str]:

@@ -181,7 +181,10 @@ def _numbers(records: Sequence[Record], column: str, spec: Spec) -> Labels:
 
     doubts = []
     if commas and len(commas) < len(records) / 2 and not (column in SCORES or spec.shape):
-        doubts.append(f"The commas may part several labels instead: set `decimal` in {FILE}.")
+        doubts.append(
+            "The commas may part several labels instead, and a task takes one label per row. If "
+            f"they do, `skip` those labels in {FILE}. Only if they mark decimals, set `decimal`."
+        )
     meaning = "a number, with a decimal comma" if decimal == "," else "a number"
     return Labels(Shape.REGRESSION, read, meaning=meaning, doubts=doubts)
 

@@ -67,7 +67,7 @@ class Reader:
         return replace(made, label=self.labels.read(record), group=group, cluster=cluster)
 
     def _unlabelled(self, record: Record) -> Example:
-        text, *pair = (_text(record, column) for column in self.columns.texts)
+        text, *pair = (read_text(record, column) for column in self.columns.texts)
         choices, blank = read_candidates(record, self.columns.choices).texts, None
         if self.labels.shape is Shape.CLOZE and not (blank := find_blank(text)):
             raise record.error("the text needs one _ where a candidate goes")
@@ -112,7 +112,9 @@ def find_blank(text: str) -> tuple[int, int] | None:
     return blanks[0] if len(blanks) == 1 else None
 
 
-def _text(record: Record, column: str) -> str:
+def read_text(record: Record, column: str) -> str:
+    if isinstance(record[column], list):  # Of sentences or of words.
+        record = record.with_values({column: " ".join(record.texts(column))})
     if record[column] is None or not (text := record.text(column)):
         raise record.error(f"the text, {column!r}, is empty")
     return text

@@ -16,7 +16,7 @@ from .columns import Columns, choose_columns
 from .files import find_files, likely_label_files, unread_dev_files
 from .guessing import ANSWERS, LABELS
 from .labels import Labels, choose_labels
-from .reader import Reader, find_blank, skip_rows
+from .reader import Reader, find_blank, read_text, skip_rows
 from .rows import read_split_rows
 from .spec import FILE, SPLITS, Spec
 
@@ -82,6 +82,6 @@ def _labels(path: Path, records: Sequence[Record], columns: Columns, spec: Spec)
             )
         return choose_labels(records, columns.label, spec)
     [first, *pair] = columns.texts
-    blanks = not pair and all(find_blank(record.text(first)) for record in records)
+    blanks = not pair and all(find_blank(read_text(record, first)) for record in records)
     shape = spec.shape or (Shape.CLOZE if blanks else Shape.MULTIPLE_CHOICE)
     return choose_answers(path, records, columns.choices, columns.label, shape, spec)
