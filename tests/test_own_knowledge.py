@@ -9,6 +9,9 @@ import pytest
 
 import tiny
 from harness import Entry, HarnessError
+from harness._plan.inputs import Inputs
+from harness._plugins.registry import Registry
+from harness._progress import Progress
 from test_own_data import delimited, folder
 from test_tasks import inputs
 
@@ -165,6 +168,12 @@ def test_only_runs_on_decomposed_text_are_redone(compare):
         return [json.loads(file.read_text())["identity"].get("corrections") for file in files]
 
     assert (corrections("NFC"), corrections("NFD")) == ([None, None], [None, ["retrieval in NFC"]])
+
+
+def test_the_runs_stored_for_stsb_stay_valid(real_data):
+    dev = Inputs(Registry.discover(), real_data, Progress(), download=False).split("stsb", "dev")
+    assert not all(unicodedata.is_normalized("NFC", example.query) for example in dev.items)
+    assert dev.is_composed
 
 
 def test_keys_that_can_never_match_are_counted(compare, harness):

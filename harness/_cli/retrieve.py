@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from .._contracts.errors import HarnessError, unknown
+from .._data.accents import composed
 from .._plugins.options import configure, parse_assignments, reject_unused
 from .._plugins.registry import installed_plugins
 from .._progress import ConsoleProgress
@@ -40,7 +41,7 @@ def retrieve(
     from .._contracts.tasks import WITH_CANDIDATES, Task
     from .._plan.inputs import Inputs
     from .._plan.wording import describe_unreachable
-    from .._run.retrieval import Retrieval, composed
+    from .._run.retrieval import Retrieval
 
     if task is None and text is None:
         raise HarnessError('Give --task NAME for statistics, or --text "..." for its hits.')

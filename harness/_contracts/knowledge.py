@@ -73,7 +73,7 @@ class Retriever(Configurable):
         """Prepare to search `entries`.
 
         `cache` is a folder for this retriever, these options and these entries alone. Entries and
-        queries all come in Unicode's composed form, NFC.
+        queries come with their accents composed, as in Unicode's NFC.
         """
         raise NotImplementedError(f"{type(self).__name__} must define index()")
 

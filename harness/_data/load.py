@@ -1,7 +1,6 @@
 """Reads located data into memory, checks it, and counts what was left out."""
 
 import math
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -14,6 +13,7 @@ from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.hashing import digest
 from .._contracts.knowledge import Entry
 from .._contracts.tasks import Example, Shape, Task
+from .accents import composed
 from .locate import Locator
 
 
@@ -37,13 +37,13 @@ class Loaded(Generic[Item]):
 
     @cached_property
     def is_composed(self) -> bool:
-        """Whether all that a retriever sees of it is in Unicode's composed form, NFC."""
+        """Whether all that a retriever sees of it has its accents composed already."""
         texts = (
             item.query if isinstance(item, Example) else f"{item.key}\n{item.text}"
             for item in self.items
             if isinstance(item, Example | Entry)
         )
-        return all(unicodedata.is_normalized("NFC", text) for text in texts)
+        return all(composed(text) == text for text in texts)
 
     def describe(self, noun: str) -> str:
         """How many items there are, what was dropped, and any caveat."""

@@ -9,8 +9,9 @@ import numpy as np
 from .._contracts.hashing import derive_seed
 from .._contracts.knowledge import Hit
 from .._contracts.tasks import Example, candidate_queries
+from .._data.accents import composed
 from .._plan.methods import Method
-from .retrieval import Retrieval, composed
+from .retrieval import Retrieval
 
 
 class Fact(NamedTuple):

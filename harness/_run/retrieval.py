@@ -1,7 +1,6 @@
 """Runs a retriever over a split once, and caches its index and its hits."""
 
 import shutil
-import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
@@ -10,6 +9,7 @@ import numpy as np
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import digest
 from .._contracts.knowledge import Entry, Hit, Retriever, Search
+from .._data.accents import composed
 from .._data.load import Loaded
 from .._plugins.options import Configured
 from .._progress import Progress
@@ -19,11 +19,6 @@ from .._store.retrieval import load_hits, retrieval_folder, save_hits
 from .hits import Hits
 
 _QUERIES_PER_CALL = 1024
-
-
-def composed(text: str) -> str:
-    """An accent can be part of its letter or follow it, and the two must match."""
-    return unicodedata.normalize("NFC", text)
 
 
 class Retrieval:
