@@ -17,6 +17,7 @@ def appendix(board: Leaderboard) -> list[Grid]:
     digests = [
         (f"{titles[name]}, as scored", column.digest) for name, column in board.tasks.items()
     ]
+    digests += [(f"{c.model}, commit on the Hub", c.model_commit) for c in cells if c.model_commit]
     return [
         _grid(
             "Settings",

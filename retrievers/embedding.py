@@ -16,7 +16,7 @@ class Embedder:
 
         logging.disable_progress_bar()
         self._model = SentenceTransformer(
-            str(folder), device=device, model_kwargs={"use_safetensors": True}
+            str(folder), device=device, model_kwargs={"weights_only": True}
         )
         # A query ends with its question and candidates, which a long passage must not crowd out.
         self._model.tokenizer.truncation_side = "left"

@@ -1,15 +1,18 @@
 """A model on the Hub or in a folder."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 from .errors import HarnessError, MissingInputError, summarise
 from .hashing import digest_files
 
-WEIGHTS = "model*.safetensors"
+WEIGHTS, PICKLED_WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
 # Configuration, tokenizer and weights, also of a sentence-transformers module in a subfolder.
 _WANTED = ["*.json", "vocab.txt", "merges.txt", WEIGHTS, "?_*/*.json", "?_*/model.safetensors"]
+_ADAPTER = "adapter_config.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +27,7 @@ class ModelInfo:
 
 @dataclass(frozen=True)
 class Model:
-    """A pretrained model, named by its Hub id or its folder.
+    """A pretrained model, named by its folder or its Hub id, which may end in `@REVISION`.
 
     An option of this type is downloaded before any training, and its files are fingerprinted.
     """
@@ -44,13 +47,40 @@ class Model:
     def folder(self) -> Path:
         """Where its files are. This downloads them if need be."""
         folder = self.local_folder() or self._download()
-        if fault := _missing_files(folder):
+        if fault := _fault(folder):
             raise HarnessError(f"Cannot use the model {self}: {fault}")
         return folder
 
     @cached_property
     def digest(self) -> str:
-        return digest_files(path for name in _WANTED for path in sorted(self.folder.glob(name)))
+        wanted = _WANTED if any(self.folder.glob(WEIGHTS)) else [*_WANTED, PICKLED_WEIGHTS]
+        return digest_files(path for name in wanted for path in sorted(self.folder.glob(name)))
+
+    @property
+    def commit(self) -> str | None:
+        """The commit of its Hub repository that its files are from. A folder has none."""
+        return None if Path(self.id_or_folder).expanduser().is_dir() else self.folder.name
+
+    @property
+    def _on_hub(self) -> dict[str, Any]:
+        repository, _, revision = self.id_or_folder.partition("@")
+        return {"repo_id": repository, "revision": revision or None}
+
+    def hub_config(self) -> dict[str, Any] | None:
+        """Its config.json alone, by which it can be refused before any weights are fetched.
+
+        None if the Hub does not give it. The download of the model then says why.
+        """
+        from huggingface_hub import snapshot_download
+        from huggingface_hub.utils.tqdm import disable_progress_bars
+
+        disable_progress_bars()
+        try:
+            # Not hf_hub_download, which retries for half a minute on a machine with no network.
+            folder = snapshot_download(allow_patterns="config.json", **self._on_hub)
+            return dict(json.loads(Path(folder, "config.json").read_bytes()))
+        except Exception:  # Its HTTP client's errors share no base with its own.
+            return None
 
     def local_folder(self) -> Path | None:
         """A cached copy wins, so that a rerun needs no network and meets the same weights."""
@@ -58,15 +88,17 @@ class Model:
         folder = Path(given).expanduser()
         if folder.is_dir():
             return folder
-        if folder.is_absolute() or given.startswith(".") or given.count("/") > 1:
+        if folder.is_absolute() or given.startswith(".") or given.partition("@")[0].count("/") > 1:
             raise MissingInputError(f"The model folder {folder} does not exist. Correct the path.")
         from huggingface_hub import snapshot_download
 
         try:
-            cached = Path(snapshot_download(given, allow_patterns=_WANTED, local_files_only=True))
+            cached = Path(
+                snapshot_download(allow_patterns=_WANTED, local_files_only=True, **self._on_hub)
+            )
         except (OSError, ValueError):
             return None
-        return None if _missing_files(cached) else cached
+        return None if _fault(cached) else cached
 
     def _download(self) -> Path:
         from huggingface_hub import snapshot_download
@@ -74,7 +106,11 @@ class Model:
 
         disable_progress_bars()
         try:
-            return Path(snapshot_download(self.id_or_folder, allow_patterns=_WANTED))
+            folder = Path(snapshot_download(allow_patterns=_WANTED, **self._on_hub))
+            # Many repositories have their weights in both forms, and one is enough.
+            if not (any(folder.glob(WEIGHTS)) or (folder / _ADAPTER).exists()):
+                snapshot_download(allow_patterns=PICKLED_WEIGHTS, **self._on_hub)
+            return folder
         except Exception as error:  # Its HTTP client's errors share no base with its own.
             raise MissingInputError(
                 f"{self} is not a folder, and the Hub did not give it ({summarise(error)}). "
@@ -82,15 +118,17 @@ class Model:
             ) from error
 
 
-def _missing_files(folder: Path) -> str | None:
+def _fault(folder: Path) -> str | None:
     present = {path.name for path in folder.iterdir()}
+    if _ADAPTER in present:
+        return (
+            f"it has a PEFT adapter ({_ADAPTER}), which the harness does not apply. Merge it into "
+            "its base model with merge_and_unload(), and save that in a new folder."
+        )
     if "config.json" not in present:
         return "it has no config.json. Save it with model.save_pretrained()."
-    if not any(folder.glob(WEIGHTS)):
-        return (
-            "it has no model.safetensors, and pickled weights are never loaded. "
-            "Load it in transformers and save it with model.save_pretrained()."
-        )
+    if not (any(folder.glob(WEIGHTS)) or any(folder.glob(PICKLED_WEIGHTS))):
+        return "it has no model.safetensors or pytorch_model.bin. Save it with save_pretrained()."
     if not ({"tokenizer.json", "vocab.txt"} & present or {"vocab.json", "merges.txt"} <= present):
         return "it has no tokenizer files. Add them with tokenizer.save_pretrained()."
     return None

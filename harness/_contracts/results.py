@@ -132,6 +132,8 @@ class Cell:
     """Of the model, the data and the knowledge, by title."""
     caveats: Sequence[Caveat] = ()
     """Its `warnings` as typed values."""
+    model_commit: str | None = None
+    """For a model from the Hub, the commit of its repository that was used."""
     recall: Numbers = ()
     """The share of a scored example's gold facts that it was given, on average."""
     facts_in_source: float | None = None

@@ -1,13 +1,15 @@
-"""What a model's files say about it, read without torch."""
+"""What a model's files say about it, before the model is built."""
 
 import json
+import pickle
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from .._contracts.errors import HarnessError, summarise
-from .._contracts.models import WEIGHTS, Model, ModelInfo
+from .._contracts.models import PICKLED_WEIGHTS, WEIGHTS, Model, ModelInfo
 from .families import FAMILIES, Family
 
 
@@ -38,11 +40,17 @@ class ModelFiles:
     def tensors(self) -> list[str]:
         from safetensors import safe_open
 
+        if not self.has_safetensors:
+            return [name for path in self.folder.glob(PICKLED_WEIGHTS) for name in _unpickle(path)]
         names = []
         for path in self.folder.glob(WEIGHTS):
             with safe_open(path, framework="numpy") as file:
                 names += file.keys()
         return names
+
+    @property
+    def has_safetensors(self) -> bool:
+        return any(self.folder.glob(WEIGHTS))
 
     @property
     def heads(self) -> frozenset[str]:
@@ -60,22 +68,38 @@ class ModelFiles:
         )
 
 
+def _unpickle(path: Path) -> list[str]:
+    """The names of its tensors. The weights-only loader runs no code that the file names."""
+    import torch
+
+    try:
+        return list(torch.load(path, map_location="meta", weights_only=True))
+    except (pickle.UnpicklingError, RuntimeError, EOFError, KeyError, IndexError) as error:
+        raise ValueError(f"{path.name} is cut short, or holds more than weights") from error
+
+
+def check_config(model: Model, config: Mapping[str, Any]) -> None:
+    if config.get("model_type") not in FAMILIES:
+        cause = f"it is a {config.get('model_type')}. Use one of: {', '.join(FAMILIES)}."
+    elif (
+        config.get("is_decoder") or config.get("position_embedding_type", "absolute") != "absolute"
+    ):
+        cause = "it is a decoder or has relative positions. Use an encoder with absolute ones."
+    else:
+        return
+    raise HarnessError(f"Cannot use the model {model}: {cause}")
+
+
 def open_model_files(model: Model) -> ModelFiles:
-    files = ModelFiles(model.folder)
-    if fault := _fault(files):
-        raise HarnessError(f"Cannot use the model {model}: {fault}")
-    return files
-
-
-def _fault(files: ModelFiles) -> str | None:
     from safetensors import SafetensorError
 
+    files = ModelFiles(model.folder)
     try:
         config, _ = files.config, files.tensors
     except (OSError, ValueError, SafetensorError) as error:
-        return f"its files are damaged ({summarise(error)}). Save or download it again."
-    if config.get("model_type") not in FAMILIES:
-        return f"it is a {config.get('model_type')}. Use one of: {', '.join(FAMILIES)}."
-    if config.get("is_decoder") or config.get("position_embedding_type", "absolute") != "absolute":
-        return "it is a decoder or has relative positions. Use an encoder with absolute ones."
-    return None
+        raise HarnessError(
+            f"Cannot use the model {model}: its files are damaged ({summarise(error)}). Save or "
+            "download it again."
+        ) from error
+    check_config(model, config)
+    return files

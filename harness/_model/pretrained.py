@@ -36,7 +36,11 @@ class Pretrained(nn.Module):
 def load_pretrained(files: ModelFiles, tokenizer: Tokenizer) -> Pretrained:
     with quietly():
         stock, report = getattr(transformers, files.family.model_class).from_pretrained(
-            files.folder, dtype=torch.float32, use_safetensors=True, output_loading_info=True
+            files.folder,
+            dtype=torch.float32,
+            use_safetensors=files.has_safetensors,
+            weights_only=True,
+            output_loading_info=True,
         )
     pretrained = Pretrained(stock, files.heads, tokenizer)
 

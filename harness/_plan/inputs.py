@@ -19,7 +19,7 @@ from .._data.load import Loaded, load_knowledge, load_split
 from .._data.locate import Locator
 from .._data.own.finding import own_task
 from .._data.own.naming import POOL, is_own
-from .._model.files import ModelFiles, open_model_files
+from .._model.files import ModelFiles, check_config, open_model_files
 from .._plugins.registry import Registry
 from .._progress import Progress
 
@@ -153,8 +153,13 @@ class Inputs:
         return self._once(("tokenizer", files), lambda: load_tokenizer(files))
 
     def model_files(self, model: Model) -> ModelFiles:
-        self._once(("fetch", model), lambda: self.fetch(model))
-        return self._once(("files", model), lambda: open_model_files(model))
+        def open_files() -> ModelFiles:
+            if model.local_folder() is None and (config := model.hub_config()):
+                check_config(model, config)
+            self.fetch(model)
+            return open_model_files(model)
+
+        return self._once(("files", model), open_files)
 
 
 def sample(split: Loaded[Example], limit: int | None) -> Loaded[Example]:

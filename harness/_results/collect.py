@@ -125,6 +125,7 @@ def _cell(
         selection=describe_choice(chosen, grid),
         losses={"step": curve.x, "loss": [round(loss, 4) for loss in curve.y]},
         digests={planned.model.name: data.weight_fingerprints[0]} | _digests(run),
+        model_commit=planned.model.commit,
         recall=_of_every_seed([run_recall(run, result) for result in results]),
         facts_in_source=data.facts_in_source.get(setup.knowledge) if retriever else None,
         answers_changed=_of_every_seed([result.answers_changed for result in results]),

@@ -1,0 +1,93 @@
+"""Models as people have them: at a revision, in pytorch_model.bin, or beside an adapter."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import tiny
+from harness import Model
+
+COMMITS = {"main": "a" * 40, "v1": "b" * 40}
+
+
+def as_pickle(folder, **options):
+    torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin", **options)
+    (folder / "model.safetensors").unlink()
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_pickled_weights_give_what_safetensors_do(compare, model, zipped):
+    line = "--injectors continue --task toy-score --model"
+    compare(line, model, "--out", "safe")
+    as_pickle(shutil.copytree(model, Path("old")), _use_new_zipfile_serialization=zipped)
+    assert compare(line, "old").status == 0
+    for row, cell in tiny.cells().items():
+        assert cell["predictions"] == tiny.cells("safe")[row]["predictions"]
+
+
+def test_pickled_weights_are_part_of_the_fingerprint(models):
+    as_pickle(folder := shutil.copytree(models["bert"], Path("old")))
+    before, weights = Model("old").digest, torch.load(folder / "pytorch_model.bin")
+    torch.save({name: -weight for name, weight in weights.items()}, folder / "pytorch_model.bin")
+    assert Model("old").digest != before
+
+
+def test_a_pickle_with_more_than_weights_is_refused(compare, models):
+    as_pickle(folder := shutil.copytree(models["bert"], Path("old")))
+    torch.save({"where": Path("a")}, folder / "pytorch_model.bin")
+    outcome = compare("--injectors none --model old")
+    assert (outcome.status, "holds more than weights" in outcome.err) == (2, True)
+
+
+@pytest.mark.parametrize("beside_weights", [True, False])
+def test_a_peft_adapter_is_refused_by_name(compare, models, trained, beside_weights):
+    shutil.copytree(models["bert"], "tuned") if beside_weights else Path("tuned").mkdir()
+    Path("tuned/adapter_config.json").write_text('{"peft_type": "LORA"}')
+    outcome = compare("--injectors none --model tuned")
+    assert (outcome.status, trained, "it has a PEFT adapter" in outcome.err) == (2, [], True)
+
+
+@pytest.fixture
+def hub(monkeypatch, tmp_path):
+    """Stands for the Hub's client. It returns each revision's folder, and a list of downloads."""
+    folders = {name: tmp_path / "remote" / commit for name, commit in COMMITS.items()}
+    fetched = []
+
+    def snapshot(*, repo_id, revision, allow_patterns, local_files_only=False):
+        local = tmp_path / "hub" / COMMITS[revision or "main"]
+        local.mkdir(parents=True, exist_ok=True)
+        patterns = [allow_patterns] if isinstance(allow_patterns, str) else allow_patterns
+        for pattern in () if local_files_only else patterns:
+            for file in folders[revision or "main"].glob(pattern):
+                fetched.append(Path(shutil.copy(file, local)).name)
+        return str(local)
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot)
+    return folders, fetched
+
+
+def test_a_revision_is_fetched_and_its_commit_recorded(compare, harness, models, hub):
+    folders, fetched = hub
+    shutil.copytree(models["bert"], folders["main"])
+    (folders["main"] / "pytorch_model.bin").touch()
+    as_pickle(shutil.copytree(models["distilbert"], folders["v1"]))
+    assert compare("--injectors none --model some/model,some/model@v1").status == 0
+    recorded = {cell["model"]: cell["model_commit"] for cell in tiny.board()["cells"]}
+    assert recorded == {"some/model": COMMITS["main"], "some/model@v1": COMMITS["v1"]}
+    assert (fetched.count("model.safetensors"), fetched.count("pytorch_model.bin")) == (1, 1)
+    assert COMMITS["v1"] in harness("report results --appendix").out
+
+
+@pytest.mark.parametrize("flags", ["", "--dry-run"])
+def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(
+    compare, models, hub, flags
+):
+    folders, fetched = hub
+    shutil.copytree(models["bert"], folders["main"])
+    (folders["main"] / "config.json").write_text(json.dumps({"model_type": "t5"}))
+    outcome = compare(f"--injectors none --model some/model {flags}")
+    assert (outcome.status, "it is a t5" in outcome.err, fetched) == (2, True, ["config.json"])
