@@ -22,13 +22,17 @@ if TYPE_CHECKING:
 
 app = Typer(no_args_is_help=True, help="Inspect or download a data set.")
 
+_FIRST = 3
+
 Name = Annotated[str, Argument(metavar="NAME", help="A task, its folder, or a knowledge source.")]
 
 
 @app.command()
 def show(
     name: Name,
-    first: Annotated[int, Option(metavar="N", min=0, help="Examples or entries to print.")] = 3,
+    first: Annotated[
+        int, Option(metavar="N", min=0, help="Examples or entries to print.")
+    ] = _FIRST,
     plugin: Plugins = None,
     data_dir: DataDir = None,
     as_json: AsJson = False,
@@ -42,7 +46,7 @@ def fetch(
     name: Name, plugin: Plugins = None, data_dir: DataDir = None, as_json: AsJson = False
 ) -> None:
     """Download what is not on this machine into the cache."""
-    _report(installed_plugins(plugin), name, data_dir, 0, as_json, download=True)
+    _report(installed_plugins(plugin), name, data_dir, _FIRST, as_json, download=True)
 
 
 def _report(
