@@ -17,9 +17,8 @@ _SPECIAL_TOKENS = 5
 
 
 def find_corrections(cell: PlannedCell, data: RunData, inputs: Inputs) -> Iterator[str]:
-    splits = [data.train, *filter(None, [data.validation]), data.scored, *data.auxiliary]
-    examples = [example for split in splits for example in split.items]
-    syntax = cell.method.injector.source.syntax
+    splits, syntax = data.splits, cell.method.injector.source.syntax
+    examples = (example for split in splits for example in split.items)
     # The first release dropped a cloze example's second text.
     if cell.setup.shape is Shape.CLOZE and any(example.pair is not None for example in examples):
         yield "cloze reads the pair"
@@ -44,10 +43,9 @@ def _crowds_candidates(cell: PlannedCell, data: RunData, inputs: Inputs) -> bool
         length //= 2  # An outside encoder may keep a part of the row for its knowledge.
     # A token has a byte at least, so most tasks are cleared without loading the tokenizer.
     room = length - _SPECIAL_TOKENS
-    splits = [data.train, *filter(None, [data.validation]), data.scored, *data.auxiliary]
     suspects = [
         example
-        for split in splits
+        for split in data.splits
         for example in split.items
         if not example.blank
         and len(example.query.encode()) > room

@@ -45,7 +45,12 @@ class RunData:
     """If the scored examples have gold facts, the share that is in each source that is read."""
 
     @property
+    def splits(self) -> list[Loaded[Example]]:
+        """Every set of examples that the run encodes."""
+        return [self.train, *filter(None, [self.validation]), self.scored, *self.auxiliary]
+
+    @property
     def all(self) -> list[Loaded[Any]]:
         """Every data set that the run reads."""
         asked: list[Loaded[Any]] = [*self.context.splits.values(), *self.context.sources.values()]
-        return [self.train, *filter(None, [self.validation]), self.scored, *self.auxiliary, *asked]
+        return [*self.splits, *asked]

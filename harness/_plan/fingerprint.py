@@ -58,8 +58,7 @@ def run_identity(
         identity["query"] = "candidate"
     if method.control == "gold":
         # A split's own digest leaves its gold facts out, since no other row sees them.
-        splits = (data.train, data.validation, data.scored, *data.auxiliary)
-        identity["facts"] = digest([[e.facts for e in split.items] for split in splits if split])
+        identity["facts"] = digest([[e.facts for e in split.items] for split in data.splits])
     if corrections:
         identity["corrections"] = corrections
     return identity

@@ -9,12 +9,12 @@ from .._contracts.caveats import Caveat
 from .._contracts.metrics import METRICS
 from .._contracts.results import BASELINE, Board, Cell, Difference, LeaderboardData, TaskColumn
 from .._contracts.tasks import WITH_CANDIDATES
+from .._data.pitfalls import FEW
 from .bootstrap import Bootstrap, judge
 from .chance import with_chance
 
 _COLLAPSED = 0.99
 _FEW_CHANGED = 0.02
-_MANY_TIES = 0.01
 
 
 def assess(board: Board) -> Board:
@@ -127,7 +127,7 @@ def _is_one_answer(answers: Sequence[float]) -> bool:
 
 def _ties(cell: Cell, column: TaskColumn) -> Iterator[Caveat]:
     ties = [list(seed).count(TIE) for seed in cell.predictions if column.shape in WITH_CANDIDATES]
-    if ties and max(ties) >= _MANY_TIES * len(column.gold):
+    if ties and max(ties) >= FEW * len(column.gold):
         yield Caveat(
             f"the best candidates tie in {'up to ' if min(ties) < max(ties) else ''}{max(ties):,} "
             f"of the {len(column.gold):,} examples of {column.title}, and a tie counts as wrong.",
