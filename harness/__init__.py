@@ -17,6 +17,7 @@ from ._contracts.knowledge import (
     Search,
 )
 from ._contracts.models import Model, ModelInfo
+from ._contracts.prompts import Prompt
 from ._contracts.records import Record
 from ._contracts.results import Cell, Difference, Score, TaskColumn
 from ._contracts.tasks import Example, Settings, Shape, Task
@@ -54,6 +55,7 @@ __all__ = [
     "MaskedLM",
     "Model",
     "ModelInfo",
+    "Prompt",
     "Record",
     "Retriever",
     "RetrievingInjector",

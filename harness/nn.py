@@ -1,6 +1,6 @@
 """The public API for an injector's model. Importing it imports torch."""
 
-from ._contracts.nn.backbone import Backbone, Layer
+from ._contracts.nn.backbone import Added, Backbone, Layer, Steps
 from ._contracts.nn.encoder import Batch, Description, Encoder
 from ._contracts.nn.packing import Packed, indices
 from ._contracts.nn.rows import Row, distinct
@@ -9,6 +9,7 @@ from ._model.frozen import Frozen
 from ._model.micro_batches import in_pieces
 
 __all__ = [
+    "Added",
     "Backbone",
     "Batch",
     "Description",
@@ -17,6 +18,7 @@ __all__ = [
     "Layer",
     "Packed",
     "Row",
+    "Steps",
     "Tokenizer",
     "distinct",
     "in_pieces",

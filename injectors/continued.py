@@ -8,7 +8,7 @@ from harness import Context, Injector, MaskedLM
 
 @dataclass(frozen=True)
 class ContinuedPretraining(Injector):
-    """Masked LM on the knowledge source, then plain fine-tuning."""
+    """The model's own pretraining on the knowledge source, then plain fine-tuning."""
 
     results_version = "continue/1"
 

@@ -61,6 +61,11 @@ def _legend(board: Leaderboard) -> list[str]:
             "Chance is the score of guessing among the candidates, or of the best constant answer. "
             "For a task with two metrics it is their mean."
         )
+    if any(cell.normalised_predictions for cell in cells):
+        lines.append(
+            "accuracy_norm divides a candidate's log-likelihood by its length in characters. "
+            "Differences and averages use the plain accuracy."
+        )
     if any(cell.recall for cell in cells):
         lines.append(
             "Recall is the share of a scored example's gold facts that the model was given. Where "

@@ -14,6 +14,7 @@ Methods = Mapping[str, Mapping[str, Cell]]
 """One model's cells, by method and then by task."""
 
 _BLANK = Entry("")
+_NORMALISED = "accuracy_norm"
 
 
 @dataclass(frozen=True)
@@ -23,9 +24,16 @@ class _Column:
     group: str | None = None
     recall: bool = False
     """Whether it shows the recall of gold facts, and not a score."""
+    normalised: bool = False
+    """Whether it shows `accuracy_norm`, and not the task's own metrics."""
+
+    @property
+    def is_main(self) -> bool:
+        return not (self.group or self.recall or self.normalised)
 
     def scores(self, cell: Cell) -> list[Score]:
-        return list((cell.groups[self.group] if self.group else cell.metrics).values())
+        scores = cell.groups[self.group] if self.group else cell.metrics
+        return [score for name, score in scores.items() if (name == _NORMALISED) == self.normalised]
 
     def chance(self, board: Leaderboard) -> Entry:
         task = board.tasks[self.task]
@@ -50,10 +58,7 @@ def score_grid(board: Leaderboard, notes: Notes, *, costs: bool = True) -> Grid:
             *(cost_entries(list(methods[method].values())) if costs else ()),
         ]
 
-    header = [
-        Entry(c.title, warnings=() if c.group or c.recall else notes.of_task(c.task))
-        for c in columns
-    ]
+    header = [Entry(c.title, warnings=notes.of_task(c.task) if c.is_main else ()) for c in columns]
     header += words(*(("Average", "Rank") if averaged else ()), *(COSTS if costs else ()))
     grid = _grid(board, "Scores", _caption(board), header, entries)
     if all(task.chance is None for task in board.tasks.values()):
@@ -112,6 +117,8 @@ def _columns(board: Leaderboard) -> list[_Column]:
     for name, task in board.tasks.items():
         title = task.title if task.split == "dev" else f"{task.title} ({task.split})"
         columns.append(_Column(title, name))
+        if any(_NORMALISED in cell.metrics for cell in board.cells if cell.task == name):
+            columns.append(_Column(f"{title}: {_NORMALISED}", name, normalised=True))
         groups = list(filter(None, task.groups or ()))
         for group in sorted(set(groups)):
             columns.append(_Column(f"{title}: {group} ({groups.count(group):,})", name, group))
@@ -130,8 +137,9 @@ def _entry(methods: Methods, method: str, column: _Column, notes: Notes) -> Entr
         return DASH if status == "unsupported" else Entry(status)
     cells = filter(None, (row.get(column.task) for row in methods.values()))
     rivals = [column.scores(c) for c in cells if c.status == "complete" and c.control != "gold"]
-    scores = column.scores(cell)
-    difference = None if column.group else cell.differences.get("baseline")
+    if not (scores := column.scores(cell)):
+        return DASH
+    difference = cell.differences.get("baseline") if column.is_main else None
     return Entry(
         " / ".join(map(str, scores)),
         value=scores[0].mean,
@@ -141,7 +149,7 @@ def _entry(methods: Methods, method: str, column: _Column, notes: Notes) -> Entr
             for i, score in enumerate(scores)
         ],
         verdict=difference.verdict if difference else None,
-        warnings=() if column.group else notes.of_cell(cell),
+        warnings=notes.of_cell(cell) if column.is_main else (),
     )
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import Data, Example, Files, Hub, Record, Shape, Task, read_table
+from harness import Data, Example, Files, Hub, Prompt, Record, Shape, Task, read_table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,6 +23,7 @@ class _Glue:
     numbered: bool = True
     """Whether the official files give labels as numbers."""
     note: str = ""
+    prompt: str = "{text}\nQuestion: {pair} True or False?\nAnswer:"
 
     def task(self, name: str) -> Task:
         places = {"train": ("train.tsv", "train"), "dev": self.dev}
@@ -32,6 +33,7 @@ class _Glue:
             labels=self.labels,
             metrics=self.metrics,
             note=self.note,
+            prompt=Prompt(self.prompt),
             splits={
                 split: Data(
                     folders=(name,),
@@ -76,6 +78,7 @@ _GLUE = {
         labels=("unacceptable", "acceptable"),
         texts=("sentence",),
         columns=("source", "label", "mark", "sentence"),
+        prompt="{text}\nQuestion: Does this sentence make sense?\nAnswer:",
     ),
     "mnli": _Glue(
         title="MNLI",
@@ -86,6 +89,7 @@ _GLUE = {
         hub_texts=("premise", "hypothesis"),
         dev=("dev_matched.tsv", "validation_matched"),
         note="MNLI is scored on its matched dev split.",
+        prompt="{text}\nQuestion: {pair} True, False or Neither?\nAnswer:",
     ),
     "mrpc": _Glue(
         title="MRPC",
@@ -95,22 +99,33 @@ _GLUE = {
         texts=("#1 string", "#2 string"),
         label="quality",
         hub_texts=("sentence1", "sentence2"),
+        prompt="Sentence 1: {text}\nSentence 2: {pair}\n"
+        "Question: Do both sentences mean the same thing?\nAnswer:",
     ),
     "qnli": _Glue(
         title="QNLI",
         sizes=(104_743, 5_463),
         labels=("entailment", "not_entailment"),
         texts=("question", "sentence"),
+        prompt="{text}\n{pair}\nQuestion: Does this response answer the question?\nAnswer:",
         numbered=False,
     ),
     "rte": _Glue(
         title="RTE", sizes=(2_490, 277), labels=("entailment", "not_entailment"), numbered=False
     ),
     "sst2": _Glue(
-        title="SST-2", sizes=(67_349, 872), labels=("negative", "positive"), texts=("sentence",)
+        title="SST-2",
+        sizes=(67_349, 872),
+        labels=("negative", "positive"),
+        texts=("sentence",),
+        prompt="{text}\nQuestion: Is this sentence positive or negative?\nAnswer:",
     ),
     "stsb": _Glue(
-        title="STS-B", sizes=(5_749, 1_500), metrics=("pearson", "spearman"), label="score"
+        title="STS-B",
+        sizes=(5_749, 1_500),
+        metrics=("pearson", "spearman"),
+        label="score",
+        prompt="Sentence 1: {text}\nSentence 2: {pair}\nQuestion: How similar are they?\nAnswer:",
     ),
     "wnli": _Glue(title="WNLI", sizes=(635, 71), labels=("not_entailment", "entailment")),
 }

@@ -13,6 +13,7 @@ from harness import (
     GoldFacts,
     Hub,
     KnowledgeSource,
+    Prompt,
     Record,
     Settings,
     Shape,
@@ -92,7 +93,7 @@ def _read_book(path: Path) -> Iterator[Entry]:
     return (Entry(fact[1:-1].strip() if fact[0] == fact[-1] == '"' else fact) for fact in facts)
 
 
-def _task(title: str, knowledge: str, splits: Mapping[str, Data[Example]]) -> Task:
+def _task(title: str, knowledge: str, prompt: str, splits: Mapping[str, Data[Example]]) -> Task:
     quick = Settings(epochs=1, learning_rate=3e-4, batch_size=16, max_knowledge=4)
     return Task(
         title=title,
@@ -102,6 +103,7 @@ def _task(title: str, knowledge: str, splits: Mapping[str, Data[Example]]) -> Ta
         settings={"quick": quick},
         knowledge=knowledge,
         retriever="bm25",
+        prompt=Prompt(prompt),
     )
 
 
@@ -109,14 +111,19 @@ TASKS = {
     "qasc": _task(
         "QASC",
         "qasc-facts",
+        "Question: {text}\nAnswer:",
         {"train": _qasc("train", "train", 8_134), "dev": _qasc("dev", "validation", 926)},
     ),
     "ecare": _task(
-        "e-CARE", "ecare-facts", {"train": _ecare("train", 14_928), "dev": _ecare("dev", 2_122)}
+        "e-CARE",
+        "ecare-facts",
+        "{text}\nQuestion: What is the {pair}?\nAnswer:",
+        {"train": _ecare("train", 14_928), "dev": _ecare("dev", 2_122)},
     ),
     "openbookqa": _task(
         "OpenBookQA",
         "openbook",
+        "{text}",
         {
             "train": _openbookqa("train", "train", 4_957),
             "dev": _openbookqa("dev", "validation", 500),

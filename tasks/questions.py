@@ -10,6 +10,7 @@ from harness import (
     Example,
     Files,
     Hub,
+    Prompt,
     Record,
     Settings,
     Shape,
@@ -42,7 +43,14 @@ def _read_piqa(questions: Path, answers: Path) -> Iterator[Example]:
 
 def _piqa_example(record: Record, labelled: Record) -> Example:
     choices = (record.text("sol1"), record.text("sol2"))
-    return Example(record.text("goal"), label=labelled.choice("label", 2), choices=choices)
+    # Many solutions end in spaces, which lm-evaluation-harness scores as a part of them.
+    verbatim = (str(record["sol1"]), str(record["sol2"]))
+    return Example(
+        record.text("goal"),
+        label=labelled.choice("label", 2),
+        choices=choices,
+        verbatim_choices=verbatim if verbatim != choices else (),
+    )
 
 
 def _piqa(stems: tuple[str, ...], hub_split: str, size: int) -> Data[Example]:
@@ -110,7 +118,9 @@ def _swag(split: str, hub_split: str, size: int) -> Data[Example]:
     )
 
 
-def _task(title: str, train: Data[Example], dev: Data[Example], note: str = "") -> Task:
+def _task(
+    title: str, train: Data[Example], dev: Data[Example], prompt: Prompt, note: str = ""
+) -> Task:
     return Task(
         title=title,
         shape=Shape.MULTIPLE_CHOICE,
@@ -118,6 +128,7 @@ def _task(title: str, train: Data[Example], dev: Data[Example], note: str = "") 
         splits={"train": train, "dev": dev},
         settings={"paper": Settings(epochs=3, learning_rate=5e-6, batch_size=8)},
         note=note,
+        prompt=prompt,
     )
 
 
@@ -126,10 +137,14 @@ TASKS = {
         "CommonsenseQA",
         _commonsenseqa("train", "train", 9_741),
         _commonsenseqa("dev", "validation", 1_221),
+        Prompt("Question: {text}\n{lettered_choices}\nAnswer:", " {letter}"),
         note="CommonsenseQA was built from ConceptNet, so knowledge from there can leak answers.",
     ),
     "piqa": _task(
-        "PIQA", _piqa(("train",), "train", 16_113), _piqa(("valid", "dev"), "validation", 1_838)
+        "PIQA",
+        _piqa(("train",), "train", 16_113),
+        _piqa(("valid", "dev"), "validation", 1_838),
+        Prompt("Question: {text}\nAnswer:"),
     ),
     "socialiqa": Task(
         title="SocialIQa",
@@ -142,6 +157,12 @@ TASKS = {
         settings={"quick": Settings(epochs=1, learning_rate=3e-4, max_knowledge=4)},
         note="SocialIQa's contexts were written from ATOMIC's events, so that source suits it "
         "unusually well.",
+        prompt=Prompt("Q: {text} {pair}\nA:"),
     ),
-    "swag": _task("SWAG", _swag("train", "train", 73_546), _swag("val", "validation", 20_006)),
+    "swag": _task(
+        "SWAG",
+        _swag("train", "train", 73_546),
+        _swag("val", "validation", 20_006),
+        Prompt("{text} {pair}"),
+    ),
 }

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from harness import Data, Example, Files, Hub, Settings, Shape, Task
+from harness import Data, Example, Files, Hub, Prompt, Settings, Shape, Task
 
 from . import schemas
 
@@ -21,7 +21,7 @@ def _papers_settings(epochs: int) -> dict[str, Settings]:
     return {"standard": settings, "paper": settings}
 
 
-def _scored_only(title: str, dev: Data[Example]) -> Task:
+def _scored_only(title: str, dev: Data[Example], prompt: Prompt | None = None) -> Task:
     return _task(
         title,
         {"dev": dev},
@@ -29,6 +29,7 @@ def _scored_only(title: str, dev: Data[Example]) -> Task:
         # They resemble schemas of WSC273 (Kocijan et al., 2019). All three tasks leave them out,
         # so that one training serves them all.
         resembles={"wscr": frozenset({28, 29, 98, 99, 384, 385})},
+        prompt=prompt,
     )
 
 
@@ -66,6 +67,7 @@ def _winogrande(size: str) -> Task:
             "dev": split("dev.jsonl", config, "validation", 1_267),
         },
         settings=_papers_settings(epochs=3),
+        prompt=Prompt("{before}{choice}", " {after_stripped}"),
     )
 
 
@@ -81,6 +83,7 @@ TASKS = {
             size=273,
             homepage=_DAVIS,
         ),
+        Prompt("{before}{choice}{possessive}", " {after}"),
     ),
     "pdp": _scored_only(
         "PDP",

@@ -1,6 +1,7 @@
 import json
 import os
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,13 @@ def models(tmp_path_factory):
     """A folder with a small random model, for each family."""
     root = tmp_path_factory.mktemp("models")
     return {family: tiny.save_model(family, root / f"tiny-{family}") for family in tiny.FAMILIES}
+
+
+@pytest.fixture(scope="session")
+def stock_models(tmp_path_factory):
+    """Gives the folder of a small random model of any architecture that tiny.py lists."""
+    root = tmp_path_factory.mktemp("stock")
+    return cache(lambda kind: tiny.save_stock(kind, root / f"tiny-{kind}"))
 
 
 @pytest.fixture(params=tiny.FAMILIES)

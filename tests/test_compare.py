@@ -323,7 +323,7 @@ def shrink_the_tokenizer(folder):
         (lambda folder: (folder / "tokenizer.json").unlink(), "no tokenizer files"),
         (lambda folder: (folder / "model.safetensors").unlink(), "no model.safetensors"),
         (lambda folder: (folder / "model.safetensors").write_text("x"), "damaged"),
-        (lambda folder: (folder / "config.json").write_text('{"model_type": "gpt2"}'), "a gpt2"),
+        (lambda folder: (folder / "config.json").write_text('{"model_type": "t5"}'), "a t5"),
         (drop_a_weight, "lack 1 of its weights"),
         (shrink_the_tokenizer, "tokenizer has 5 tokens"),
     ],

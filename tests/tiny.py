@@ -57,6 +57,65 @@ def save_model(family, folder, *, layers=3, hidden=32, heads=4, positions=64, **
     return folder
 
 
+# What each architecture needs beside the common sizes. Windows are shorter than the tests' rows.
+ENCODERS = {
+    "albert": {"embedding_size": 16},
+    "convbert": {"embedding_size": 32},
+    "deberta-v2": {"relative_attention": True, "pos_att_type": ["p2c", "c2p"]},
+    "electra": {"embedding_size": 16},
+    "modernbert": {"local_attention": 4, "global_attn_every_n_layers": 2},
+    "mpnet": {},
+    "xlm-roberta": {"type_vocab_size": 1},
+}
+_GROUPED = {"num_key_value_heads": 2, "head_dim": 8}
+DECODERS = {
+    "bloom": {},
+    "gemma2": _GROUPED | {"sliding_window": 12, "final_logit_softcapping": 2.0},
+    "gemma3_text": _GROUPED | {"sliding_window": 12},
+    "gpt2": {},
+    "gpt_neox": {},
+    "llama": _GROUPED,
+    "mamba": {"state_size": 4},
+    "opt": {"ffn_dim": 64, "word_embed_proj_dim": 32, "init_std": 0.2},
+    "qwen2": {"num_key_value_heads": 2},
+    "qwen3": _GROUPED,
+}
+
+
+def save_stock(kind, folder, **more):
+    """Any of those architectures, with a byte-level tokenizer that has no padding token."""
+    import tokenizers
+    import torch
+    import transformers as stock
+
+    special = {"bos_token": "<s>", "eos_token": "</s>"}
+    special |= {"mask_token": "<mask>"} if kind in ENCODERS else {}
+    merges = [(f"Ġ{word[:end]}", word[end]) for word in WORDS for end in range(len(word))]
+    merges = list(dict.fromkeys(merges))
+    pieces = ["<s>", "<pad>", "</s>", "<mask>", "Ġ", "Ċ", *string.printable[:94]]
+    model = tokenizers.models.BPE(_numbered([*pieces, *map("".join, merges)]), merges)
+    backend = tokenizers.Tokenizer(model)
+    backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    backend.decoder = tokenizers.decoders.ByteLevel()
+    if kind in ENCODERS or kind == "llama":  # As Llama's own does, it begins each text with <s>.
+        single, pair = ("<s> $A </s>", "<s> $A </s> $B:1 </s>:1")
+        backend.post_processor = tokenizers.processors.TemplateProcessing(
+            *((single, pair) if kind in ENCODERS else ("<s> $A", "<s> $A $B")),
+            special_tokens=[("<s>", 0), ("</s>", 2)],
+        )
+    tokenizer = stock.PreTrainedTokenizerFast(tokenizer_object=backend, **special)
+
+    sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4}
+    sizes |= {"intermediate_size": 64, "max_position_embeddings": 256, "initializer_range": 0.2}
+    tokens = {"vocab_size": len(tokenizer), "bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
+    config = stock.AutoConfig.for_model(kind, **sizes | tokens | (ENCODERS | DECODERS)[kind] | more)
+    torch.manual_seed(0)
+    auto = stock.AutoModelForMaskedLM if kind in ENCODERS else stock.AutoModelForCausalLM
+    auto.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
 def _numbered(pieces):
     return {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
 

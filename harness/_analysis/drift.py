@@ -71,7 +71,9 @@ def _distances(
     for row, results in rows.items():
         depth = min(len(result.drift) for result in results)
         layers = [i for i in range(depth) if all(matrix in result.drift[i] for result in results)]
-        if not layers or len(layers) < depth:
+        if not depth:
+            progress.say(f"warning: {row} has no drift, which is recorded for BERT's family alone.")
+        elif len(layers) < depth:
             progress.say(f"warning: {row} has no drift for a {matrix} matrix that it replaced.")
         if layers:
             seeds = [[result.drift[layer][matrix] for layer in layers] for result in results]

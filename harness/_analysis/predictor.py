@@ -12,6 +12,7 @@ from .._contracts.configurable import Configurable
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import digest
 from .._contracts.nn.encoder import Description
+from .._contracts.prompts import Prompt
 from .._contracts.tasks import Example, Shape
 from .._model.examples import Encoded
 from .._model.files import ModelFiles
@@ -95,6 +96,7 @@ class Predictor:
             lookup=Lookup(method, retrieval, manifest.seed),
             shape=context.shape,
             max_length=min(manifest.max_length, self._model.backbone.max_length),
+            prompt=Prompt(*manifest.prompt) if manifest.prompt else None,
         )
 
     def predict(self, examples: Sequence[Example]) -> list[Prediction]:

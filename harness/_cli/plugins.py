@@ -67,7 +67,7 @@ def check(
     name: Annotated[str, Argument(metavar="NAME", help="An injector, a retriever or a task.")],
     plugin: Plugins = None,
 ) -> None:
-    """Check that a plugin keeps its contract, on a tiny random model."""
+    """Check that a plugin keeps its contract, on a tiny random encoder and a decoder."""
     from unittest import SkipTest
 
     from .._conformance.suite import checks_in

@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_model, save_model
 from torch import Tensor
 
-from .._contracts.errors import summarise
+from .._contracts.errors import PackedOnlyError, summarise
 from .._contracts.tasks import Shape
 from .sandbox import Sandbox, require
 
@@ -19,10 +19,13 @@ from .sandbox import Sandbox, require
 def trains(sandbox: Sandbox, spec: str, shape: Shape) -> None:
     try:
         sandbox.trained(spec, shape).scores()
+    except (SkipTest, PackedOnlyError):
+        raise
     except Exception as error:
-        raise AssertionError(
-            f"{summarise(error)} Fix that, or take {shape} out of the injector's `shapes`."
-        ) from error
+        way_out = f"take {shape} out of the injector's `shapes`"
+        if sandbox.decoder:
+            way_out = "give a reason in why_unsupported() when `model.decoder` is true"
+        raise AssertionError(f"{summarise(error)} Fix that, or {way_out}.") from error
 
 
 def gradients(sandbox: Sandbox, spec: str, shape: Shape) -> None:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from unittest import SkipTest
 from unittest.mock import patch
 
 from .._contracts.configurable import Configurable
@@ -40,8 +41,8 @@ if TYPE_CHECKING:
 class Sandbox:
     """Trains the plugin under test in a temporary folder."""
 
-    def __init__(self, registry: Registry) -> None:
-        self.registry = registry
+    def __init__(self, registry: Registry, *, decoder: bool = False) -> None:
+        self.registry, self.decoder = registry, decoder
         self._trials: dict[tuple[str, Shape], Trial] = {}
 
     @cached_property
@@ -64,6 +65,12 @@ class Sandbox:
     @cached_property
     def model(self) -> Path:
         return synthetic.save_model(self.folder / "model")
+
+    @cached_property
+    def _trained_model(self) -> Path:
+        if not self.decoder:
+            return self.model
+        return synthetic.save_model(self.folder / "decoder", decoder=True)
 
     def offline(self, catalog: Catalog[Any], spec: str) -> str:
         """`spec`, with the tiny model for any option that names a model."""
@@ -94,7 +101,7 @@ class Sandbox:
             injectors=[self.offline(self.registry.injectors, injector)],
             task=[_TASK],
             retrievers=["window"],
-            model=[str(self.model)],
+            model=[str(self._trained_model)],
             preset="quick",
             seeds=1,
             epochs=2,
@@ -108,6 +115,8 @@ class Sandbox:
         )
         plan = make_plan(request, inputs)
         [run] = load_runs(plan, plan.cells[-1], inputs)
+        if self.decoder and run.data.unsupported:
+            raise SkipTest(run.data.unsupported)
         runner = Runner(plan, inputs.registry, Progress())
         with self.empty_cache():  # So that a second training repeats the stages too.
             if interrupted:

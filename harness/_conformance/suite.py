@@ -6,8 +6,8 @@ from functools import partial
 from os import PathLike, fspath
 from unittest import SkipTest
 
-from .._contracts.errors import MissingInputError, summarise, unknown
-from .._contracts.tasks import Shape
+from .._contracts.errors import MissingInputError, PackedOnlyError, summarise, unknown
+from .._contracts.tasks import WITH_CANDIDATES, Shape
 from .._plugins.options import configure
 from .._plugins.registry import Registry
 from .sandbox import Sandbox
@@ -32,6 +32,8 @@ class Check:
             self._run(self._box)
         except (AssertionError, SkipTest):
             raise
+        except PackedOnlyError as error:
+            raise SkipTest(str(error)) from error
         except MissingInputError as error:
             raise SkipTest(f"{str(error).partition('. ')[0]}. Set HARNESS_DATA.") from error
         except Exception as error:
@@ -44,22 +46,26 @@ def checks(name: str, plugins: Sequence[str | PathLike[str]] = ()) -> list[Check
 
 
 def checks_in(registry: Registry, spec: str) -> list[Check]:
-    box = Sandbox(registry)
-    if not (found := [Check(title, run, box) for title, run in _listed(registry, spec)]):
+    if not (found := list(_listed(registry, spec))):
         names = {name for catalog in registry.checkable.values() for name in catalog}
         raise unknown("injector, retriever or task", spec, names)
     return found
 
 
-def _listed(registry: Registry, spec: str) -> Iterator[tuple[str, Callable[[Sandbox], None]]]:
+def _listed(registry: Registry, spec: str) -> Iterator[Check]:
     from . import injectors, retrievers, tasks
 
-    name = spec.partition(":")[0]
+    name, box = spec.partition(":")[0], Sandbox(registry)
     if name in registry.injectors:
         shapes = configure(registry.injectors, spec, {}).plugin.shapes
-        for shape in (shape for shape in Shape if shape in shapes):
+        declared, with_decoder = [s for s in Shape if s in shapes], Sandbox(registry, decoder=True)
+        # A decoder reads its last token or scores candidates, so two shapes cover it.
+        kinds = {shape in WITH_CANDIDATES: shape for shape in reversed(declared)}
+        trials = [(f"{shape}", shape, box) for shape in declared]
+        trials += [(f"{s} on a decoder", s, with_decoder) for s in declared if s in kinds.values()]
+        for where, shape, sandbox in trials:
             for title, check in injectors.CHECKS.items():
-                yield f"{shape}: {title}", partial(check, spec=spec, shape=shape)
+                yield Check(f"{where}: {title}", partial(check, spec=spec, shape=shape), sandbox)
     for catalog, module in ((registry.retrievers, retrievers), (registry.tasks, tasks)):
         for title, run in module.CHECKS.items() if name in catalog else ():
-            yield title, partial(run, spec=spec)
+            yield Check(title, partial(run, spec=spec), box)

@@ -1,9 +1,10 @@
-"""A tiny random model, with examples and knowledge in its own few words."""
+"""A tiny random encoder or decoder, with examples and knowledge in its own few words."""
 
 import random
 import string
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from .._contracts.knowledge import Entry
 from .._contracts.tasks import Example, Shape
@@ -13,11 +14,11 @@ _NOUNS = ("bird", "horse", "goat", "frog", "sheep", "mouse")
 _FEELINGS = ("good", "happy", "angry", "calm")
 
 
-def save_model(folder: Path) -> Path:
+def save_model(folder: Path, *, decoder: bool = False) -> Path:
     import torch
     import transformers
 
-    from .._model.pretrained import quietly
+    from .._model.architecture import quietly
 
     tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", "the", "it", "feels"]
     tokens += [*_VERBS, *_NOUNS, *_FEELINGS]
@@ -33,12 +34,18 @@ def save_model(folder: Path) -> Path:
     }
     with torch.random.fork_rng(), quietly():
         torch.manual_seed(0)
-        transformers.BertForPreTraining(transformers.BertConfig.from_dict(config)).save_pretrained(
-            folder
+        if decoder:
+            model: Any = transformers.LlamaForCausalLM(transformers.LlamaConfig.from_dict(config))
+        else:
+            model = transformers.BertForPreTraining(transformers.BertConfig.from_dict(config))
+        model.save_pretrained(folder)
+    tokenizer: Any = transformers.BertTokenizer(vocab={token: i for i, token in enumerate(tokens)})
+    if decoder:  # As most decoders' tokenizers are: with no padding, mask or separator token.
+        tokenizer.backend_tokenizer.post_processor = None
+        tokenizer = transformers.TokenizersBackend(
+            tokenizer_object=tokenizer.backend_tokenizer, eos_token="[SEP]", unk_token="[UNK]"
         )
-    transformers.BertTokenizer(vocab={token: i for i, token in enumerate(tokens)}).save_pretrained(
-        folder
-    )
+    tokenizer.save_pretrained(folder)
     return folder
 
 

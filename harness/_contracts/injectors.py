@@ -20,7 +20,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class MaskedLM:
-    """A stage of masked-LM training before the task, run once for all tasks and seeds."""
+    """A stage of masked-LM training before the task, run once for all tasks and seeds.
+
+    A decoder trains on the same texts with its own objective, next-token prediction.
+    """
 
     texts: Sequence[str]
     epochs: int

@@ -12,6 +12,7 @@ from .hashing import digest_files
 WEIGHTS, PICKLED_WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
 # Configuration, tokenizer and weights, also of a sentence-transformers module in a subfolder.
 _WANTED = ["*.json", "vocab.txt", "merges.txt", WEIGHTS, "?_*/*.json", "?_*/model.safetensors"]
+SENTENCEPIECE = "*.model"
 _ADAPTER = "adapter_config.json"
 
 
@@ -23,6 +24,11 @@ class ModelInfo:
     """As transformers names it, such as "bert"."""
     layers: int
     hidden_size: int
+    decoder: bool = False
+    packed: bool = True
+    """Whether it runs on the packed backbone, which also has `embed` and `layers`."""
+    steps: bool = True
+    """Whether `Backbone.run` can step between its layers, as it can for nearly every model."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Model:
 
     @cached_property
     def digest(self) -> str:
-        wanted = _WANTED if any(self.folder.glob(WEIGHTS)) else [*_WANTED, PICKLED_WEIGHTS]
+        wanted = [*_WANTED, *_also_needed(self.folder)]
         return digest_files(path for name in wanted for path in sorted(self.folder.glob(name)))
 
     @property
@@ -107,15 +113,27 @@ class Model:
         disable_progress_bars()
         try:
             folder = Path(snapshot_download(allow_patterns=_WANTED, **self._on_hub))
-            # Many repositories have their weights in both forms, and one is enough.
-            if not (any(folder.glob(WEIGHTS)) or (folder / _ADAPTER).exists()):
-                snapshot_download(allow_patterns=PICKLED_WEIGHTS, **self._on_hub)
+            if (more := _also_needed(folder)) and not (folder / _ADAPTER).exists():
+                snapshot_download(allow_patterns=more, **self._on_hub)
             return folder
         except Exception as error:  # Its HTTP client's errors share no base with its own.
             raise MissingInputError(
                 f"{self} is not a folder, and the Hub did not give it ({summarise(error)}). "
                 "Give a folder or a full id, such as google-bert/bert-base-uncased."
             ) from error
+
+
+def _also_needed(folder: Path) -> list[str]:
+    """Many repositories have their weights or their tokenizer in two forms, and one is enough."""
+    weights = [] if any(folder.glob(WEIGHTS)) else [PICKLED_WEIGHTS]
+    return weights + ([] if _has_plain_tokenizer(folder) else [SENTENCEPIECE])
+
+
+def _has_plain_tokenizer(folder: Path) -> bool:
+    present = {path.name for path in folder.iterdir()}
+    return (
+        bool({"tokenizer.json", "vocab.txt"} & present) or {"vocab.json", "merges.txt"} <= present
+    )
 
 
 def _fault(folder: Path) -> str | None:
@@ -129,6 +147,6 @@ def _fault(folder: Path) -> str | None:
         return "it has no config.json. Save it with model.save_pretrained()."
     if not (any(folder.glob(WEIGHTS)) or any(folder.glob(PICKLED_WEIGHTS))):
         return "it has no model.safetensors or pytorch_model.bin. Save it with save_pretrained()."
-    if not ({"tokenizer.json", "vocab.txt"} & present or {"vocab.json", "merges.txt"} <= present):
+    if not (_has_plain_tokenizer(folder) or any(folder.glob(SENTENCEPIECE))):
         return "it has no tokenizer files. Add them with tokenizer.save_pretrained()."
     return None

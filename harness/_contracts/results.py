@@ -11,6 +11,8 @@ from .caveats import PREFIX, Caveat
 from .hashing import digest
 
 BASELINE = "none"
+NORMALISED = "accuracy_norm"
+"""It stands beside `accuracy` where a decoder scores candidates. No test or average uses it."""
 
 Status = Literal["complete", "incomplete", "failed", "unsupported"]
 Verdict = Literal["better", "worse", "inconclusive"]
@@ -140,6 +142,8 @@ class Cell:
     """The same share for the whole knowledge source, which is the highest recall possible."""
     answers_changed: Numbers = ()
     """The share of a sample's answers that change when it is given other examples' knowledge."""
+    normalised_predictions: Sequence[Numbers] = ()
+    """The predictions behind `accuracy_norm`."""
 
     def __post_init__(self) -> None:
         # The notes decide which warnings there are, since older leaderboards have only those.
@@ -150,8 +154,9 @@ class Cell:
     @property
     def score(self) -> float | None:
         """The mean of the task's metrics, as in GLUE. None unless it is complete and defined."""
-        means = [score.mean for score in self.metrics.values() if score.mean is not None]
-        defined = self.status == "complete" and len(means) == len(self.metrics)
+        scores = [score for name, score in self.metrics.items() if name != NORMALISED]
+        means = [score.mean for score in scores if score.mean is not None]
+        defined = self.status == "complete" and len(means) == len(scores)
         return statistics.fmean(means) if defined else None
 
     @property

@@ -8,6 +8,7 @@ from .caveats import Caveat
 from .data import Data
 from .errors import HarnessError, unknown
 from .metrics import METRICS
+from .prompts import Prompt, check_prompt
 
 
 class Shape(StrEnum):
@@ -43,6 +44,8 @@ class Example:
     """Shared by examples that are not independent: twins, or questions on one passage."""
     facts: tuple[str, ...] = ()
     """Its gold facts: those that it was written from. Only the gold control is given them."""
+    verbatim_choices: tuple[str, ...] = field(default=(), compare=False, repr=False)
+    """The candidates with any white space that the file has around them, for a decoder's prompt."""
 
     @property
     def query(self) -> str:
@@ -107,6 +110,8 @@ class Task:
     """Printed under every table that has this task."""
     caveats: tuple[Caveat, ...] = ()
     """Warnings that mark this task's column in every table."""
+    prompt: Prompt | None = None
+    """How a decoder is asked. Without one, a plain prompt is chosen by the example's parts."""
 
     def __post_init__(self) -> None:
         if not self.metrics:
@@ -119,3 +124,5 @@ class Task:
             raise HarnessError(f"Task {self.title} classifies, so it needs two labels or more.")
         if "f1" in self.metrics and len(self.labels) != 2:
             raise HarnessError(f"Task {self.title} is scored by F1, so it needs two labels.")
+        if self.prompt:
+            check_prompt(self.title, self.prompt, has_candidates=self.shape in WITH_CANDIDATES)

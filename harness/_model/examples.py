@@ -22,13 +22,15 @@ class Encoded:
     truncated: bool
     label: float | None = None
     targets: tuple[Tokens, ...] = ()
-    """For cloze, the tokens under each row's masks."""
+    """The tokens that each row's reads should predict, in cloze or a decoder's candidate."""
     knowledge: Sequence[Sequence[Description]] = ((),)
     """One list of descriptions that all its rows share, or a list for each row."""
     knowledge_truncated: bool = False
     """Whether descriptions were cut so that they fit in the rows."""
     entries: Sequence[Sequence[int]] = ()
     """For each list of descriptions, the retrieved entries that were not cut to fit."""
+    characters: tuple[int, ...] = ()
+    """The length of each of a decoder's continuations, by which `accuracy_norm` divides."""
 
     @property
     def row_knowledge(self) -> Sequence[Sequence[Description]]:

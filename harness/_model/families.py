@@ -1,4 +1,4 @@
-"""Where transformers keeps each part of each supported architecture."""
+"""Where transformers keeps each part of the architectures that run packed."""
 
 from dataclasses import dataclass, replace
 
@@ -43,16 +43,19 @@ _BERT = Family(
     next_sentence_head="cls.seq_relationship",
 )
 
+_ROBERTA = replace(
+    _BERT,
+    model_class="RobertaForMaskedLM",
+    vocabulary_head=("lm_head",),
+    pooler=None,
+    next_sentence_head=None,
+    positions_follow_padding=True,
+)
+
 FAMILIES = {
     "bert": _BERT,
-    "roberta": replace(
-        _BERT,
-        model_class="RobertaForMaskedLM",
-        vocabulary_head=("lm_head",),
-        pooler=None,
-        next_sentence_head=None,
-        positions_follow_padding=True,
-    ),
+    "roberta": _ROBERTA,
+    "xlm-roberta": replace(_ROBERTA, model_class="XLMRobertaForMaskedLM"),
     "distilbert": Family(
         model_class="DistilBertForMaskedLM",
         layers="transformer.layer",

@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .._contracts.errors import HarnessError, summarise
 from .._contracts.models import PICKLED_WEIGHTS, WEIGHTS, Model, ModelInfo
 from .families import FAMILIES, Family
+
+if TYPE_CHECKING:
+    from .architecture import Architecture
 
 
 @dataclass(frozen=True)
@@ -24,17 +27,26 @@ class ModelFiles:
         return dict(json.loads((self.folder / "config.json").read_bytes()))
 
     @property
-    def family(self) -> Family:
-        return FAMILIES[self.config["model_type"]]
+    def family(self) -> Family | None:
+        """None for a model that runs on the general backbone."""
+        return _family(self.config)
 
-    @property
+    @cached_property
+    def architecture(self) -> "Architecture":
+        from .architecture import Architecture
+
+        return Architecture(self.config)
+
+    @cached_property
     def info(self) -> ModelInfo:
-        config = self.config  # DistilBERT has names of its own.
-        return ModelInfo(
-            model_type=config["model_type"],
-            layers=config.get("num_hidden_layers") or config.get("n_layers", 12),
-            hidden_size=config.get("hidden_size") or config.get("dim", 768),
-        )
+        if self.family:  # Without transformers, which takes seconds to import.
+            config = self.config  # DistilBERT has names of its own.
+            return ModelInfo(
+                model_type=config["model_type"],
+                layers=config.get("num_hidden_layers") or config.get("n_layers", 12),
+                hidden_size=config.get("hidden_size") or config.get("dim", 768),
+            )
+        return self.architecture.info
 
     @cached_property
     def tensors(self) -> list[str]:
@@ -55,7 +67,9 @@ class ModelFiles:
     @property
     def heads(self) -> frozenset[str]:
         """Which of `pooler`, `vocabulary` and `next_sentence` were saved with the model."""
-        family = self.family
+        if (family := self.family) is None:
+            has_head = self.architecture.has_vocabulary_head(self.tensors)
+            return frozenset(["vocabulary"] if has_head else [])
         modules = {
             "pooler": family.pooler,
             "vocabulary": family.vocabulary_head[0],
@@ -78,16 +92,27 @@ def _unpickle(path: Path) -> list[str]:
         raise ValueError(f"{path.name} is cut short, or holds more than weights") from error
 
 
-def check_config(model: Model, config: Mapping[str, Any]) -> None:
-    if config.get("model_type") not in FAMILIES:
-        cause = f"it is a {config.get('model_type')}. Use one of: {', '.join(FAMILIES)}."
-    elif (
-        config.get("is_decoder") or config.get("position_embedding_type", "absolute") != "absolute"
+def _family(config: Mapping[str, Any]) -> Family | None:
+    return None if config.get("is_decoder") else FAMILIES.get(config.get("model_type", ""))
+
+
+def check_config(model: Model, config: Mapping[str, Any]) -> bool:
+    """Refuse a model that the harness cannot run. Returns whether it is a decoder."""
+    if config.get("model_type") in FAMILIES and (
+        config.get("position_embedding_type", "absolute") != "absolute"
     ):
-        cause = "it is a decoder or has relative positions. Use an encoder with absolute ones."
-    else:
-        return
-    raise HarnessError(f"Cannot use the model {model}: {cause}")
+        raise HarnessError(
+            f"Cannot use the model {model}: it has relative positions, which transformers 5 no "
+            f"longer gives a {config['model_type']}. Use a model with absolute ones."
+        )
+    if _family(config):
+        return False
+    from .architecture import Architecture, UnsupportedError
+
+    try:
+        return Architecture(config).decoder
+    except UnsupportedError as error:
+        raise HarnessError(f"Cannot use the model {model}: {error}") from error
 
 
 def open_model_files(model: Model) -> ModelFiles:

@@ -36,7 +36,7 @@ class Classification(Head):
         hidden = pretrained.backbone.hidden_size
         self.output = _fresh(features or hidden, outputs)
         self.pool: nn.Module = nn.Identity()
-        if features is None:
+        if features is None and not pretrained.backbone.decoder:
             self.pool = nn.Sequential(pretrained.pooler or _fresh(hidden, hidden), nn.Tanh())
         self.dropout = nn.Dropout(pretrained.backbone.dropout.rate)
 
@@ -89,25 +89,41 @@ class MultipleChoice(Candidates):
         return scores[:, 0]
 
 
-class Cloze(Candidates):
-    """A candidate scores the mean log-probability of its masked tokens (Kocijan et al., 2019)."""
-
-    ALPHA, BETA = 20.0, 0.2
+class Likelihood(Candidates):
+    """A decoder's candidate scores the summed log-probability of its continuation."""
 
     def __init__(self, pretrained: Pretrained, features: int | None) -> None:
         super().__init__()
         if features is not None or pretrained.vocabulary is None:
-            raise HarnessError("Cloze needs token states, and the model's masked-LM head.")
+            raise HarnessError("This task needs token states, and the model's language-model head.")
         self.vocabulary = pretrained.vocabulary
 
     def score_rows(self, states: Tensor, examples: Sequence[Encoded]) -> Tensor:
+        return torch.stack([part.sum() for part in self.log_probabilities(states, examples)])
+
+    def log_probabilities(self, states: Tensor, examples: Sequence[Encoded]) -> Sequence[Tensor]:
+        """Of each row's target tokens."""
         targets = [ids for example in examples for ids in example.targets]
         tokens = indices([token for ids in targets for token in ids], states.device)
         # In fp32, since bf16 would round two candidates' logits into a tie.
         with torch.autocast(states.device.type, enabled=False):
-            logits = self.vocabulary(states.float())  # [masks, vocabulary]
+            logits = self.vocabulary(states.float())  # [reads, vocabulary]
         scores = -functional.cross_entropy(logits, tokens, reduction="none")
-        return torch.stack([part.mean() for part in scores.split([len(ids) for ids in targets])])
+        return list(scores.split([len(ids) for ids in targets]))
+
+    def predict_normalised(self, scores: Tensor, examples: Sequence[Encoded]) -> list[float]:
+        """For `accuracy_norm`: the best candidate by its score per character."""
+        lengths = [torch.tensor(example.characters) for example in examples]
+        return self.predict(scores / nn.utils.rnn.pad_sequence(lengths, True, 1), examples)
+
+
+class Cloze(Likelihood):
+    """A candidate scores the mean log-probability of its masked tokens (Kocijan et al., 2019)."""
+
+    ALPHA, BETA = 20.0, 0.2
+
+    def score_rows(self, states: Tensor, examples: Sequence[Encoded]) -> Tensor:
+        return torch.stack([part.mean() for part in self.log_probabilities(states, examples)])
 
     def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
         right = scores.gather(1, labels.long()[:, None])
@@ -121,6 +137,8 @@ def head_for(shape: Shape, classes: int, pretrained: Pretrained, features: int |
             return Classification(pretrained, features, classes)
         case Shape.REGRESSION:
             return Regression(pretrained, features, 1)
+        case _ if pretrained.backbone.decoder:
+            return Likelihood(pretrained, features)
         case Shape.MULTIPLE_CHOICE:
             return MultipleChoice(pretrained, features)
         case Shape.CLOZE:

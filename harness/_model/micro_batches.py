@@ -1,17 +1,16 @@
 """Divides work into micro-batches, so that a forward pass stays within its token budget."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
-from .._contracts.nn.rows import Row
-
 Item = TypeVar("Item")
+Tokens = TypeVar("Tokens", bound=Sized)
 
 _BUDGET: ContextVar[int | None] = ContextVar("token budget", default=None)
 
@@ -45,7 +44,7 @@ def budgeted(tokens: int) -> Iterator[None]:
         _BUDGET.reset(earlier)
 
 
-def in_pieces(read: Callable[[Sequence[Row]], Tensor], rows: Sequence[Row]) -> Tensor:
+def in_pieces(read: Callable[[Sequence[Tokens]], Tensor], rows: Sequence[Tokens]) -> Tensor:
     """`read(rows)` in micro-batches that fit the token budget. `read` must treat rows separately.
 
     This is activation checkpointing: rows over the budget keep no activations, and the backward
@@ -56,10 +55,22 @@ def in_pieces(read: Callable[[Sequence[Row]], Tensor], rows: Sequence[Row]) -> T
         return read(rows)
     # The last micro-batch goes backward first, so it keeps its activations and should be full.
     *others, last = [part[::-1] for part in divide(rows[::-1], lambda: len, budget)][::-1]
+
+    def again(part: Sequence[Tokens]) -> Tensor:
+        with budgeted(budget):  # The backward pass may run in another thread.
+            return read(part)
+
+    return torch.cat([*(recomputed(again, micro_batch) for micro_batch in others), read(last)])
+
+
+def over_budget(tokens: int) -> bool:
+    """Whether a pass that cannot be divided, such as one long row, must checkpoint its layers."""
+    budget = _BUDGET.get()
+    return budget is not None and tokens > budget and torch.is_grad_enabled()
+
+
+def recomputed(compute: Callable[[Item], Any], given: Item) -> Any:
+    """`compute(given)`, keeping no activations: the backward pass computes them again."""
     # The marker tells `checkpoint` which device's random state to replay.
     marker = torch.empty(0, device="cuda" if torch.cuda.is_initialized() else "cpu")
-    outputs = [
-        checkpoint(lambda part, _: read(part), micro_batch, marker, use_reentrant=False)
-        for micro_batch in others
-    ]
-    return torch.cat([*outputs, read(last)])
+    return checkpoint(lambda value, _: compute(value), given, marker, use_reentrant=False)

@@ -1,7 +1,6 @@
 """Loads a pretrained model as a backbone, with whichever pretrained heads it has."""
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -9,22 +8,36 @@ import transformers
 from torch import nn
 
 from .._contracts.errors import HarnessError
-from .._contracts.nn.tokenizer import Tokenizer
-from .backbone import PackedBackbone
-from .families import FAMILIES
+from .._contracts.nn.backbone import Backbone
+from .._contracts.nn.tokenizer import DecoderTokenizer, Tokenizer
+from .architecture import quietly
 from .files import ModelFiles
+from .general import GeneralBackbone
+from .packed import PackedBackbone
+from .vocabulary import Vocabulary
 
 
 class Pretrained(nn.Module):
     """The backbone and its pretrained heads. A head that was not saved is None, never random."""
 
-    def __init__(self, stock: Any, heads: Collection[str], tokenizer: Tokenizer) -> None:
+    backbone: Backbone
+
+    def __init__(
+        self, stock: Any, files: ModelFiles, heads: Collection[str], tokenizer: Tokenizer
+    ) -> None:
         super().__init__()
-        family = FAMILIES[stock.config.model_type]
-        self.backbone = PackedBackbone(stock.base_model, family, tokenizer)
         self.pooler: nn.Linear | None = None
         self.vocabulary: nn.Module | None = None
         self.next_sentence: nn.Linear | None = None
+        if (family := files.family) is None:
+            with quietly():
+                vocabulary = Vocabulary(stock)
+                self.backbone = GeneralBackbone(
+                    vocabulary.body, tokenizer, decoder=files.architecture.decoder
+                )
+            self.vocabulary = vocabulary if "vocabulary" in heads else None
+            return
+        self.backbone = PackedBackbone(stock.base_model, family, tokenizer)
         if "pooler" in heads:
             self.pooler = stock.base_model.get_submodule(family.pooler)
         if "vocabulary" in heads:
@@ -35,14 +48,14 @@ class Pretrained(nn.Module):
 
 def load_pretrained(files: ModelFiles, tokenizer: Tokenizer) -> Pretrained:
     with quietly():
-        stock, report = getattr(transformers, files.family.model_class).from_pretrained(
+        stock, report = _stock_class(files).from_pretrained(
             files.folder,
             dtype=torch.float32,
             use_safetensors=files.has_safetensors,
             weights_only=True,
             output_loading_info=True,
         )
-    pretrained = Pretrained(stock, files.heads, tokenizer)
+    pretrained = Pretrained(stock, files, files.heads, tokenizer)
 
     used = set(pretrained.parameters())
     needed = {name for name, parameter in stock.named_parameters() if parameter in used}
@@ -52,7 +65,8 @@ def load_pretrained(files: ModelFiles, tokenizer: Tokenizer) -> Pretrained:
             "Save it again with model.save_pretrained()."
         )
     words = pretrained.backbone.words.num_embeddings
-    if not words / 2 < tokenizer.size <= words:
+    # A decoder's tokenizer may end with a token for images, which its text model lacks.
+    if not words / 2 < tokenizer.size <= words + pretrained.backbone.decoder:
         raise HarnessError(
             f"The tokenizer has {tokenizer.size:,} tokens and the model {words:,}. "
             "Save the model's own tokenizer with it."
@@ -64,25 +78,25 @@ def load_architecture(files: ModelFiles, heads: Collection[str]) -> Pretrained:
     """With random weights, for the caller to replace."""
     with quietly():
         config = transformers.AutoConfig.from_pretrained(files.folder)
-        stock = getattr(transformers, files.family.model_class)(config)
-    return Pretrained(stock.float(), heads, load_tokenizer(files))
+        build = _stock_class(files)
+        stock = build(config) if files.family else build.from_config(config, dtype=torch.float32)
+    return Pretrained(stock.float(), files, heads, load_tokenizer(files))
+
+
+def _stock_class(files: ModelFiles) -> Any:
+    if files.family:
+        return getattr(transformers, files.family.model_class)
+    return files.architecture.auto_class
 
 
 def load_tokenizer(files: ModelFiles) -> Tokenizer:
     with quietly():
-        return Tokenizer(transformers.AutoTokenizer.from_pretrained(files.folder))
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """transformers lists every unused weight; the ones that matter are checked above."""
-    log = transformers.logging
-    level, bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    log.set_verbosity_error()
-    log.disable_progress_bar()
-    try:
-        yield
-    finally:
-        log.set_verbosity(level)
-        if bars:
-            log.enable_progress_bar()
+        stock = transformers.AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False)
+    if files.info.decoder:
+        return DecoderTokenizer(stock)
+    if None in (tokenizer := Tokenizer(stock)).row(()).ids:
+        raise HarnessError(
+            "The encoder's tokenizer has no token to begin a text or to end one, such as [CLS] and "
+            "[SEP]. Save the model's own tokenizer with it."
+        )
+    return tokenizer

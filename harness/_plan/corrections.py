@@ -17,6 +17,8 @@ _SPECIAL_TOKENS = 5
 
 
 def find_corrections(cell: PlannedCell, data: RunData, inputs: Inputs) -> Iterator[str]:
+    if not data.model.info.packed:  # The first release refused such a model.
+        return
     splits, syntax = data.splits, cell.method.injector.source.syntax
     examples = (example for split in splits for example in split.items)
     # The first release dropped a cloze example's second text.

@@ -59,6 +59,13 @@ def run_identity(
     if method.control == "gold":
         # A split's own digest leaves its gold facts out, since no other row sees them.
         identity["facts"] = digest([[e.facts for e in split.items] for split in data.splits])
+    if setup.decoder:
+        prompts = (setup.task.prompt, setup.training_prompt)
+        identity["prompts"] = [
+            prompt and [prompt.context, prompt.continuation] for prompt in prompts
+        ]
+        verbatim = ([e.verbatim_choices for e in split.items] for split in data.splits)
+        identity["verbatim"] = [digest(choices) for choices in verbatim if any(choices)]
     if corrections:
         identity["corrections"] = corrections
     return identity

@@ -152,14 +152,27 @@ class Inputs:
 
         return self._once(("tokenizer", files), lambda: load_tokenizer(files))
 
+    def is_decoder(self, model: Model) -> bool:
+        """By its config, which also refuses an unsupported model before its weights are fetched."""
+
+        def check() -> bool:
+            if model.local_folder():
+                return self._opened(model).info.decoder
+            # Without a config the model cannot be had at all, which fetching it will report.
+            return bool(config := model.hub_config()) and check_config(model, config or {})
+
+        return self._once(("decoder", model), check)
+
     def model_files(self, model: Model) -> ModelFiles:
         def open_files() -> ModelFiles:
-            if model.local_folder() is None and (config := model.hub_config()):
-                check_config(model, config)
+            self.is_decoder(model)
             self.fetch(model)
-            return open_model_files(model)
+            return self._opened(model)
 
         return self._once(("files", model), open_files)
+
+    def _opened(self, model: Model) -> ModelFiles:
+        return self._once(("opened", model), lambda: open_model_files(model))
 
 
 def sample(split: Loaded[Example], limit: int | None) -> Loaded[Example]:

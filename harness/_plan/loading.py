@@ -8,9 +8,7 @@ from functools import partial
 from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.injectors import Auxiliary, MaskedLM, Stage
 from .._contracts.knowledge import Entry, Retriever
-from .._contracts.tasks import Example, Shape
 from .._data.load import Loaded, check_examples
-from .._model.files import ModelFiles
 from .._plugins.options import Configured
 from .._training.corpus import Shuffled
 from .context import RunContext
@@ -21,6 +19,7 @@ from .inputs import Inputs, sample
 from .leaks import find_leak, find_overlap
 from .plan import Plan, PlannedCell, TaskSetup
 from .run import Run
+from .support import why_no_gold_control, why_not_this_model, why_stages_fall_short
 
 
 def load_runs(plan: Plan, cell: PlannedCell, inputs: Inputs) -> list[Run]:
@@ -63,9 +62,9 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
     injector = method.injector.plugin
     train, validation = inputs.training(setup.trained_on, setup.name, limit, setup.select)
     scored, model = inputs.split(setup.name, setup.split), inputs.model_files(cell.model)
-    unsupported = cell.unsupported or injector.why_unsupported(model.info, setup.shape)
+    unsupported = cell.unsupported or why_not_this_model(cell, model.info)
     if method.control == "gold":
-        unsupported = unsupported or _why_no_gold_control(train, scored)
+        unsupported = unsupported or why_no_gold_control(train, scored)
 
     context, asked = _ask_injector(plan, cell, inputs, unsupported)
     stages = [stage for stage in asked if isinstance(stage, MaskedLM)]
@@ -96,7 +95,7 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
         stages=stages,
         weight_fingerprints=weight_fingerprints(stages, cell.model, plan),
         grouping=_grouping(setup, inputs),
-        unsupported=unsupported or _why_stages_fall_short(cell, model, asked),
+        unsupported=unsupported or why_stages_fall_short(cell, model, asked),
         overlap=find_overlap(train, scored, same_task=setup.trained_on == setup.name),
         leak=find_leak(stages, auxiliary, scored, validation),
         facts_in_source={
@@ -105,24 +104,6 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
             if (share := inputs.share_in_source(scored, source)) is not None
         },
     )
-
-
-def _why_no_gold_control(*splits: Loaded[Example]) -> str | None:
-    bare = (split for split in splits if not any(example.facts for example in split.items))
-    return next((f"{split.title} has no gold facts." for split in bare), None)
-
-
-def _why_stages_fall_short(
-    cell: PlannedCell, model: ModelFiles, stages: Sequence[Stage]
-) -> str | None:
-    method, pretrains = cell.method, any(isinstance(stage, MaskedLM) for stage in stages)
-    if (pretrains or cell.setup.shape is Shape.CLOZE) and "vocabulary" not in model.heads:
-        return "The model was saved without its masked-LM head, which this needs."
-    if method.control == "random" and not (method.retriever or pretrains):
-        return "It has no corpus to shuffle for this task."
-    if method.has_stages and not (method.wraps or stages):
-        return "It has no stage for this task, so it would only repeat the baseline."
-    return None
 
 
 def _grouping(

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from .._contracts.errors import HarnessError, MissingInputError, unknown
 from .._contracts.knowledge import Retriever
 from .._contracts.models import Model
+from .._contracts.prompts import Prompt
 from .._contracts.tasks import WITH_CANDIDATES, Settings, Shape, Task
 from .._data.own.naming import short_name
 from .._plugins.options import Configured
@@ -21,6 +22,9 @@ from .request import Request
 
 if TYPE_CHECKING:
     from .._training.device import Device
+
+_DECODER_LENGTH = 1024
+"""A candidate's likelihood needs all of its tokens, so a decoder's rows are seldom cut."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +44,19 @@ class TaskSetup:
     """The retriever whose hits decide the batches, under `--batches shared`."""
     is_own: bool
     """Whether the task is the user's folder or a Hub data set, and not a plugin's."""
+    decoder: bool
+    training_prompt: Prompt | None
+    """That of the task which is trained on."""
 
     @property
     def key(self) -> str:
         """The task's name on a leaderboard."""
         return short_name(self.name)
+
+    @property
+    def predicts_words(self) -> bool:
+        """Whether the model answers with its pretrained language-model head, and no new one."""
+        return self.shape in (WITH_CANDIDATES if self.decoder else [Shape.CLOZE])
 
 
 @dataclass(frozen=True)
@@ -173,10 +185,13 @@ def _task_setup(
     name: str, model: Model, preset: str, request: Request, inputs: Inputs
 ) -> TaskSetup:
     task = inputs.task(name)
-    shape = task.shape
-    if shape is Shape.CLOZE:
-        auto = request.formulation == "auto"
-        shape = _papers_formulation(model, inputs) if auto else Shape(request.formulation)
+    shape, decoder = task.shape, False
+    with suppress(MissingInputError):  # An absent folder is reported with the other inputs.
+        decoder = inputs.is_decoder(model)
+    if shape is Shape.CLOZE and request.formulation != "auto":
+        shape = Shape(request.formulation)
+    elif shape is Shape.CLOZE:
+        shape = Shape.MULTIPLE_CHOICE if decoder else _papers_formulation(model, inputs)
     chosen = request.train_on.get(shape) if isinstance(request.train_on, dict) else request.train_on
     trained_on = chosen or task.train_on.get(shape, name)
     source = inputs.task(trained_on)
@@ -184,6 +199,8 @@ def _task_setup(
 
     # Epochs and learning rate suit the data trained on; the length must suit both tasks.
     length = max(filter(None, (source.max_length, task.max_length)), default=None)
+    if length is None and decoder and shape in WITH_CANDIDATES:
+        length = _DECODER_LENGTH
     task_settings = vars(source.settings.get(preset, Settings()))
     grid = PRESETS[preset].schedules(
         {"max_length": length}, task_settings, request.schedule_for(name)
@@ -206,6 +223,8 @@ def _task_setup(
         select=select,
         grouped_by=choose_retrievers(request, inputs.registry, task)[0] if grouped else None,
         is_own=inputs.is_own(name),
+        decoder=decoder,
+        training_prompt=source.prompt,
     )
 
 

@@ -17,7 +17,7 @@ from .chance import with_chance
 from .changes import find_changes
 from .curves import loss_curve
 from .leaderboard import Leaderboard
-from .notes import data_notes, method_notes
+from .notes import data_notes, method_notes, prompt_templates
 from .retrieved import run_recall
 from .scores import group_members, score_subset
 from .selection import GridPoint, choose, describe_choice, load_grid
@@ -82,6 +82,7 @@ def _cell(
     status, reason = _status(grid, failures)
     curve = loss_curve(results)
     predictions = [result.predictions for result in results]
+    normalised = [r.normalised_predictions for r in results if r.normalised_predictions]
     sizes = {
         "train_examples": len(data.train.items),
         "auxiliary_examples": sum(len(extra.items) for extra in data.auxiliary),
@@ -89,6 +90,8 @@ def _cell(
     settings = schedule_fields(run.schedule) | sizes | {"batches": run.plan.request.batches}
     if planned.method.per_candidate:
         settings["query"] = "candidate"
+    if setup.decoder:
+        settings["prompt"] = prompt_templates(run)
     on_data = [] if data.unsupported else list(dict.fromkeys(data_notes(run)))
     on_method = [] if data.unsupported else [*method_notes(run, results), *chosen.caveats]
     return Cell(
@@ -110,15 +113,16 @@ def _cell(
         reason=reason,
         examples=len(column.gold),
         seeds=[result.seed for result in results],
-        metrics=score_subset(column, predictions, range(len(column.gold))),
+        metrics=score_subset(column, predictions, range(len(column.gold)), normalised),
         groups={
-            group: score_subset(column, predictions, members)
+            group: score_subset(column, predictions, members, normalised)
             for group, members in group_members(column).items()
         },
         cost={name: [result.cost[name] for result in results] for name in COSTS},
         stages=results[0].stages if results else [],
         runs=[result.fingerprint for result in results],
         predictions=predictions,
+        normalised_predictions=normalised,
         notes=list(map(str, on_data)),
         method_notes=list(map(str, on_method)),
         caveats=[note for note in (*on_data, *on_method) if isinstance(note, Caveat)],

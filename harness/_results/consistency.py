@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from .._contracts.results import Cell, Score, TaskColumn
+from .._contracts.results import NORMALISED, Cell, Score, TaskColumn
 from .resampled import RESAMPLED
 from .scores import group_members
 
@@ -18,11 +18,13 @@ def find_fault(cell: Cell, column: TaskColumn) -> str | None:
 
 
 def _missing_part(cell: Cell, column: TaskColumn) -> str | None:
-    if len(cell.seeds) != len(cell.predictions) or set(cell.metrics) != set(column.metrics):
+    metrics = {*column.metrics, *([NORMALISED] if cell.normalised_predictions else [])}
+    if len(cell.seeds) != len(cell.predictions) or set(cell.metrics) != metrics:
         return "it lacks a seed's predictions, or a metric"
     if cell.status == "complete" and not cell.seeds:
         return "it has no seed"
-    if any(len(predicted) != len(column.gold) for predicted in cell.predictions):
+    every_seed = (*cell.predictions, *cell.normalised_predictions)
+    if any(len(predicted) != len(column.gold) for predicted in every_seed):
         return "it lacks predictions for some examples"
     groups = cell.groups
     if groups.keys() != group_members(column).keys() or any(
@@ -57,12 +59,14 @@ def _wrong_score(cell: Cell, column: TaskColumn) -> str | None:
         return "a score, a cost or a prediction is NaN"
     gold = np.array(column.gold, float)
     predictions = np.array(cell.predictions, float).reshape(len(cell.seeds), len(gold))
+    normalised = np.array(cell.normalised_predictions, float)
     parts = [("", cell.metrics, list(range(len(gold))))]
     parts += [(f" on {name}", cell.groups[name], m) for name, m in group_members(column).items()]
     for where, stored, members in parts:
         once = np.ones((1, len(members)))
         for name, score in stored.items():
-            again = [RESAMPLED[name](gold[members], seed[members], once)[0] for seed in predictions]
+            metric, seeds = ("accuracy", normalised) if name == NORMALISED else (name, predictions)
+            again = [RESAMPLED[metric](gold[members], seed[members], once)[0] for seed in seeds]
             if not _agree(score, Score.over([None if np.isnan(x) else float(x) for x in again])):
                 return f"its {name}{where} does not follow from its predictions"
     return None

@@ -10,6 +10,7 @@ from .._contracts.hashing import digest
 from .._contracts.results import Board, Cell, TaskColumn
 from .assessment import assess
 
+_SHARED_SETTINGS = ("epochs", "max_length", "train_examples", "prompt")
 _UNMARKED = re.compile(f"(?!{PREFIX}).*( is (a partial|an altered) copy: |: --limit kept )")
 _UNRECORDED = (
     "their settings and data are the same, so a plugin's code, the device, the precision or the "
@@ -60,7 +61,7 @@ def _protocol(cell: Cell) -> dict[str, object]:
     """What all of a model's rows on a task must share, for their differences to mean anything."""
     settings, grid = cell.settings, cell.selection.get("grid") or [cell.settings]
     return {
-        **{name: settings.get(name) for name in ("epochs", "max_length", "train_examples")},
+        **{name: settings.get(name) for name in _SHARED_SETTINGS},
         "grid": sorted(
             {f"{p.get('learning_rate')} with batch {p.get('batch_size')}" for p in grid}
         ),

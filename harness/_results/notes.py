@@ -6,7 +6,7 @@ from typing import Any
 
 from .._contracts.caveats import Caveat
 from .._contracts.injectors import MaskedLM
-from .._contracts.tasks import Example, Shape
+from .._contracts.tasks import WITH_CANDIDATES, Example, Shape
 from .._data.load import Loaded
 from .._data.pitfalls import split_notes
 from .._plan.run import Run
@@ -28,11 +28,24 @@ def data_notes(run: Run) -> Iterator[Note]:
     # The formulation follows the model, so one column can hold both.
     posed = f" as {setup.shape} for {run.cell.model.name}" if task.shape is Shape.CLOZE else ""
     source = "" if setup.trained_on == setup.name else f" of {data.train.title}"
+    training = (
+        f"after the {'best' if data.validation else 'last'} epoch. "
+        f"Trained on {len(data.train.items):,}{source}: {describe_grid(setup.grid)}"
+    )
+    if not run.schedule.epochs:
+        training = f"zero-shot, with at most {run.schedule.max_length} tokens"
     yield (
         f"{task.title}{posed}: {'/'.join(task.metrics)} on {len(data.scored.items):,} "
-        f"{setup.split} examples, after the {'best' if data.validation else 'last'} epoch. "
-        f"Trained on {len(data.train.items):,}{source}: {describe_grid(setup.grid)}."
+        f"{setup.split} examples, {training}."
     )
+    if setup.decoder:
+        yield from _describe_prompts(run)
+    if not run.schedule.epochs and not setup.predicts_words:
+        yield Caveat(
+            f"{run.cell.model.name} answers {task.title} with a new head, which --epochs 0 leaves "
+            "random. Train for an epoch or more.",
+            "untrained-head",
+        )
     if data.validation:
         yield _describe_selection(run, data.validation)
     if data.grouping:
@@ -48,6 +61,25 @@ def data_notes(run: Run) -> Iterator[Note]:
         yield from split.caveats
     yield from split_notes(task, data.scored)
     yield from source_notes(run)
+
+
+def prompt_templates(run: Run) -> list[list[str]]:
+    """Each prompt that the scored examples are given in: its context, and any continuation."""
+    from .._model.prompting import default_prompt
+
+    task = run.cell.setup.task
+    prompts = dict.fromkeys(task.prompt or default_prompt(e) for e in run.data.scored.items)
+    has_candidates = task.shape in WITH_CANDIDATES
+    return [[p.context, p.continuation] if has_candidates else [p.context] for p in prompts]
+
+
+def _describe_prompts(run: Run) -> Iterator[str]:
+    title = run.cell.setup.task.title
+    for context, *continuation in prompt_templates(run):
+        if continuation:
+            yield f"{title}: a decoder scores {continuation[0]!r} after the prompt {context!r}."
+        else:
+            yield f"{title}: a decoder's head reads the last token of the prompt {context!r}."
 
 
 def source_notes(run: Run) -> Iterator[Note]:
@@ -153,7 +185,8 @@ def _describe_control(run: Run) -> Note:
 
 
 def _describe_stage(stage: MaskedLM, report: Mapping[str, Any], run: Run) -> str:
-    objective = "masked LM"
+    kind = "causal" if run.cell.setup.decoder else "masked"
+    objective = f"{kind} LM"
     if report["next_sentence"]:
         objective += " and next sentence"
     elif stage.next_sentence:
@@ -166,7 +199,7 @@ def _describe_stage(stage: MaskedLM, report: Mapping[str, Any], run: Run) -> str
     loss = report["held_out_loss"]
     sharing = " All seeds share this stage, so the SD and the test leave out its variance."
     return (
-        f"{objective} for {count(stage.epochs, 'epoch')} on {texts}; held-out masked-LM loss "
+        f"{objective} for {count(stage.epochs, 'epoch')} on {texts}; held-out {kind}-LM loss "
         f"{loss['before']:.2f} before, {loss['after']:.2f} after."
         f"{sharing if len(run.plan.seeds) > 1 else ''}"
     )

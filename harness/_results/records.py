@@ -13,11 +13,12 @@ _REFERENCES = ("baseline", "random", "empty")
 
 def records(cell: Cell, column: TaskColumn) -> list[dict[str, Any]]:
     """A record per metric. With several, their mean has one too, and carries the differences."""
-    scores = dict(cell.metrics)
+    scores = {name: cell.metrics[name] for name in column.metrics}
     if len(scores) > 1:
         seeds = zip(*(score.scores for score in scores.values()), strict=True)
         scores["mean"] = Score.over([Score.over(seed).mean for seed in seeds])
     tested = list(scores)[-1]
+    scores |= cell.metrics
     return [
         _record(cell, column, name, score, tested=name == tested) for name, score in scores.items()
     ]

@@ -3,20 +3,25 @@
 from collections.abc import Iterable, Sequence
 
 from .._contracts.metrics import METRICS
-from .._contracts.results import Score, TaskColumn
+from .._contracts.results import NORMALISED, Score, TaskColumn
 
 
 def score_subset(
-    column: TaskColumn, predictions: Sequence[Sequence[float]], subset: Iterable[int]
+    column: TaskColumn,
+    predictions: Sequence[Sequence[float]],
+    subset: Iterable[int],
+    normalised: Sequence[Sequence[float]] = (),
 ) -> dict[str, Score]:
     """Each metric over the seeds' predictions, on these examples alone."""
     subset = list(subset)
     gold = [column.gold[index] for index in subset]
-    seeds = [[predicted[index] for index in subset] for predicted in predictions]
-    return {
-        name: Score.over([METRICS[name].score(gold, predicted) for predicted in seeds])
-        for name in column.metrics
-    }
+
+    def score(metric: str, seeds: Sequence[Sequence[float]]) -> Score:
+        chosen = ([predicted[index] for index in subset] for predicted in seeds)
+        return Score.over([METRICS[metric].score(gold, predicted) for predicted in chosen])
+
+    scores = {name: score(name, predictions) for name in column.metrics}
+    return scores | ({NORMALISED: score("accuracy", normalised)} if normalised else {})
 
 
 def group_members(column: TaskColumn) -> dict[str, list[int]]:

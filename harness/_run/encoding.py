@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from .._contracts.nn.encoder import Description, Encoder
+from .._contracts.prompts import Prompt
 from .._contracts.tasks import Example, Shape
 from .._model.examples import Encoded, encode_examples
+from .._model.prompting import encode_prompts
 from .lookup import Fact, Given, Lookup
 
 
@@ -17,6 +19,7 @@ class Preprocessor:
     lookup: Lookup
     shape: Shape
     max_length: int
+    prompt: Prompt | None = None
     _descriptions: dict[Fact, Description] = field(default_factory=dict)
     """One object for a fact, however many examples have it."""
 
@@ -27,7 +30,10 @@ class Preprocessor:
         """Each example with the given facts, after any that the injector itself describes."""
         tokenizer, inlined = self.encoder.backbone.tokenizer, self.encoder.inlines_descriptions
         length = self.encoder.text_length(self.max_length)
-        encoded = encode_examples(examples, self.shape, tokenizer, length)
+        if self.encoder.backbone.decoder:
+            encoded = encode_prompts(examples, self.prompt, tokenizer, length)
+        else:
+            encoded = encode_examples(examples, self.shape, tokenizer, length)
         given = [
             [[*described, *facts] for facts in lists]
             for described, lists in zip(map(self.lookup.described, examples), found, strict=True)
@@ -43,7 +49,8 @@ class Preprocessor:
 
     def _attach(self, example: Encoded, given: Given, room: int | None) -> Encoded:
         full = [[self._descriptions[fact] for fact in facts] for facts in given]
-        fitted = full if room is None else [_fit(descriptions, room) for descriptions in full]
+        gap = len(self.encoder.backbone.tokenizer.separator)
+        fitted = full if room is None else [_fit(descriptions, room, gap) for descriptions in full]
         entries = [
             [
                 fact.entry
@@ -57,11 +64,11 @@ class Preprocessor:
         )
 
 
-def _fit(descriptions: Sequence[Description], room: int) -> list[Description]:
-    """The first `room` tokens. The best descriptions come first, so the worst are cut."""
+def _fit(descriptions: Sequence[Description], room: int, gap: int) -> list[Description]:
+    """The first `room` tokens, with `gap` after each. The best come first, so the worst are cut."""
     fitted = []
     for description in descriptions:
-        if room <= 0:
+        if (room := room - gap) <= 0:
             break
         too_long = len(description.ids) > room
         fitted.append(replace(description, ids=description.ids[:room]) if too_long else description)

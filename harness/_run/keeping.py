@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import fields
+from dataclasses import astuple, fields
 from pathlib import Path
 
 from torch import nn
@@ -41,6 +41,7 @@ def keep_model(run: Run, model: nn.Module) -> Path:
             limit=request.limit,
             select=setup.select,
             query="candidate" if method.per_candidate else "example",
+            prompt=astuple(setup.task.prompt) if setup.decoder and setup.task.prompt else None,
         )
         write_kept(draft, manifest, model, data.model.folder)
     return folder

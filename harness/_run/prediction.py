@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from .._contracts.errors import summarise
 from .._model.examples import Encoded
+from .._model.heads import Likelihood
 from .._plan.run import Run
 from .._store.results import Result
 from .._training.trainer import Trainer
@@ -20,7 +21,10 @@ def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
     scored = preprocessor.encode_with(examples, found)
     splits = {"train": trained.prepared.train, "scored": scored}
     started = time.perf_counter()
-    predictions = model.predict(scored, trainer)
+    scores = model.scores(scored, trainer)
+    predictions, normalised = model.head.predict(scores, scored), []
+    if model.backbone.decoder and isinstance(model.head, Likelihood):
+        normalised = model.head.predict_normalised(scores, scored)
     seconds, changed = time.perf_counter() - started, None
     if run.cell.method.control != "random":  # Ignoring random facts is only right.
         try:
@@ -36,6 +40,7 @@ def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
         seed=run.seed,
         identity={**run.identity, "scored": run.data.scored.digest},
         predictions=predictions,
+        normalised_predictions=normalised,
         losses=[round(loss, 5) for loss in trained.losses],
         cost={
             "train_seconds": round(trained.seconds, 3),

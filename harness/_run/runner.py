@@ -1,7 +1,7 @@
 """Fine-tunes the model of one run."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._contracts.caveats import Caveat
@@ -100,13 +100,19 @@ class Runner:
             lookup=Lookup(method, retrieval, run.seed),
             shape=setup.shape,
             max_length=min(run.schedule.max_length, model.backbone.max_length),
+            prompt=setup.task.prompt,
         )
-        encode, validation = preprocessor.encode, data.validation
+        # The training data may be another task's, and is then worded as that task words it.
+        for_training, validation = (
+            replace(preprocessor, prompt=setup.training_prompt),
+            data.validation,
+        )
+        encode = preprocessor.encode if setup.select == "dev" else for_training.encode
         splits = (data.train, *data.auxiliary)
         return Prepared(
             model=model,
             preprocessor=preprocessor,
-            train=[example for split in splits for example in encode(split.items, split.title)],
+            train=[e for split in splits for e in for_training.encode(split.items, split.title)],
             validation=encode(validation.items, validation.title) if validation else (),
             matches=self._matches(run),
         )

@@ -63,6 +63,8 @@ class Manifest:
     limit: int | None = None
     select: str = "last"
     query: str = "example"
+    prompt: Sequence[str] | None = None
+    """For a decoder, the task's context and continuation."""
 
 
 def kept_folder(out: Path, fingerprint: str) -> Path | None:
@@ -92,7 +94,7 @@ def write_kept(folder: Path, manifest: Manifest, model: nn.Module, pretrained: P
     from safetensors.torch import save_model
 
     for file in pretrained.iterdir():
-        if file.suffix == ".json" or file.name in ("vocab.txt", "merges.txt"):
+        if file.suffix in (".json", ".model") or file.name in ("vocab.txt", "merges.txt"):
             shutil.copyfile(file, folder / file.name)
     save_tensors(folder / _WEIGHTS, lambda file, metadata: save_model(model, str(file), metadata))
     text = json.dumps({"format": FORMAT, **asdict(manifest)}, indent=1)

@@ -68,6 +68,8 @@ class Result:
     `tokenizer`."""
     caveats: Sequence[Caveat] = ()
     """The warnings that the injector gave while it ran."""
+    normalised_predictions: Sequence[int | float] = ()
+    """Where a decoder scores candidates, the best of each example by its score per character."""
 
 
 # Each key of the file, and the field that it holds.
@@ -94,6 +96,7 @@ _KEYS = {
     "unknown_tokens": "unknown_tokens",
     "made_equal": "made_equal",
     "caveats": "caveats",
+    "normalised_predictions": "normalised_predictions",
 }
 
 

@@ -5,6 +5,7 @@ import math
 from torch import nn
 
 from .._contracts.nn.backbone import Backbone
+from .._model.packed import PackedBackbone
 from .._store.results import MATRICES
 
 _MODULES = ("query", "key", "value", "attention_output", "mlp.0", "mlp.2")
@@ -15,13 +16,13 @@ class WeightDrift:
     """Remembers the pretrained weight matrices, before any stage or injector has touched them.
 
     It follows the parameters themselves and not their names, which change when an injector wraps
-    a layer.
+    a layer. The general backbone does not say which matrix is which, so it has no drift.
     """
 
     def __init__(self, backbone: Backbone) -> None:
         self._layers = [
             {name: layer.get_parameter(f"{module}.weight") for name, module in _MATRICES.items()}
-            for layer in backbone.layers
+            for layer in (backbone.layers if isinstance(backbone, PackedBackbone) else ())
         ]
         self._pretrained = {
             matrix: matrix.detach().to("cpu", copy=True)

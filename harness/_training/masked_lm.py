@@ -1,4 +1,4 @@
-"""The masked-LM stage."""
+"""The language-model stage: masked LM for an encoder, and next-token prediction for a decoder."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,6 +14,7 @@ from .._contracts.injectors import MaskedLM
 from .._contracts.nn.backbone import Backbone
 from .._contracts.nn.packing import indices
 from .._model.pretrained import Pretrained
+from .causal_lm import CausalTexts
 from .checkpoint import Checkpoint
 from .corpus import STAGE_SEED, split_texts
 from .masking import Masked, MaskedTexts
@@ -39,7 +40,10 @@ class MaskedModel(Objective[Masked]):
     def losses(self, micro_batch: Sequence[Masked], batch: Sequence[Masked]) -> Tensor:
         """The micro-batch's shares of the masked-LM loss and of any next-sentence loss."""
         states = self.backbone([item.row for item in micro_batch])  # [reads, hidden]
-        is_first = np.array([read == 0 for item in micro_batch for read in item.row.reads])
+        reads = np.array([read for item in micro_batch for read in item.row.reads])
+        is_first = (reads == 0) & (
+            not self.backbone.decoder
+        )  # An encoder's [CLS] predicts no word.
 
         def summed(head: torch.nn.Module, where: Any, targets: Sequence[int]) -> Tensor:
             logits = head(states.index_select(0, indices(np.flatnonzero(where), states.device)))
@@ -57,24 +61,25 @@ class MaskedModel(Objective[Masked]):
 
     def tokens(self, item: Masked) -> int:
         # A small model's logits outweigh its layers, so they count too.
-        backbone = self.backbone
-        per_mask = backbone.tokenizer.size / (8 * backbone.hidden_size * len(backbone.layers))
-        return len(item.row) + round(per_mask * len(item.targets))
+        return len(item.row) + self.logit_tokens(len(item.targets))
 
 
 @dataclass(frozen=True)
 class PreparedStage:
     model: MaskedModel
-    training: MaskedTexts
-    held_out: MaskedTexts
+    training: MaskedTexts | CausalTexts
+    held_out: MaskedTexts | CausalTexts
     schedule: Schedule
 
 
 def prepare_masked_lm(pretrained: Pretrained, stage: MaskedLM) -> PreparedStage:
     model = MaskedModel(pretrained, next_sentence=stage.next_sentence)
     pairs, max_length = bool(model.next_sentence), min(stage.max_length, model.backbone.max_length)
+    tokenizer = model.backbone.tokenizer
     held_out, training = (
-        MaskedTexts(texts, model.backbone.tokenizer, max_length, pairs=pairs)
+        CausalTexts(texts, tokenizer, max_length)
+        if model.backbone.decoder
+        else MaskedTexts(texts, tokenizer, max_length, pairs=pairs)
         for texts in split_texts(stage)
     )
     if not (len(held_out) and len(training)):

@@ -9,9 +9,13 @@ from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
 from .._contracts.injectors import Context, Injector
 from .._contracts.nn.backbone import Backbone
-from .._contracts.nn.encoder import Batch
+from .._contracts.nn.encoder import Batch, Encoder
+from .._contracts.nn.packing import indices
 from .._model.examples import Encoded
+from .._model.general import GeneralBackbone
 from .._model.heads import head_for
+from .._model.padding import original_order
+from .._model.prefixes import common_prefix
 from .._model.pretrained import Pretrained
 from .trainer import Objective, Trainer
 
@@ -32,11 +36,31 @@ class TaskModel(Objective[Encoded]):
         return self.encoder.backbone
 
     def forward(self, examples: Sequence[Encoded]) -> Tensor:
+        scores: Tensor = self.head(self._states(examples), examples)
+        return scores
+
+    def _states(self, examples: Sequence[Encoded]) -> Tensor:
+        backbone = self.backbone
+        if not isinstance(backbone, GeneralBackbone) or self._only_makes_rows:
+            return self._encode(examples)
+        # An injector's steps see all their rows in one padded pass, so those should be alike.
+        rows = [example.rows for example in examples]
+        groups = backbone.group([max(map(len, each)) for each in rows], list(map(len, rows)))
+        states = torch.cat([self._encode([examples[i] for i in group]) for group in groups])
+        order = original_order(groups, [sum(len(row.reads) for row in each) for each in rows])
+        return states.index_select(0, indices(order, states.device))
+
+    @property
+    def _only_makes_rows(self) -> bool:
+        """Whether the encoder just calls the backbone, which groups rows and merges prefixes."""
+        return type(self.encoder).forward is Encoder.forward or self.encoder.inlines_descriptions
+
+    def _encode(self, examples: Sequence[Encoded]) -> Tensor:
         batch = Batch(
             rows=[row for example in examples for row in example.rows],
             knowledge=[facts for example in examples for facts in example.row_knowledge],
         )
-        states = self.encoder(batch)
+        states: Tensor = self.encoder(batch)
         reads = sum(len(row.reads) for row in batch.rows)
         expected = (reads, self.encoder.features or self.backbone.hidden_size)
         if states.shape != expected:
@@ -44,8 +68,7 @@ class TaskModel(Objective[Encoded]):
                 f"{type(self.encoder).__name__}.forward gave {list(states.shape)}, and the head "
                 f"needs {list(expected)}: one vector for each position in each row's `reads`."
             )
-        scores: Tensor = self.head(states, examples)
-        return scores
+        return states
 
     def loss(self, micro_batch: Sequence[Encoded], batch: Sequence[Encoded]) -> Tensor:
         scores = self(micro_batch)
@@ -53,7 +76,20 @@ class TaskModel(Objective[Encoded]):
         return self.head.loss(scores, labels.to(scores.device, non_blocking=True)) / len(batch)
 
     def tokens(self, item: Encoded) -> int:
-        return sum(map(self.encoder.tokens, item.rows, item.row_knowledge))
+        tokens = list(map(self.encoder.tokens, item.rows, item.row_knowledge))
+        if self._shares_prefix and len(item.knowledge) == 1:
+            common = common_prefix(item.rows)
+            tokens[1:] = (len(row) - common for row in item.rows[1:])
+        return sum(tokens) + self._logits(item)
+
+    @property
+    def _shares_prefix(self) -> bool:
+        backbone = self.backbone
+        merges = isinstance(backbone, GeneralBackbone) and backbone.traits.follows_trees
+        return merges and self._only_makes_rows
+
+    def _logits(self, item: Encoded) -> int:
+        return self.logit_tokens(sum(map(len, item.targets))) if self.backbone.decoder else 0
 
     def counter(self) -> Callable[[Encoded], int]:
         if not self.encoder.shares_descriptions:
@@ -64,13 +100,19 @@ class TaskModel(Objective[Encoded]):
             new = [fact for facts in item.knowledge for fact in facts if fact.ids not in counted]
             counted.update(fact.ids for fact in new)
             first, *others = item.rows
-            return self.encoder.tokens(first, new) + sum(self.encoder.tokens(r, ()) for r in others)
+            rest = sum(self.encoder.tokens(row, ()) for row in others)
+            return self.encoder.tokens(first, new) + rest + self._logits(item)
 
         return count
 
     def scores(self, examples: Sequence[Encoded], trainer: Trainer) -> Tensor:
         """`[examples, scores]` on the CPU, with dropout off."""
-        rows = [row for part in trainer.evaluate(self, examples, self) for row in part.cpu()]
+        order = list(range(len(examples)))
+        if isinstance(self.backbone, GeneralBackbone):  # It pads, so neighbours should be alike.
+            order.sort(key=lambda index: self.tokens(examples[index]))
+        parts = trainer.evaluate(self, [examples[index] for index in order], self)
+        by_index = dict(zip(order, (row for part in parts for row in part.cpu()), strict=True))
+        rows = [by_index[index] for index in range(len(examples))]
         scores = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-torch.inf)
         if not scores.max(-1).values.isfinite().all():
             raise HarnessError("The model's scores are not finite. Try a lower --lr.")

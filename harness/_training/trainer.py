@@ -51,6 +51,11 @@ class Objective(nn.Module, Generic[Item]):
     def tokens(self, item: Item) -> int:
         raise NotImplementedError
 
+    def logit_tokens(self, reads: int) -> int:
+        """What the vocabulary's logits for so many reads weigh, in tokens through the layers."""
+        backbone = self.backbone
+        return round(backbone.tokenizer.size / (8 * backbone.hidden_size * backbone.depth) * reads)
+
     def counter(self) -> Callable[[Item], int]:
         """Says how many tokens each item in turn adds to a micro-batch."""
         return self.tokens
@@ -145,7 +150,7 @@ class Trainer:
         )
 
     def _budget(self, model: Objective[Item]) -> int:
-        layers, hidden_size = len(model.backbone.layers), model.backbone.hidden_size
+        layers, hidden_size = model.backbone.depth, model.backbone.hidden_size
         return self.token_budget or self.device.token_budget(layers, hidden_size)
 
     def _each_micro_batch(

@@ -3,6 +3,8 @@
 before:   [CLS] facts question [SEP] candidate [SEP]
 between:  [CLS] question facts [SEP] candidate [SEP]
 after:    [CLS] question [SEP] candidate [SEP] facts [SEP]
+
+A decoder gets a line for each fact, and then its prompt.
 """
 
 from collections.abc import Sequence
@@ -29,14 +31,11 @@ class ConcatEncoder(Encoder):
         return states
 
     def with_facts(self, row: Row, knowledge: Sequence[Description]) -> Row:
-        facts = tuple(token for description in knowledge for token in description.ids)
+        tokenizer = self.backbone.tokenizer
+        facts = tuple(token for fact in knowledge for token in (*fact.ids, *tokenizer.separator))
         if not facts:
             return row
         if self.position == "after":
-            return self.backbone.tokenizer.append(row, facts)
-        place = 1 if self.position == "before" else row.first_segment - 1
-        return Row(
-            ids=row.ids[:place] + facts + row.ids[place:],
-            first_segment=row.first_segment + len(facts),
-            reads=tuple(read + len(facts) if read >= place else read for read in row.reads),
-        )
+            return tokenizer.append(row, facts)
+        place = tokenizer.start if self.position == "before" else row.first_segment - 1
+        return row.insert(place, *facts)

@@ -29,6 +29,10 @@ class OKTransformer(RetrievingInjector):
         return self.site == "phrase"
 
     def why_unsupported(self, model: ModelInfo, shape: Shape) -> str | None:
+        if not model.steps:
+            return f"A {model.model_type} model has no layers between which knowledge could enter."
+        if model.decoder and self.site == "cls":
+            return "A decoder has no [CLS] token. Use site=token."
         if model.layers == 1 and not self._uses_last_layer(shape):
             return "With one layer, knowledge cannot reach the head. Use a deeper model."
         return None
@@ -45,5 +49,5 @@ class OKTransformer(RetrievingInjector):
             self.site,
             released=self.wiring == "released",
             frozen=self.encoder == "frozen",
-            depth=len(backbone.layers) - (not self._uses_last_layer(context.shape)),
+            depth=backbone.depth - (not self._uses_last_layer(context.shape)),
         )

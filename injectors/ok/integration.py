@@ -32,9 +32,9 @@ class Integration(nn.Module):
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
         hidden = backbone.hidden_size
-        self.heads = backbone.layers[0].heads
+        self.heads = backbone.heads
         self.query, self.key, self.value, self.output = (_projection(hidden) for _ in range(4))
-        self.norm = nn.LayerNorm(hidden, eps=backbone.embedding_norm.eps)
+        self.norm = nn.LayerNorm(hidden, eps=backbone.norm_epsilon)
 
     def forward(self, k: Tensor, emb: Tensor, candidates: Candidates) -> Tensor:
         """`k` is `[queries, hidden]`, and `emb` is `[descriptions, hidden]`."""
@@ -57,7 +57,7 @@ class Block(Integration):
         self.mlp = nn.Sequential(
             nn.Linear(hidden, 4 * hidden), nn.GELU(), nn.Linear(4 * hidden, hidden)
         )
-        self.output_norm = nn.LayerNorm(hidden, eps=backbone.embedding_norm.eps)
+        self.output_norm = nn.LayerNorm(hidden, eps=backbone.norm_epsilon)
 
     def forward(self, k: Tensor, emb: Tensor, candidates: Candidates) -> Tensor:
         attended = super().forward(k, emb, candidates)

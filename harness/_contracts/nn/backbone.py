@@ -1,18 +1,19 @@
-"""The pretrained model as an injector sees it. `_model` has the implementation."""
+"""The pretrained model as an injector sees it. `_model` has the two implementations."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import torch
 from torch import Tensor, nn
 
+from ..errors import HarnessError
 from .packing import Packed
 from .rows import Row
 from .tokenizer import Tokenizer
 
 
 class Layer(nn.Module):
-    """One transformer layer, in two halves so that an injector can step in between.
+    """One layer of the packed backbone, in two halves so that an injector can step in between.
 
     With `attended = layer.attend(states, packed)`, its output is
     `layer.output_norm(attended + layer.mlp(attended))`.
@@ -36,10 +37,34 @@ class Layer(nn.Module):
         return cast(Tensor, self.output_norm(attended + self.mlp(attended)))
 
 
-class Backbone(nn.Module):
-    """The pretrained encoder without a head. `backbone(rows)` runs it.
+class Added(NamedTuple):
+    """Vectors to add at some tokens."""
 
-    To step between its layers, call `pack`, then `embed`, and then each of `layers` in turn.
+    tokens: Tensor
+    """Places among the packed tokens."""
+    values: Tensor
+
+
+class Steps:
+    """What an injector does at each layer during `Backbone.run`. Override what you need.
+
+    Layers count from 0, and `states` is the layer's input, `[tokens, hidden]`.
+    """
+
+    def before(self, layer: int, states: Tensor) -> Tensor:
+        """Read the states that the embeddings or the layer below gave, or return others."""
+        return states
+
+    def added(self, layer: int, states: Tensor) -> Added | None:
+        """A term for the layer's last residual sum, which a post-norm layer then normalises."""
+        return None
+
+
+class Backbone(nn.Module):
+    """The pretrained model without a head. `backbone(rows)` runs it.
+
+    To step between its layers, give `run` what `pack` returns, and your `Steps`. Only the packed
+    backbone has `embed`, `layers`, `positions`, `types` and `embedding_norm`.
     """
 
     tokenizer: Tokenizer
@@ -48,7 +73,13 @@ class Backbone(nn.Module):
     types: nn.Embedding | None
     embedding_norm: nn.LayerNorm
     dropout: Any
-    """Applied to the embeddings. Its `rate` is the model's hidden dropout rate."""
+    """Its `rate` is the model's hidden dropout rate."""
+    decoder: bool = False
+    """Whether a token sees only those before it."""
+    pre_norm: bool = False
+    """Whether the states between layers are not normalised, so that their scale varies."""
+    heads: int
+    norm_epsilon: float
     hidden_size: int
     max_length: int
     """The longest row that the model takes, in tokens."""
@@ -72,12 +103,38 @@ class Backbone(nn.Module):
     def device(self) -> torch.device:
         return self.words.weight.device
 
+    @property
+    def depth(self) -> int:
+        """The number of layers."""
+        return len(self._layers)
+
     def copy(self, layers: int | None = None) -> Self:
         """A copy with parameters of its own, and with all the layers or the first few."""
         raise NotImplementedError
 
     def pack(self, rows: Sequence[Row]) -> Packed:
         """Lay the rows end to end on the model's device."""
+        self._check_lengths(rows)
+        return Packed(rows, self.device)
+
+    def _check_lengths(self, rows: Sequence[Row]) -> None:
+        if (longest := max(map(len, rows))) > self.max_length:
+            raise HarnessError(
+                f"A row has {longest} tokens, and the model takes {self.max_length}. "
+                "An encoder that adds tokens leaves room for them with text_length()."
+            )
+
+    def run(
+        self, packed: Packed, steps: Steps | None = None, words: Tensor | None = None
+    ) -> Tensor:
+        """One pass, which gives `[reads, hidden]`. `words` replaces the word embeddings."""
+        raise NotImplementedError
+
+    def in_groups(self, read: Callable[[Sequence[Row]], Tensor], rows: Sequence[Row]) -> Tensor:
+        """`read(rows)`, in groups that fit the token budget and need little padding.
+
+        `read` must treat rows separately, and give one line for each of their `reads`.
+        """
         raise NotImplementedError
 
     def embed(self, packed: Packed, words: Tensor | None = None) -> Tensor:

@@ -73,7 +73,7 @@ class Packed:
     """
 
     def __init__(self, rows: Sequence[Row], device: torch.device) -> None:
-        self._rows, self._device = rows, device
+        self.rows, self._device = rows, device
         lengths = np.array([len(row) for row in rows])
         self._order = np.argsort(lengths, kind="stable")
         self._lengths = lengths[self._order]
@@ -90,7 +90,7 @@ class Packed:
     @cached_property
     def reads(self) -> Tensor:
         """Where the rows' `reads` lie, row after row."""
-        rows = zip(self.starts.tolist(), self._rows, strict=True)
+        rows = zip(self.starts.tolist(), self.rows, strict=True)
         return indices([start + read for start, row in rows for read in row.reads], self._device)
 
     @cached_property
@@ -105,7 +105,7 @@ class Packed:
 
     @cached_property
     def _reads(self) -> Blocks:
-        counts = np.array([len(row.reads) for row in self._rows])
+        counts = np.array([len(row.reads) for row in self.rows])
         starts = np.cumsum(counts) - counts
         return Blocks(starts[self._order], counts[self._order], self._groups, self._device)
 

@@ -13,19 +13,23 @@ class Row:
 
     ids: tuple[int, ...]
     first_segment: int
-    """How many tokens have type 0. The rest have type 1."""
+    """How many tokens have type 0. The rest have type 1, or in a decoder are the candidate's."""
     reads: tuple[int, ...] = (0,)
-    """The positions whose final hidden states the head reads: the first token, or the masks."""
+    """The positions whose final hidden states the head reads: the first token, or the masks.
+
+    In a decoder: the last token, or each one that predicts a token of the candidate.
+    """
 
     def __len__(self) -> int:
         return len(self.ids)
 
-    def insert(self, position: int, token: int) -> "Row":
-        """One token longer. `reads` still points at the same tokens."""
+    def insert(self, position: int, token: int, *more: int) -> "Row":
+        """With those tokens before `position`. `reads` still points at the same tokens."""
+        added = 1 + len(more)
         return Row(
-            (*self.ids[:position], token, *self.ids[position:]),
-            self.first_segment + (position < self.first_segment),
-            tuple(read + (read >= position) for read in self.reads),
+            (*self.ids[:position], token, *more, *self.ids[position:]),
+            self.first_segment + added * (position < self.first_segment),
+            tuple(read + added * (read >= position) for read in self.reads),
         )
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from .rows import Row
 
@@ -16,11 +16,18 @@ Tokens = tuple[int, ...]
 class Tokenizer:
     """The model's tokenizer. It turns texts into token ids, and segments of ids into a `Row`."""
 
+    start: int = 1
+    """How many special tokens begin a row."""
+    separator: Tokens = ()
+    """What should follow a description that is put into a row: for a decoder, a line break."""
+    end: Tokens = ()
+    """What ends a document in a decoder's pretraining."""
+
     def __init__(self, stock: PreTrainedTokenizerBase) -> None:
         self._stock = stock
         self._known: dict[str, Tokens] = {}
-        self._first: int = stock.cls_token_id
-        self._last: int = stock.sep_token_id
+        self._first: int = _either(stock.cls_token_id, stock.bos_token_id)
+        self._last: int = _either(stock.sep_token_id, stock.eos_token_id)
         # BERT has one separator between segments, and RoBERTa two.
         self._extra_separators = (self._last,) * (stock.num_special_tokens_to_add(pair=True) - 3)
         self.mask_id: int = stock.mask_token_id
@@ -48,10 +55,11 @@ class Tokenizer:
         ids, found = row.ids, set[int]()
         # RoBERTa spells a word differently after a space.
         for wanted in set(self.encode([phrase, f" {phrase}"])):
-            for start in range(1, len(ids) - len(wanted)):
+            for start in range(self.start, len(ids) - len(wanted) + 1):
                 end = start + len(wanted)
+                edges = (edge for edge in (start, end) if 0 < edge < len(ids))
                 if ids[start:end] == wanted and not any(
-                    self._one_word(*ids[edge - 1 : edge + 1]) for edge in (start, end)
+                    self._one_word(*ids[edge - 1 : edge + 1]) for edge in edges
                 ):
                     found.update(range(start, end))
         return sorted(found)
@@ -68,10 +76,40 @@ class Tokenizer:
         return row
 
     def append(self, row: Row, segment: Tokens) -> Row:
-        """The row with one more segment, of type 1."""
+        """The row with one more segment, of type 1. In a decoder it goes first, to be seen."""
         ids = (*row.ids, *self._extra_separators, *segment, self._last)
         return Row(ids, row.first_segment, row.reads)
 
     def overhead(self, segments: int) -> int:
         """How many special tokens a row of this many segments has."""
         return len(self.row(*[()] * segments))
+
+
+class DecoderTokenizer(Tokenizer):
+    """A row is read at its last token, and has no special tokens but those that begin any text."""
+
+    def __init__(self, stock: PreTrainedTokenizerBase) -> None:
+        super().__init__(stock)
+        [word, self.separator] = self.encode(["a", "\n"])
+        marked = tuple(stock("a")["input_ids"])
+        self._begin = marked[: marked.index(word[0])]
+        self.start = len(self._begin)
+        self.end = () if stock.eos_token_id is None else (stock.eos_token_id,)
+        # It has no mask. Injectors use this id for a token whose embedding they replace.
+        self.mask_id = _either(stock.bos_token_id, stock.eos_token_id, 0)
+
+    def row(self, *segments: Tokens) -> Row:
+        """The segments, a line each. An empty row is the token that begins a document."""
+        text = tuple(token for segment in segments for token in (*self.separator, *segment))
+        ids = self._begin + text[len(self.separator) :] or (self.mask_id,)
+        return Row(ids, len(ids), (len(ids) - 1,))
+
+    def append(self, row: Row, segment: Tokens) -> Row:
+        return row.insert(self.start, *segment, *self.separator) if segment else row
+
+    def overhead(self, segments: int) -> int:
+        return self.start + (segments - 1) * len(self.separator)
+
+
+def _either(*ids: int | None) -> Any:
+    return next((token for token in ids if token is not None), None)

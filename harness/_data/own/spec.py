@@ -66,6 +66,10 @@ class Spec(BaseModel):
     decimal: Literal[".", ","] | None = None
     metrics: Names = []
     max_length: Annotated[int, Field(ge=8)] | None = None
+    prompt: str | None = None
+    """For a decoder: the template of what it reads."""
+    continuation: str | None = None
+    """The template of what is scored after that, for each candidate."""
 
 
 def read_spec(folder: Path) -> Spec:

@@ -7,6 +7,7 @@ from pathlib import Path
 from ..._contracts.caveats import Caveat
 from ..._contracts.data import Data, Files, Generated
 from ..._contracts.errors import HarnessError
+from ..._contracts.prompts import Prompt
 from ..._contracts.records import Record
 from ..._contracts.tasks import WITH_CANDIDATES, Shape, Task
 from ..holdout import divide_clusters
@@ -65,9 +66,21 @@ def folder_task(folder: Path, title: str, spec: Spec) -> Task:
         metrics=tuple(spec.metrics) or _METRICS.get(shape, ("accuracy",)),
         splits={split: Data(origins=(splits[split], other)) for split in SPLITS if split in splits},
         max_length=spec.max_length,
+        prompt=_prompt(spec, shape),
         note="" if doubts else note,
         caveats=(Caveat(" ".join([note, *doubts]), "reading"),) if doubts else (),
     )
+
+
+def _prompt(spec: Spec, shape: Shape) -> Prompt | None:
+    if spec.continuation is None:
+        return None if spec.prompt is None else Prompt(spec.prompt)
+    if spec.prompt is None or shape not in WITH_CANDIDATES:
+        raise HarnessError(
+            f"`continuation` in {FILE} needs a `prompt`, and a task with candidates. Add what is "
+            "missing, or leave it out."
+        )
+    return Prompt(spec.prompt, spec.continuation)
 
 
 def _labels(path: Path, records: Sequence[Record], columns: Columns, spec: Spec) -> Labels:

@@ -1,21 +1,22 @@
 """A BERT-like encoder that runs transformers' own weights on packed rows."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any, Self, cast
 
+import torch
 from torch import Tensor, nn
 
-from .._contracts.errors import HarnessError
-from .._contracts.nn.backbone import Backbone, Layer
+from .._contracts.nn.backbone import Added, Backbone, Layer, Steps
 from .._contracts.nn.packing import Packed
 from .._contracts.nn.rows import Row
 from .._contracts.nn.tokenizer import Tokenizer
 from .attention import attend
 from .dropout import Dropout
 from .families import Family
-from .micro_batches import in_pieces
+from .micro_batches import in_pieces, over_budget, recomputed
 
 
 class PackedLayer(Layer):
@@ -66,6 +67,7 @@ class PackedBackbone(Backbone):
             PackedLayer(layer, family, config) for layer in attrgetter(family.layers)(stock)
         )
         self._first_position = config.pad_token_id + 1 if family.positions_follow_padding else 0
+        self.heads, self.norm_epsilon = config.num_attention_heads, self.embedding_norm.eps
         self.hidden_size: int = config.hidden_size
         self.max_length: int = config.max_position_embeddings - self._first_position
 
@@ -73,14 +75,6 @@ class PackedBackbone(Backbone):
         duplicate = copy.deepcopy(self, {id(self.tokenizer): self.tokenizer})
         duplicate.layers = duplicate.layers[:layers]
         return duplicate
-
-    def pack(self, rows: Sequence[Row]) -> Packed:
-        if (longest := max(map(len, rows))) > self.max_length:
-            raise HarnessError(
-                f"A row has {longest} tokens, and the model takes {self.max_length}. "
-                "An encoder that adds tokens leaves room for them with text_length()."
-            )
-        return Packed(rows, self.device)
 
     def embed(self, packed: Packed, words: Tensor | None = None) -> Tensor:
         states = self.words(packed.ids) if words is None else words
@@ -91,12 +85,32 @@ class PackedBackbone(Backbone):
         return cast(Tensor, self.dropout(self.embedding_norm(states)))
 
     def forward(self, rows: Sequence[Row]) -> Tensor:
-        return in_pieces(self._read, rows)
+        return in_pieces(lambda part: self.run(self.pack(part)), rows)
 
-    def _read(self, rows: Sequence[Row]) -> Tensor:
-        packed = self.pack(rows)
-        states = self.embed(packed)
-        *inner, last = self.layers
-        for layer in inner:
-            states = layer(states, packed)
-        return cast(Tensor, last(states, packed, reads_only=True))
+    def in_groups(self, read: Callable[[Sequence[Row]], Tensor], rows: Sequence[Row]) -> Tensor:
+        return in_pieces(read, rows)
+
+    def run(
+        self, packed: Packed, steps: Steps | None = None, words: Tensor | None = None
+    ) -> Tensor:
+        states, steps = self.embed(packed, words), steps or Steps()
+        for index, layer in enumerate(self.layers):
+            states = steps.before(index, states)
+            last = index == self.depth - 1
+            compute = partial(_apply, layer, packed, steps.added(index, states), last)
+            states = recomputed(compute, states) if over_budget(len(states)) else compute(states)
+        return states
+
+
+def _apply(layer: Layer, packed: Packed, added: Added | None, last: bool, states: Tensor) -> Tensor:
+    """The last layer computes only the tokens that are read."""
+    if added is None:
+        # A layer that an injector has put in may take no such argument.
+        output: Tensor = layer(states, packed, **({"reads_only": True} if last else {}))
+        return output
+    attended = layer.attend(states, packed, reads_only=last)
+    total = attended + layer.mlp(attended)
+    if last:
+        everywhere = torch.zeros_like(states).index_add(0, *added)
+        return cast(Tensor, layer.output_norm(total + everywhere.index_select(0, packed.reads)))
+    return cast(Tensor, layer.output_norm(total.index_add(0, *added)))
