@@ -6,7 +6,7 @@ from ._contracts.data import Data, Download, Dropped, Files, Generated, Hub
 from ._contracts.errors import HarnessError
 from ._contracts.events import RunEvent
 from ._contracts.formats import Chart, Format, Line
-from ._contracts.injectors import Auxiliary, Context, Injector, MaskedLM, RetrievingInjector, Stage
+from ._contracts.injectors import Context, Injector, RetrievingInjector
 from ._contracts.knowledge import (
     Entry,
     FromTask,
@@ -15,11 +15,14 @@ from ._contracts.knowledge import (
     KnowledgeSource,
     Retriever,
     Search,
+    Triple,
 )
+from ._contracts.metrics import Metric
 from ._contracts.models import Model, ModelInfo
 from ._contracts.prompts import Prompt
 from ._contracts.records import Record
 from ._contracts.results import Cell, Difference, Score, TaskColumn
+from ._contracts.stages import Auxiliary, MaskedLM, Pretraining, Stage
 from ._contracts.tasks import Example, Settings, Shape, Task
 from ._data.documents import read_members, read_toml, read_xml
 from ._data.tables import read_header, read_table
@@ -53,8 +56,10 @@ __all__ = [
     "Leaderboard",
     "Line",
     "MaskedLM",
+    "Metric",
     "Model",
     "ModelInfo",
+    "Pretraining",
     "Prompt",
     "Record",
     "Retriever",
@@ -67,6 +72,7 @@ __all__ = [
     "Stage",
     "Task",
     "TaskColumn",
+    "Triple",
     "compare",
     "hookimpl",
     "read_csv",

@@ -1,12 +1,13 @@
 """The public API for an injector's model. Importing it imports torch."""
 
-from ._contracts.nn.backbone import Added, Backbone, Layer, Steps
+from ._contracts.nn.backbone import Added, Backbone, Layer, Memory, Steps
 from ._contracts.nn.encoder import Batch, Description, Encoder
 from ._contracts.nn.packing import Packed, indices
 from ._contracts.nn.rows import Row, distinct
 from ._contracts.nn.tokenizer import Tokenizer
 from ._model.frozen import Frozen
 from ._model.micro_batches import in_pieces
+from ._model.sentence_vectors import SentenceVectors
 
 __all__ = [
     "Added",
@@ -16,8 +17,10 @@ __all__ = [
     "Encoder",
     "Frozen",
     "Layer",
+    "Memory",
     "Packed",
     "Row",
+    "SentenceVectors",
     "Steps",
     "Tokenizer",
     "distinct",

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Data, Download, Dropped, Entry, Files, KnowledgeSource, Record, read_tsv
+from harness import Data, Download, Dropped, Entry, Files, KnowledgeSource, Record, Triple, read_tsv
 
 # After Table 6 of the OK-Transformer paper, which shows those of xWant, xAttr and xNeed.
 TEMPLATES = {
@@ -34,14 +34,15 @@ TEMPLATES = {
 }
 
 
-def describe(head: str, relation: str, tail: str) -> Entry | Dropped:
+def describe(head: str, relation: str, tail: str) -> Triple | Dropped:
     tail = tail.rstrip(". ")
     if not tail:
         return Dropped("empty tail")
     if tail.lower() == "none":
         return Dropped("tail is none")
     sentence = TEMPLATES[relation].format(head=head, tail=tail)
-    return Entry(sentence if sentence[-1] in "!?" else f"{sentence}.", head, "PersonX" in head)
+    entry = Entry(sentence if sentence[-1] in "!?" else f"{sentence}.", head, "PersonX" in head)
+    return Triple.of(entry, relation, tail)
 
 
 _BY_COLUMN = {relation.lower(): relation for relation in TEMPLATES if relation[0] in "ox"}

@@ -3,7 +3,17 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from harness import Data, Dropped, Entry, Files, HarnessError, KnowledgeSource, Record, read_lines
+from harness import (
+    Data,
+    Dropped,
+    Entry,
+    Files,
+    HarnessError,
+    KnowledgeSource,
+    Record,
+    Triple,
+    read_lines,
+)
 
 PHRASES = {
     "Antonym": "is the opposite of",
@@ -60,7 +70,7 @@ _NOT_ENGLISH = Dropped("not English")
 def describe(head: str, relation: str, tail: str) -> Entry | Dropped:
     if not (head and tail):
         return Dropped("empty concept")
-    return Entry(f"{head} {PHRASES[relation]} {tail}.", head)
+    return Triple.of(Entry(f"{head} {PHRASES[relation]} {tail}.", head), relation, tail)
 
 
 def is_assertion(line: str) -> bool:

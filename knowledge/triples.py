@@ -2,7 +2,7 @@
 
 import re
 
-from harness import Dropped, Entry
+from harness import Dropped, Entry, Triple
 
 from . import atomic, conceptnet
 
@@ -11,14 +11,17 @@ def describe_triple(head: str, relation: str, tail: str) -> Entry | Dropped:
     if relation in atomic.TEMPLATES:
         # Not marked as an event, since in a user's file every key counts.
         entry = atomic.describe(head, relation, tail)
-        return entry._replace(event=False) if isinstance(entry, Entry) else entry
+        if isinstance(entry, Dropped):
+            return entry
+        return Triple.of(Entry(entry.text, entry.key), relation, entry.tail)
     if relation in conceptnet.PHRASES:
         return conceptnet.describe(head, relation, tail)
     if not tail:
         return Dropped("empty tail")
+    phrase, tail = relation, tail.rstrip(".")
     if " " not in relation:
-        relation = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", relation).lower().strip()
-    return Entry(f"{head} {relation} {tail.rstrip('.')}.", head)
+        phrase = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", relation).lower().strip()
+    return Triple.of(Entry(f"{head} {phrase} {tail}.", head), relation, tail)
 
 
 def is_known_relation(name: str) -> bool:

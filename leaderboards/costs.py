@@ -7,7 +7,7 @@ from harness import Cell
 
 from .grid import DASH, Entry, Row, number
 
-COSTS = ("Train time", "Memory", "Parameters")
+COSTS = ("Train time", "Scoring time", "Memory", "Parameters", "Trainable")
 
 
 def seconds(cells: Sequence[Cell]) -> list[float]:
@@ -26,8 +26,13 @@ def cost_entries(cells: Sequence[Cell]) -> Row:
         return max((x / unit for cell in cells for x in cell.cost.get(name, ())), default=None)
 
     parts = seconds(cells)
+    timed = all(cell.cost.get("score_seconds") for cell in cells)
+    scoring = sum(fmean(cell.cost["score_seconds"]) for cell in cells) if timed else None
+    trainable = most("trainable_parameters", 1e6)
     return [
         Entry(" + ".join(f"{part:,.0f} s" for part in parts), value=sum(parts)),
+        number(scoring, "{:,.1f} s"),
         number(most("peak_memory_bytes", 1e9), "{:.1f} GB"),
         number(most("parameters", 1e6), "{:,.1f} M"),
+        number(trainable, "{:,.1f} M" if (trainable or 0) >= 1 else "{:.2g} M"),
     ]

@@ -49,7 +49,8 @@ def _legend(board: Leaderboard) -> list[str]:
     staged = any(cell.stages for cell in cells)
     lines = [
         f"Train time is per seed{', at the chosen settings' if searched else ''}, over all tasks"
-        f"{', plus shared stages' if staged else ''}. Memory is fine-tuning's peak."
+        f"{', plus shared stages' if staged else ''}. Scoring time leaves out retrieval. Memory is "
+        "fine-tuning's peak, and Trainable counts the parameters that fine-tuning updates."
     ]
     if len(board.tasks) > 1:
         lines.append(

@@ -47,6 +47,14 @@ CASES = {
         "task": "golden-multiple-choice,golden-cloze",
         "query": "candidate",
     },
+    "adapters": {
+        "injectors": "lora,lora:stage_epochs=1:stage_batch_size=8,kadapter:epochs=1:batch_size=8",
+    },
+    "sentence vectors": {
+        "injectors": "kblam,knowbert",
+        "set": {f"{name}.sentence_encoder": str(MODEL) for name in ("kblam", "knowbert")},
+    },
+    "recurrent": {"injectors": "attentive-reader:hidden_size=8", "task": "golden-multiple-choice"},
     "dense": {"injectors": "ok", "retrievers": "dense", "set": {"dense.model": str(MODEL)}},
 }
 

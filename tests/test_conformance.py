@@ -30,7 +30,11 @@ class FaultyEncoder(Encoder):
 
     def forward(self, batch):
         words = [own[0].ids if own and self.fault != "deaf" else () for own in batch.knowledge]
-        added = self.layers[0](self.backbone([self.backbone.tokenizer.row(ids) for ids in words]))
+        rows = [self.backbone.tokenizer.row(ids) for ids in words]
+        if self.fault == "last":  # The words follow the token that is read.
+            empty = self.backbone.tokenizer.row(())
+            rows = [replace(empty, ids=empty.ids + ids) for ids in words]
+        added = self.layers[0](self.backbone(rows))
         self.steps += self.training
         self.seen += self.training
         added = added * (1 + self.seen / 10)
@@ -135,9 +139,9 @@ def faulty_plugins(plugins):
     )
 
 
-def failures(name):
+def failures(name, *, decoder=False):
     found = {}
-    for check in checks(name):
+    for check in (check for check in checks(name) if ("on a decoder" in str(check)) == decoder):
         try:
             check()
         except AssertionError as error:
@@ -156,6 +160,11 @@ def failures(name):
         "continue",
         "stagewise",
         "concat",
+        "lora:stage_epochs=1",
+        "kadapter:epochs=1",
+        "kblam",
+        "knowbert",
+        "attentive-reader:hidden_size=8",
         "window",
         "bm25",
         "dense",
@@ -220,6 +229,12 @@ def test_a_fault_fails_its_own_check_and_no_other(name, check, advice):
 def test_a_fault_that_fails_several_checks_says_what_to_fix(harness, name, advice):
     outcome = harness(f"plugins check {name}")
     assert (outcome.status, advice in " ".join(outcome.out.split())) == (1, True), outcome.out
+
+
+def test_a_fault_that_only_a_decoder_shows_is_found():
+    assert failures("faulty:fault=last") == {}
+    [title] = failures("faulty:fault=last", decoder=True)
+    assert title == "classification on a decoder: knowledge changes the output"
 
 
 def test_absent_data_is_skipped_aloud_and_an_unknown_name_refused(harness):

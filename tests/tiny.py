@@ -128,10 +128,11 @@ def load(folder):
     return load_pretrained(files, load_tokenizer(files)).eval()
 
 
-def task_model(folder, injector, shape=Shape.CLASSIFICATION):
+def task_model(folder, injector, shape=Shape.CLASSIFICATION, triples=()):
     from harness._training.task_model import TaskModel
 
-    return TaskModel(load(folder), injector, SimpleNamespace(shape=shape), 2, 0).eval()
+    context = SimpleNamespace(shape=shape, triples=lambda: triples, knowledge=lambda: triples)
+    return TaskModel(load(folder), injector, context, 2, 0).eval()
 
 
 def batches(items, schedule, seed):

@@ -40,7 +40,12 @@ def analyze_drift(out: Path, matrix: str, progress: Progress) -> list[Drift]:
                 title=f"{title}: training loss",
                 x_label="Step",
                 y_label="Loss",
-                lines={row: loss_curve(results) for row, results in rows.items()},
+                lines={row: loss_curve(results) for row, results in rows.items()}
+                | {
+                    f"{row}: its own term": loss_curve(results, term=True)
+                    for row, results in rows.items()
+                    if results[0].loss_terms
+                },
             ),
         )
         for (task, title), rows in _results(out, progress).items()

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from .._contracts.hashing import digest
-from .._contracts.injectors import MaskedLM
 from .._executors.dispatch import checked_runner
 from .._executors.jobs import Job, JobQueue
 from .._plan.run import Run
 from .._plan.wording import describe_training
 from .._run.runner import Runner
+from .._run.stages import each_stage, prepare_stage
 from .._store.stages import stage_path
 from .._training.estimate import Estimate, estimate_training
-from .._training.masked_lm import prepare_masked_lm
 
 
 @dataclass(frozen=True)
@@ -30,27 +29,28 @@ def estimate_jobs(queue: JobQueue) -> Iterator[Forecast]:
     if not queue.jobs:
         return
     runner, row_name = checked_runner(queue), queue.comparison.row_name
-    stages: dict[str, tuple[Run, MaskedLM]] = {}
+    stages: dict[str, Run] = {}
     seeds: dict[str, list[Job]] = {}
     for job in queue.jobs:
         run = queue.runs_of(job)[0]
         if job.is_pretraining:
-            chain = zip(run.data.weight_fingerprints[1:], run.data.stages, strict=True)
-            stages |= {weights: (run, stage) for weights, stage in chain}
+            stages |= dict.fromkeys(run.data.weight_fingerprints[1:], run)
         else:
             seeds.setdefault(digest(run.identity), []).append(job)
 
-    for weights, (run, stage) in stages.items():
+    for weights, run in stages.items():
         if not stage_path(weights).is_file():
-            yield Forecast(row_name(run), "pretraining", _stage(runner, run, stage), 1)
+            yield Forecast(row_name(run), "pretraining", _stage(runner, run, weights), 1)
     for jobs in seeds.values():
         runs = queue.runs_of(jobs[0])
         estimate = _fine_tuning(runner, runs[0])
         yield Forecast(row_name(runs[0]), describe_training(runs), estimate, len(jobs))
 
 
-def _stage(runner: Runner, run: Run, stage: MaskedLM) -> Estimate:
-    prepared = prepare_masked_lm(runner.load(run.data.model), stage)
+def _stage(runner: Runner, run: Run, weights: str) -> Estimate:
+    pretrained = runner.load(run.data.model)
+    stage, _, encoder = next(found for found in each_stage(pretrained, run) if found[1] == weights)
+    prepared = prepare_stage(pretrained, encoder, stage)
     return estimate_training(runner.trainer(), prepared.model, prepared.training, prepared.schedule)
 
 

@@ -9,7 +9,7 @@ from .._executors.jobs import JobQueue
 from .._executors.slots import share_machine
 from .._plan.comparison import Comparison
 from .._plan.plan import Plan
-from .._plan.wording import count, describe_grid
+from .._plan.wording import count, describe_grid, describe_rates
 from .._plugins.first_release import was_built_in
 from .._plugins.registry import Catalog
 
@@ -33,6 +33,11 @@ def describe_plan(plan: Plan) -> Iterator[str]:
             yield from (
                 f"         {note}" for note in (setup.task.note, *setup.task.caveats) if note
             )
+    yield from dict.fromkeys(
+        f"Rate     {cell.method.label} on {cell.setup.name}: {describe_rates(cell.grid)}"
+        for cell in cells
+        if cell.grid != cell.setup.grid and not cell.method.control
+    )
     grids = [len(cell.setup.grid) for cell in cells if not cell.unsupported]
     searched = f", with {count(sum(grids), 'setting')} in all," if sum(grids) > len(grids) else ""
     yield (

@@ -18,6 +18,7 @@ _KINDS = {
     "data": "downloaded data sets",
     "retrieval": "indexes and hits",
     "stages": "weights after pretraining, and their checkpoints",
+    "vectors": "frozen sentence vectors",
 }
 
 
@@ -43,7 +44,7 @@ def show(as_json: AsJson = False) -> None:
 def clear(
     kinds: Annotated[
         list[str] | None,
-        Argument(metavar="[KIND]...", help="data, retrieval or stages. By default, all."),
+        Argument(metavar="[KIND]...", help="data, retrieval, stages or vectors. By default, all."),
     ] = None,
 ) -> None:
     """Delete what the cache holds. Results stay. Do not run it beside a comparison."""

@@ -32,7 +32,7 @@ def gradients(sandbox: Sandbox, spec: str, shape: Shape) -> None:
     # After training, since a gate that starts at zero passes no gradient at first.
     trial = sandbox.train(spec, shape)
     model = trial.trained.prepared.model.train()
-    loss = model.loss(trial.examples, trial.examples)
+    loss = model.loss(trial.examples, trial.examples).sum()
     require(
         set(_leaves(loss)) <= set(model.parameters()),
         "The loss depends on parameters that the optimiser never sees. Make every layer in "
@@ -57,19 +57,23 @@ def gradients(sandbox: Sandbox, spec: str, shape: Shape) -> None:
 
 def knowledge(sandbox: Sandbox, spec: str, shape: Shape) -> None:
     trial = sandbox.trained(spec, shape)
+    encoder = trial.trained.prepared.model.encoder
     if any(example.descriptions for example in trial.examples):
-        mask = trial.trained.prepared.model.backbone.tokenizer.mask_id
+        mask = encoder.backbone.tokenizer.mask_id
         other = [
             replace(
                 example,
                 knowledge=[
-                    [replace(d, text="", ids=(mask,) * len(d.ids)) for d in facts]
+                    [replace(d, text="", key="", ids=(mask,) * len(d.ids)) for d in facts]
                     for facts in example.knowledge
                 ],
             )
             for example in trial.examples
         ]
         changed, advice = trial.scores(other), "Use the words of batch.knowledge in forward()."
+        if _alike(trial.scores(), changed, 1e-7):  # It may use them only in training.
+            changed = sandbox.train(spec, shape, variant=1).scores(trial.examples)
+            advice = "Use the words of batch.knowledge in forward() or in loss_term()."
     elif trial.run.data.context.sources or trial.run.data.context.splits:
         changed = sandbox.train(spec, shape, variant=1).scores()
         advice = "Put what the context gives into the stages, or into the encoder."

@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 from .._contracts.configurable import Configurable
 from .._contracts.data import Data
-from .._contracts.knowledge import Entry
+from .._contracts.knowledge import Entry, Triple
 from .._contracts.models import Model
 from .._contracts.tasks import Example, Shape, Task
 from .._data.load import Loaded
@@ -174,7 +174,11 @@ class _Synthetic(Inputs):
 
     def knowledge(self, name: str) -> Loaded[Entry]:
         entries = synthetic.entries(self._variant)
-        return Loaded(name, entries, {}, len(entries), None)
+        return Loaded(name, [Entry(*entry) for entry in entries], {}, len(entries), None)
+
+    def triples(self, name: str) -> Loaded[Triple]:
+        triples = synthetic.entries(self._variant)
+        return Loaded(name, triples, {}, len(triples), None)
 
 
 def require(condition: object, advice: str) -> None:

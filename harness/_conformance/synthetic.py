@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from .._contracts.knowledge import Entry
+from .._contracts.knowledge import Entry, Triple
 from .._contracts.tasks import Example, Shape
 
 _VERBS = ("help", "push", "call", "thank", "follow", "warn")
@@ -49,15 +49,17 @@ def save_model(folder: Path, *, decoder: bool = False) -> Path:
     return folder
 
 
-def entries(variant: int = 0) -> list[Entry]:
+def entries(variant: int = 0) -> list[Triple]:
     """Keys have different numbers of entries, and two verbs have none. Variants share the keys."""
-    return [
-        Entry(
-            f"{verb} the {noun}. It feels {_FEELINGS[(place + variant) % 4]}.", f"{verb} the {noun}"
-        )
+    facts = (
+        (f"{verb} the {noun}", place, _FEELINGS[(place + variant) % 4])
         for number, verb in enumerate(_VERBS[:4])
         for noun in _NOUNS
         for place in range(1 + number % 3)
+    )
+    return [
+        Triple.of(Entry(f"{head}. It feels {feeling}.", head), f"feeling {place}", feeling)
+        for head, place, feeling in facts
     ]
 
 

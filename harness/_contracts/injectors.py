@@ -9,42 +9,14 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Protocol
 from annotated_types import Gt
 
 from .configurable import Configurable
-from .knowledge import Entry
+from .knowledge import Entry, Triple
 from .models import ModelInfo
+from .stages import Stage
 from .tasks import Example, Shape
 
 if TYPE_CHECKING:
     from .nn.backbone import Backbone
     from .nn.encoder import Encoder
-
-
-@dataclass(frozen=True, kw_only=True)
-class MaskedLM:
-    """A stage of masked-LM training before the task, run once for all tasks and seeds.
-
-    A decoder trains on the same texts with its own objective, next-token prediction.
-    """
-
-    texts: Sequence[str]
-    epochs: int
-    learning_rate: float
-    batch_size: int
-    max_length: int
-    max_texts: int | None = None
-    """Train on a sample of this many."""
-    next_sentence: bool = False
-    """Also predict whether two segments follow each other, if the model has that head."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Auxiliary:
-    """Further training examples of the task's shape, which are mixed into its training data."""
-
-    title: str
-    examples: Sequence[Example]
-
-
-Stage = MaskedLM | Auxiliary
 
 
 class Context(Protocol):
@@ -75,6 +47,9 @@ class Context(Protocol):
     def knowledge(self, name: str | None = None) -> Sequence[Entry]:
         """The entries of a named source or a file; by default, of the comparison's own."""
 
+    def triples(self, name: str | None = None) -> Sequence[Triple]:
+        """Those of the source's entries that were made from triples. Plain text has none."""
+
     def warn(self, text: str, kind: str = "plugin") -> None:
         """Mark this row's cell with a warning, which is printed under the table."""
 
@@ -88,6 +63,12 @@ class Injector(Configurable):
 
     shapes: ClassVar[frozenset[Shape]] = frozenset(Shape)
     """The kinds of task that it supports."""
+    adaptation: ClassVar[str] = ""
+    """How it departs from the method's paper. This is printed under every table that has it."""
+
+    def own_rate(self, usual: float) -> float:
+        """Its default learning rate for fine-tuning, given the rate that the other rows use."""
+        return usual
 
     def why_unsupported(self, model: ModelInfo, shape: Shape) -> str | None:
         """Why it cannot run with this model, if it cannot. The cell is then a dash."""

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, Self
 
 from .configurable import Configurable
 from .data import Data
@@ -19,6 +19,22 @@ class Entry(NamedTuple):
     """What is matched, such as an ATOMIC head. A bare sentence or a passage has none."""
     event: bool = False
     """Whether the key is one of ATOMIC's events, as opposed to an entity."""
+
+
+class Triple(Entry):
+    """An entry that also says which triple it states. Its `key` is the triple's head.
+
+    A source's reader may yield these. Only `context.triples()` returns them as such.
+    """
+
+    relation: str
+    tail: str
+
+    @classmethod
+    def of(cls, entry: Entry, relation: str, tail: str) -> Self:
+        triple = cls(*entry)
+        triple.relation, triple.tail = relation, tail
+        return triple
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,23 @@
 """The metrics, as fractions. An undefined one is None, never zero."""
 
+import inspect
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+
+from .errors import HarnessError, unknown
+from .hashing import digest_files
 
 Values = Sequence[float]
 
 
 @dataclass(frozen=True)
 class Metric:
-    """A score of predictions against gold labels, and the task shapes that it applies to."""
+    """A score of predictions against gold labels, and the task shapes that it applies to.
+
+    Higher is better, and tables show it times 100. None means that it is undefined.
+    """
 
     shapes: tuple[str, ...]
     score: Callable[[Values, Values], float | None]
@@ -62,8 +70,36 @@ METRICS = {
 }
 
 
+PLUGGED: dict[str, Metric] = {}
+"""Those that plugins add. The registry fills this in, for leaderboards that are read later too."""
+
+
+def metric(name: str) -> Metric:
+    if name not in METRICS and name not in PLUGGED:
+        raise HarnessError(
+            f"No installed plugin offers the metric {name!r}. Install the one that does, since "
+            "the significance test computes the metric again."
+        )
+    return METRICS.get(name) or PLUGGED[name]
+
+
+def check_metrics(names: Sequence[str], shape: str) -> None:
+    fitting = [name for name, known in (METRICS | PLUGGED).items() if shape in known.shapes]
+    for name in names:
+        if name not in fitting:
+            raise unknown(f"{shape} metric", name, fitting)
+
+
+def metric_digests(names: Sequence[str]) -> list[str]:
+    """Of the files that define the plugins' metrics among them."""
+    functions = (PLUGGED[name].score for name in names if name not in METRICS)
+    modules = (inspect.getmodule(getattr(function, "func", function)) for function in functions)
+    files = (Path(getattr(module, "__file__", None) or "") for module in modules)
+    return [digest_files([file]) for file in files if file.is_file()]
+
+
 def mean_score(metrics: Sequence[str], gold: Values, predicted: Values) -> float | None:
-    scores = [METRICS[name].score(gold, predicted) for name in metrics]
+    scores = [metric(name).score(gold, predicted) for name in metrics]
     return None if None in scores else sum(filter(None, scores)) / len(scores)
 
 

@@ -29,6 +29,10 @@ class ModelInfo:
     """Whether it runs on the packed backbone, which also has `embed` and `layers`."""
     steps: bool = True
     """Whether `Backbone.run` can step between its layers, as it can for nearly every model."""
+    projections: bool = True
+    """Whether `Backbone.projections` finds its attention's linear layers."""
+    memory: bool = True
+    """Whether `Steps.memory` can add keys and values to its attention."""
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,7 @@ class Cell:
     selection: Mapping[str, Any] = field(default_factory=dict)
     """How the settings and the epoch were chosen, unless they were given."""
     losses: Mapping[str, Numbers] = field(default_factory=dict)
-    """The mean training `loss` in windows that end at each `step`."""
+    """The mean training `loss` in windows that end at each `step`, and any added `term`."""
     digests: Mapping[str, str] = field(default_factory=dict)
     """Of the model, the data and the knowledge, by title."""
     caveats: Sequence[Caveat] = ()

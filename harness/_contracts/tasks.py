@@ -6,8 +6,8 @@ from enum import StrEnum
 
 from .caveats import Caveat
 from .data import Data
-from .errors import HarnessError, unknown
-from .metrics import METRICS
+from .errors import HarnessError
+from .metrics import METRICS, check_metrics
 from .prompts import Prompt, check_prompt
 
 
@@ -116,10 +116,8 @@ class Task:
     def __post_init__(self) -> None:
         if not self.metrics:
             raise HarnessError(f"Task {self.title} needs at least one metric.")
-        fitting = [name for name, metric in METRICS.items() if self.shape in metric.shapes]
-        for name in self.metrics:
-            if name not in fitting:
-                raise unknown(f"{self.shape} metric", name, fitting)
+        # Any other name may be a plugin's metric, and is checked when the task is used.
+        check_metrics([name for name in self.metrics if name in METRICS], self.shape)
         if self.shape is Shape.CLASSIFICATION and len(self.labels) < 2:
             raise HarnessError(f"Task {self.title} classifies, so it needs two labels or more.")
         if "f1" in self.metrics and len(self.labels) != 2:

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic
@@ -11,7 +11,7 @@ from .._contracts.caveats import Caveat
 from .._contracts.data import Data, Dropped, Item
 from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.hashing import digest
-from .._contracts.knowledge import Entry
+from .._contracts.knowledge import Entry, Triple
 from .._contracts.tasks import Example, Shape, Task
 from .accents import composed
 from .locate import Locator
@@ -54,6 +54,8 @@ class Loaded(Generic[Item]):
 
 def _content(item: object) -> object:
     """Field by field, so that a new field changes no digest."""
+    if isinstance(item, Triple):
+        return [item.text, item.key, item.relation, item.tail]
     if isinstance(item, Entry):
         return [item.text, item.key, item.event]
     if not isinstance(item, Example):
@@ -73,10 +75,19 @@ def load_split(task: Task, split: str, locator: Locator) -> Loaded[Example]:
 
 
 def load_knowledge(title: str, data: Data[Entry], locator: Locator) -> Loaded[Entry]:
-    loaded = _load(title, data, locator)
+    # As plain entries, since a large source's triples would take much more memory.
+    loaded = _load(
+        title, data, locator, lambda entry: Entry(*entry) if isinstance(entry, Triple) else entry
+    )
     unique = list(dict.fromkeys(loaded.items))
     dropped = Counter(loaded.dropped) + Counter(duplicate=len(loaded.items) - len(unique))
     return _sized(replace(loaded, items=unique, dropped=dropped), len(unique) + dropped.total())
+
+
+def load_triples(title: str, data: Data[Entry], locator: Locator) -> Loaded[Triple]:
+    loaded = _load(title, data, locator)
+    triples = [entry for entry in dict.fromkeys(loaded.items) if isinstance(entry, Triple)]
+    return Loaded(title, triples, {}, len(triples), None)
 
 
 def check_examples(title: str, examples: Sequence[Example], shape: Shape, classes: int) -> None:
@@ -85,7 +96,12 @@ def check_examples(title: str, examples: Sequence[Example], shape: Shape, classe
             raise HarnessError(f"{title}, example {number}: {fault}, for a {shape} task.")
 
 
-def _load(title: str, data: Data[Item], locator: Locator) -> Loaded[Item]:
+def _load(
+    title: str,
+    data: Data[Item],
+    locator: Locator,
+    convert: Callable[[Item], Item] = lambda item: item,
+) -> Loaded[Item]:
     located = locator.locate(title, data)
     items: list[Item] = []
     dropped, caveats = Counter[str](), list[Caveat]()
@@ -95,7 +111,7 @@ def _load(title: str, data: Data[Item], locator: Locator) -> Loaded[Item]:
         elif isinstance(item, Caveat):
             caveats.append(item)
         else:
-            items.append(item)
+            items.append(convert(item))
     if not items:
         where = ", ".join(map(str, located.paths)) or "it"
         raise MissingInputError(f"{title} is empty: no usable row in {where}. Supply a full copy.")

@@ -13,6 +13,7 @@ from transformers.models.auto import modeling_auto
 
 from .._contracts.errors import summarise
 from .._contracts.models import ModelInfo
+from .projections import find_projections
 
 
 class UnsupportedError(Exception):
@@ -60,14 +61,20 @@ class Architecture:
 
     @property
     def info(self) -> ModelInfo:
-        text = self.config.get_text_config()
+        text, body = self.config.get_text_config(), self.skeleton.base_model
+        layers = find_layers(body)
+        queries = [len(find_projections(layer, "query")) for layer in layers]
+        # Only such a model lets its attention be replaced by a function that is given to it.
+        pluggable = body._supports_attention_backend and body.config._attn_implementation == "sdpa"
         return ModelInfo(
             model_type=self.config.model_type,
             layers=text.num_hidden_layers,
             hidden_size=text.hidden_size,
             decoder=self.decoder,
             packed=False,
-            steps=bool(find_layers(self.skeleton.base_model)),
+            steps=bool(layers),
+            projections=any(queries),
+            memory=pluggable and set(queries) == {1},
         )
 
     def has_vocabulary_head(self, tensors: Collection[str]) -> bool:

@@ -31,6 +31,8 @@ class Encoded:
     """For each list of descriptions, the retrieved entries that were not cut to fit."""
     characters: tuple[int, ...] = ()
     """The length of each of a decoder's continuations, by which `accuracy_norm` divides."""
+    candidate_lengths: tuple[int, ...] = ()
+    """In an encoder's multiple choice, the tokens of the candidate that ends each row."""
 
     @property
     def row_knowledge(self) -> Sequence[Sequence[Description]]:
@@ -67,7 +69,12 @@ def encode_examples(
             if question or max(len(candidate) for _, candidate in full) < room:
                 fitted = _truncate_candidates_last(full, len(question), room)
         rows = tuple(tokenizer.row(*segments) for segments in fitted)
-        encoded.append(Encoded(rows, fitted != full, example.label))
+        lengths: tuple[int, ...] = ()
+        if shape is Shape.MULTIPLE_CHOICE and not example.blank:
+            [asked] = tokenizer.encode([example.pair or ""])
+            pairs = zip(full, fitted, strict=True)
+            lengths = tuple(min(len(a[1]) - len(asked), len(b[1])) for a, b in pairs)
+        encoded.append(Encoded(rows, fitted != full, example.label, candidate_lengths=lengths))
     return encoded
 
 

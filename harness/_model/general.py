@@ -3,9 +3,8 @@
 import copy
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NoReturn, Self, TypeVar
+from typing import Any, Literal, NoReturn, Self, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,21 +13,20 @@ from .._contracts.nn.backbone import Backbone, Steps
 from .._contracts.nn.packing import Packed, indices
 from .._contracts.nn.rows import Row
 from .._contracts.nn.tokenizer import Tokenizer
+from . import config as settings
 from .architecture import find_layers
 from .dropout import Dropout
 from .interception import Interception
 from .micro_batches import in_pieces
 from .padding import PASS_COST, group_by_length, original_order
 from .prefixes import Tree, merge_prefixes
+from .projections import copy_query, find_projections
 from .stock import Traits, call_rows, call_trees, find_output_norms, find_traits
 
 Item = TypeVar("Item", Row, Tree)
 
-_DROPOUT = ("hidden_dropout_prob", "resid_pdrop", "hidden_dropout", "mlp_dropout", "dropout")
-_EPSILON = ("layer_norm_eps", "layer_norm_epsilon", "norm_eps", "rms_norm_eps")
-_WINDOW = ("sliding_window", "window_size", "attention_chunk_size")
-_LONGEST = 2048
-"""The most tokens in a tree, and in a row of a model that states no limit."""
+_LARGEST_TREE = 2048
+"""In tokens, since a tree's mask grows with the square of its size."""
 
 
 class GeneralBackbone(Backbone):
@@ -40,9 +38,11 @@ class GeneralBackbone(Backbone):
         self.stock, self.tokenizer, self.decoder = stock, tokenizer, decoder
         self.hidden_size = config.hidden_size
         self.heads = getattr(config, "num_attention_heads", 1)
-        self.dropout = Dropout(_first(config, _DROPOUT, 0.0))
-        self.norm_epsilon = _first(config, _EPSILON, 1e-5)
-        self.max_length = _max_length(stock)
+        self.dropout = Dropout(settings.hidden_dropout(config))
+        self.attention_dropout = settings.attention_dropout(config)
+        self.feed_forward_size, self.activation = settings.feed_forward(config)
+        self.norm_epsilon = settings.norm_epsilon(config)
+        self.max_length = settings.max_length(stock)
         self._output_norms = find_output_norms(stock, find_layers(stock))
         self.pre_norm = not any(self._output_norms)
 
@@ -82,6 +82,13 @@ class GeneralBackbone(Backbone):
             duplicate._output_norms = self._output_norms[:layers]
         return duplicate
 
+    def projections(self, role: Literal["query", "key", "value"]) -> dict[str, nn.Module]:
+        return find_projections(self, role)
+
+    def copy_query(self, layer: int) -> nn.Linear:
+        layers = find_layers(self.stock)
+        return copy_query(layers[layer % len(layers)], self.heads)
+
     def embed(self, packed: Packed, words: Tensor | None = None) -> Tensor:
         self._refuse("embed")
 
@@ -90,8 +97,8 @@ class GeneralBackbone(Backbone):
             return self.in_groups(lambda group: self.run(self.pack(group)), rows)
         self._check_lengths(rows)
         # A window counts places in the sequence, so a tree must fit inside it.
-        config = self.stock.config.get_text_config()
-        longest = min(_LONGEST, self.max_length, _first(config, _WINDOW, 0) or _LONGEST)
+        window = settings.window(self.stock.config.get_text_config())
+        longest = min(_LARGEST_TREE, window or self.max_length, self.max_length)
         trees = merge_prefixes(rows, longest if self.traits.follows_trees else 0)
         return self._in_groups(self._read_trees, trees, apart_above=longest)
 
@@ -110,11 +117,8 @@ class GeneralBackbone(Backbone):
                 f"Padding changes what a {self.stock.config.model_type} model computes, so an "
                 "injector cannot step between its layers. Use another model."
             )
-        # For each packed token, its row and its position there.
-        lines = np.argsort(packed.starts)
-        lines = np.repeat(lines, [len(rows[line]) for line in lines])
-        places = (indices(lines, self.device), packed.positions)
-        with self._interception(len(lines), steps, places, words).installed():
+        places = (packed.owners, packed.positions)
+        with self._interception(len(packed.ids), steps, places, words).installed():
             states = call_rows(self.stock, rows)
         return states[tuple(place.index_select(0, packed.reads) for place in places)]
 
@@ -147,17 +151,3 @@ class GeneralBackbone(Backbone):
         """Which items should share a pass."""
         cost = PASS_COST[self.device.type] if self.traits.ignores_padding else 0
         return group_by_length(lengths, cost, rows)
-
-
-def _first(config: Any, names: Sequence[str], otherwise: Any) -> Any:
-    """Architectures give one setting different names."""
-    values = (getattr(config, name, None) for name in names)
-    return next((value for value in values if isinstance(value, int | float)), otherwise)
-
-
-def _max_length(stock: Any) -> int:
-    stated = _first(stock.config.get_text_config(), ("max_position_embeddings", "max_seq_len"), 0)
-    positions = getattr(getattr(stock, "embeddings", None), "position_embeddings", None)
-    # As in RoBERTa, positions may count from after the padding token's id.
-    padding = getattr(positions, "padding_idx", None)
-    return int(stated - (0 if padding is None else padding + 1)) if stated > 0 else _LONGEST

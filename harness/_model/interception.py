@@ -13,7 +13,9 @@ from torch import Tensor, nn
 from .._contracts.errors import HarnessError
 from .._contracts.nn.backbone import Steps
 from .architecture import find_layers
+from .memory import remembering
 from .micro_batches import over_budget, recomputed
+from .projections import find_projections
 from .stock import first_output, replacing_forward
 
 
@@ -64,7 +66,7 @@ class Interception:
         *arguments: Any,
         **options: Any,
     ) -> Any:
-        index, states, term = next(self._calls), hidden_states, None
+        index, states, term, memory = next(self._calls), hidden_states, None, None
         if self.steps:
             packed = states[self.places]
             if (changed := self.steps.before(index, packed)) is not packed:
@@ -73,6 +75,7 @@ class Interception:
                 where = tuple(place.index_select(0, added.tokens) for place in self.places)
                 values = added.values.to(states.dtype)
                 term = torch.zeros_like(states).index_put(where, values, accumulate=True)
+            memory = self.steps.memory(index)
 
         # All that changes the layer is set up in here, since the backward pass may call it again.
         def compute(states: Tensor) -> Any:
@@ -80,6 +83,10 @@ class Interception:
                 if term is not None and norm:
                     hook = layer.get_submodule(norm).register_forward_pre_hook
                     hooks.enter_context(hook(lambda _, inputs: inputs[0] + term))
+                if memory is not None:
+                    name, query = next(iter(find_projections(layer, "query").items()))
+                    attention = layer.get_submodule(name.rpartition(".")[0])
+                    hooks.enter_context(remembering(attention, query, memory))
                 output = forward(states, *arguments, **options)
             if term is None or norm:
                 return output

@@ -4,19 +4,22 @@ import copy
 from collections.abc import Callable, Sequence
 from functools import partial
 from operator import attrgetter
-from typing import Any, Self, cast
+from typing import Any, Literal, Self, cast
 
 import torch
 from torch import Tensor, nn
 
-from .._contracts.nn.backbone import Added, Backbone, Layer, Steps
+from .._contracts.nn.backbone import Added, Backbone, Layer, Memory, Steps
 from .._contracts.nn.packing import Packed
 from .._contracts.nn.rows import Row
 from .._contracts.nn.tokenizer import Tokenizer
 from .attention import attend
+from .config import feed_forward
 from .dropout import Dropout
 from .families import Family
+from .memory import attend_with_memory
 from .micro_batches import in_pieces, over_budget, recomputed
+from .projections import copy_query, find_projections
 
 
 class PackedLayer(Layer):
@@ -46,6 +49,20 @@ class PackedLayer(Layer):
         )
         rate = self._attention_rate if self.training else 0
         mixed = attend(q, k, v, packed._layout(reads_only=reads_only), rate).flatten(1)
+        return self._add_and_norm(attending, mixed)
+
+    def attend_with(self, memory: Memory, states: Tensor, packed: Packed) -> Tensor:
+        """`attend` for every token, over the text and the memory."""
+        q, k, v = (
+            packed.pad(project(states)).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for project in (self.query, self.key, self.value)
+        )
+        mask = packed.real[:, None, None].float().log()
+        rate = self._attention_rate if self.training else 0
+        mixed = attend_with_memory((q, k, v), mask, memory, packed.pad(states), rate)
+        return self._add_and_norm(states, packed.unpad(mixed.transpose(1, 2).flatten(2)))
+
+    def _add_and_norm(self, attending: Tensor, mixed: Tensor) -> Tensor:
         return cast(
             Tensor, self.attention_norm(attending + self._dropout(self.attention_output(mixed)))
         )
@@ -68,6 +85,8 @@ class PackedBackbone(Backbone):
         )
         self._first_position = config.pad_token_id + 1 if family.positions_follow_padding else 0
         self.heads, self.norm_epsilon = config.num_attention_heads, self.embedding_norm.eps
+        self.attention_dropout = getattr(config, family.attention_dropout)
+        self.feed_forward_size, self.activation = feed_forward(config)
         self.hidden_size: int = config.hidden_size
         self.max_length: int = config.max_position_embeddings - self._first_position
 
@@ -75,6 +94,12 @@ class PackedBackbone(Backbone):
         duplicate = copy.deepcopy(self, {id(self.tokenizer): self.tokenizer})
         duplicate.layers = duplicate.layers[:layers]
         return duplicate
+
+    def projections(self, role: Literal["query", "key", "value"]) -> dict[str, nn.Module]:
+        return find_projections(self, role)
+
+    def copy_query(self, layer: int) -> nn.Linear:
+        return copy_query(self.layers[layer], self.heads)
 
     def embed(self, packed: Packed, words: Tensor | None = None) -> Tensor:
         states = self.words(packed.ids) if words is None else words
@@ -97,20 +122,33 @@ class PackedBackbone(Backbone):
         for index, layer in enumerate(self.layers):
             states = steps.before(index, states)
             last = index == self.depth - 1
-            compute = partial(_apply, layer, packed, steps.added(index, states), last)
+            added, memory = steps.added(index, states), steps.memory(index)
+            compute = partial(_apply, layer, packed, added, memory, last)
             states = recomputed(compute, states) if over_budget(len(states)) else compute(states)
         return states
 
 
-def _apply(layer: Layer, packed: Packed, added: Added | None, last: bool, states: Tensor) -> Tensor:
+def _apply(
+    layer: Layer,
+    packed: Packed,
+    added: Added | None,
+    memory: Memory | None,
+    last: bool,
+    states: Tensor,
+) -> Tensor:
     """The last layer computes only the tokens that are read."""
-    if added is None:
+    if added is None and memory is None:
         # A layer that an injector has put in may take no such argument.
         output: Tensor = layer(states, packed, **({"reads_only": True} if last else {}))
         return output
-    attended = layer.attend(states, packed, reads_only=last)
+    if memory is None:
+        attended = layer.attend(states, packed, reads_only=last)
+    else:
+        attended = cast(PackedLayer, layer).attend_with(memory, states, packed)
+        attended = attended.index_select(0, packed.reads) if last else attended
     total = attended + layer.mlp(attended)
-    if last:
-        everywhere = torch.zeros_like(states).index_add(0, *added)
-        return cast(Tensor, layer.output_norm(total + everywhere.index_select(0, packed.reads)))
-    return cast(Tensor, layer.output_norm(total.index_add(0, *added)))
+    if added and last:
+        total = total + torch.zeros_like(states).index_add(0, *added).index_select(0, packed.reads)
+    elif added:
+        total = total.index_add(0, *added)
+    return cast(Tensor, layer.output_norm(total))

@@ -9,7 +9,9 @@ from torch import nn
 
 from .._contracts.errors import HarnessError
 from .._contracts.nn.backbone import Backbone
+from .._contracts.nn.encoder import Encoder
 from .._contracts.nn.tokenizer import DecoderTokenizer, Tokenizer
+from .._contracts.stages import MaskedLM, Pretraining
 from .architecture import quietly
 from .files import ModelFiles
 from .general import GeneralBackbone
@@ -21,11 +23,14 @@ class Pretrained(nn.Module):
     """The backbone and its pretrained heads. A head that was not saved is None, never random."""
 
     backbone: Backbone
+    _heads_train = True
 
     def __init__(
         self, stock: Any, files: ModelFiles, heads: Collection[str], tokenizer: Tokenizer
     ) -> None:
         super().__init__()
+        self.original = set(stock.parameters())
+        """The pretrained parameters, as opposed to those that an injector adds."""
         self.pooler: nn.Linear | None = None
         self.vocabulary: nn.Module | None = None
         self.next_sentence: nn.Linear | None = None
@@ -44,6 +49,19 @@ class Pretrained(nn.Module):
             self.vocabulary = nn.Sequential(*map(stock.get_submodule, family.vocabulary_head))
         if "next_sentence" in heads and self.pooler:
             self.next_sentence = stock.get_submodule(family.next_sentence_head)
+
+    def enter_stage(self, encoder: Encoder, stage: MaskedLM | Pretraining | None) -> None:
+        """Let the encoder choose what trains next, the pretrained heads included."""
+        encoder.enter_stage(stage)
+        if self._heads_train == encoder.trains_pretrained_heads:
+            return
+        self._heads_train = encoder.trains_pretrained_heads
+        # A language-model head may be tied to the embeddings, which are the encoder's to freeze.
+        for parameter in set(self.parameters()) - {
+            *self.backbone.parameters(),
+            *encoder.parameters(),
+        }:
+            parameter.requires_grad_(self._heads_train)
 
 
 def load_pretrained(files: ModelFiles, tokenizer: Tokenizer) -> Pretrained:

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from .._contracts.caveats import Caveat
 from .._contracts.errors import HarnessError, MissingInputError
-from .._contracts.knowledge import Entry
+from .._contracts.knowledge import Entry, Triple
 from .._contracts.tasks import Example, Shape, without_facts
 from .._data.load import Loaded
 from .inputs import Inputs
@@ -36,6 +36,7 @@ class RunContext:
         self._missing = missing
         self._sealed = False
         self.sources: dict[str, Loaded[Entry]] = {}
+        self.triple_sources: dict[str, Loaded[Triple]] = {}
         self.splits: dict[str, Loaded[Example]] = {}
         self.reads_task_names = False
         self.caveats: list[Caveat] = []
@@ -55,6 +56,11 @@ class RunContext:
     def knowledge(self, name: str | None = None) -> Sequence[Entry]:
         name = name or self._knowledge
         return self._read(self.sources, name, lambda: self._inputs.knowledge(name))
+
+    def triples(self, name: str | None = None) -> Sequence[Triple]:
+        name = name or self._knowledge
+        self.knowledge(name)  # So that its title and its warnings reach the table.
+        return self._read(self.triple_sources, name, lambda: self._inputs.triples(name))
 
     def examples(self, task: str) -> Sequence[Example]:
         examples = self._read(self.splits, task, lambda: self._training_examples(task))

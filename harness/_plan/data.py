@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._contracts.caveats import Caveat
-from .._contracts.injectors import MaskedLM
 from .._contracts.knowledge import Entry, Retriever
+from .._contracts.stages import MaskedLM, Pretraining
 from .._contracts.tasks import Example
 from .._data.load import Loaded
 from .._model.files import ModelFiles
@@ -29,7 +29,7 @@ class RunData:
     knowledge: Loaded[Entry] | None
     """What the retriever searches, if there is one."""
     context: RunContext
-    stages: Sequence[MaskedLM]
+    stages: Sequence[MaskedLM | Pretraining]
     """The pretraining that comes before fine-tuning, in order."""
     weight_fingerprints: Sequence[str]
     """Fingerprints of the pretrained weights, and then of the weights after each stage."""

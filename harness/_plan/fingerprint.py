@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._contracts.hashing import digest, named_fields
-from .._contracts.injectors import MaskedLM
-from .._contracts.models import Model
+from .._contracts.metrics import metric_digests
+from .._contracts.stages import MaskedLM, Pretraining, trains_encoder
 from .._data.own.naming import short_name
 from .._training.corpus import Shuffled
 from .._training.schedule import Schedule
+from .context import RunContext
 from .data import RunData
 from .plan import Plan, PlannedCell
 
@@ -59,6 +60,10 @@ def run_identity(
     if method.control == "gold":
         # A split's own digest leaves its gold facts out, since no other row sees them.
         identity["facts"] = digest([[e.facts for e in split.items] for split in data.splits])
+    if context.triple_sources:
+        identity["triples"] = [source.digest for source in context.triple_sources.values()]
+    if data.validation and (plugged := metric_digests(setup.task.metrics)):
+        identity["metrics"] = plugged
     if setup.decoder:
         prompts = (setup.task.prompt, setup.training_prompt)
         identity["prompts"] = [
@@ -76,14 +81,29 @@ def schedule_fields(schedule: Schedule) -> dict[str, Any]:
     return named_fields(schedule, _SCHEDULE)
 
 
-def weight_fingerprints(stages: Sequence[MaskedLM], model: Model, plan: Plan) -> list[str]:
+def weight_fingerprints(
+    stages: Sequence[MaskedLM | Pretraining], cell: PlannedCell, context: RunContext, plan: Plan
+) -> list[str]:
     """Of the pretrained weights, and then of the weights after each stage."""
-    chain = [model.digest]
+    chain = [cell.model.digest]
     for stage in stages:
-        fields = named_fields(stage, _STAGE) | {"texts": list(stage.texts)}
+        if isinstance(stage, MaskedLM):
+            fields = named_fields(stage, _STAGE) | {"texts": list(stage.texts)}
+        else:
+            examples = [[e.text, e.pair, e.label] for e in stage.examples]
+            fields = named_fields(stage, ()) | {"examples": examples}
+        if trains_encoder(stage):
+            fields["encoder"] = _all_that_wrap_sees(cell, context)
         fields |= {"shuffled": True} if isinstance(stage, Shuffled) else {}
         chain.append(digest([chain[-1], fields, _numerics(plan)]))
     return chain
+
+
+def _all_that_wrap_sees(cell: PlannedCell, context: RunContext) -> list[Any]:
+    read = (context.sources, context.triple_sources, context.splits)
+    digests = [[loaded.digest for loaded in by_name.values()] for by_name in read]
+    names = [cell.setup.key, short_name(cell.setup.trained_on)] if context.reads_task_names else []
+    return [cell.method.injector.identity, context.shape, digests, names]
 
 
 def _numerics(plan: Plan) -> dict[str, Any]:

@@ -8,14 +8,16 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from .._contracts.caveats import Caveat
+from .._contracts.data import Data
 from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.hashing import derive_seed
-from .._contracts.knowledge import Entry, FromTask, GoldFacts, KnowledgeSource
+from .._contracts.knowledge import Entry, FromTask, GoldFacts, KnowledgeSource, Triple
+from .._contracts.metrics import check_metrics
 from .._contracts.models import Model
 from .._contracts.tasks import Example, Task, without_facts
 from .._data.facts import pool_facts, share_in_source
 from .._data.holdout import hold_out
-from .._data.load import Loaded, load_knowledge, load_split
+from .._data.load import Loaded, load_knowledge, load_split, load_triples
 from .._data.locate import Locator
 from .._data.own.finding import own_task
 from .._data.own.naming import POOL, is_own
@@ -63,11 +65,14 @@ class Inputs:
 
     def task(self, name: str) -> Task:
         """A plugin's, a folder's or a Hub data set's."""
-        if not self.is_own(name):
-            return self.registry.tasks[name]
-        return self._once(
-            ("task", name), lambda: own_task(name, self.progress, download=self._download)
-        )
+        if self.is_own(name):
+            task = self._once(
+                ("task", name), lambda: own_task(name, self.progress, download=self._download)
+            )
+        else:
+            task = self.registry.tasks[name]
+        check_metrics(task.metrics, task.shape)
+        return task
 
     def split(self, task: str, split: str) -> Loaded[Example]:
         return self._once(
@@ -113,6 +118,14 @@ class Inputs:
 
     def knowledge(self, name: str) -> Loaded[Entry]:
         return self._once(("knowledge", name), lambda: self._load_knowledge(name))
+
+    def triples(self, name: str) -> Loaded[Triple]:
+        source = self.source(name)
+        if not isinstance(data := source.data, Data):
+            return Loaded(source.title, [], {}, 0, None)
+        return self._once(
+            ("triples", name), lambda: load_triples(source.title, data, self._locator)
+        )
 
     def _load_knowledge(self, name: str) -> Loaded[Entry]:
         source = self.source(name)

@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 
 from .._contracts.caveats import Caveat
-from .._contracts.injectors import MaskedLM
+from .._contracts.stages import MaskedLM, Pretraining
 from .._contracts.tasks import Example
 from .._data.load import Loaded
-from .._training.corpus import sentences, split_texts
+from .._training.corpus import sentences, training_texts
 
 _NOT_A_LETTER = re.compile(r"[\W_]+")
 # Shorter sentences, such as "It was fun.", recur by chance.
@@ -28,13 +28,13 @@ def find_overlap(
 
 
 def find_leak(
-    stages: Sequence[MaskedLM],
+    stages: Sequence[MaskedLM | Pretraining],
     auxiliary: Sequence[Loaded[Example]],
     scored: Loaded[Example],
     validation: Loaded[Example] | None,
 ) -> Caveat | None:
     """A warning, if an injector's stages train on scored or validation passages."""
-    texts = [text for stage in stages for text in split_texts(stage)[1]]
+    texts = [text for stage in stages for text in training_texts(stage)]
     texts += [example.text for extra in auxiliary for example in extra.items]
     if seen := _seen_in(scored, texts):
         return Caveat(f"its stages train on {seen}, which may raise its score.", "leak")

@@ -6,11 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from .._contracts.errors import HarnessError, MissingInputError
-from .._contracts.injectors import Auxiliary, MaskedLM, Stage
 from .._contracts.knowledge import Entry, Retriever
+from .._contracts.stages import Auxiliary, MaskedLM, Pretraining, Stage, trains_encoder
 from .._data.load import Loaded, check_examples
 from .._plugins.options import Configured
-from .._training.corpus import Shuffled
+from .._training.corpus import as_control
 from .context import RunContext
 from .corrections import find_corrections
 from .data import RunData
@@ -27,7 +27,7 @@ def load_runs(plan: Plan, cell: PlannedCell, inputs: Inputs) -> list[Run]:
     data = _load_data(plan, cell, inputs)
     corrections = list(find_corrections(cell, data, inputs))
     identities = [
-        (point, run_identity(plan, cell, data, point, corrections)) for point in cell.setup.grid
+        (point, run_identity(plan, cell, data, point, corrections)) for point in cell.grid
     ]
     return [
         Run(plan=plan, cell=cell, data=data, schedule=schedule, seed=seed, identity=identity)
@@ -67,9 +67,14 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
         unsupported = unsupported or why_no_gold_control(train, scored)
 
     context, asked = _ask_injector(plan, cell, inputs, unsupported)
-    stages = [stage for stage in asked if isinstance(stage, MaskedLM)]
+    stages = [stage for stage in asked if not isinstance(stage, Auxiliary)]
+    if (order := list(map(trains_encoder, stages))) != sorted(order):
+        raise HarnessError(
+            f"The injector {method.injector.name} has a stage on the bare model after one on its "
+            "own encoder. Put it first, or give it wrapped=True."
+        )
     if method.control == "random":
-        stages = [Shuffled(**vars(stage)) for stage in stages]
+        stages = list(map(as_control, stages))
     auxiliary = []
     for stage in asked:
         if isinstance(stage, Auxiliary):
@@ -93,7 +98,7 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
         knowledge=context.sources.get(setup.knowledge) if method.retriever else None,
         context=context,
         stages=stages,
-        weight_fingerprints=weight_fingerprints(stages, cell.model, plan),
+        weight_fingerprints=weight_fingerprints(stages, cell, context, plan),
         grouping=_grouping(setup, inputs),
         unsupported=unsupported or why_stages_fall_short(cell, model, asked),
         overlap=find_overlap(train, scored, same_task=setup.trained_on == setup.name),
@@ -140,10 +145,11 @@ def _ask_injector(
             context.knowledge()
         stages = list(injector.plugin.stages(context))
     for stage in stages:
-        if not isinstance(stage, MaskedLM | Auxiliary):
+        if not isinstance(stage, MaskedLM | Pretraining | Auxiliary):
             raise HarnessError(
                 f"The injector {injector.name} gave a stage of the type {type(stage).__name__}. "
-                "stages() must return a list of harness.MaskedLM and harness.Auxiliary objects."
+                "stages() must return a list of harness.MaskedLM, harness.Pretraining and "
+                "harness.Auxiliary objects."
             )
     # wrap() runs only after the fingerprint is made, so its code is searched for such a use.
     context.reads_task_names |= any(map(_reads_task_name, injector.source.syntax))

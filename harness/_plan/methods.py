@@ -13,6 +13,9 @@ from .._plugins.options import Configured, configure, parse_assignments, reject_
 from .._plugins.registry import Registry
 from .request import Request
 
+_WITH_SPANS = "window"
+"""For an injector that needs the words that matched, where the task's retriever gives none."""
+
 
 @dataclass(frozen=True)
 class Method:
@@ -102,8 +105,14 @@ def choose_methods(
     for spec in (BASELINE, *request.injectors):
         injector = configure(registry.injectors, spec, assignments, caps)
         rows = [Method(injector, None)]
-        if rows[0].retrieving:
-            rows = [Method(injector, retriever, None, per_candidate) for retriever in retrievers]
+        if retrieving := rows[0].retrieving:
+            own, chosen = injector.retriever, retrievers
+            lacks_spans = retrieving.needs_spans and not retrievers[0].plugin.gives_spans
+            if own or (lacks_spans and not request.retrievers):
+                chosen = [configure(registry.retrievers, own or _WITH_SPANS, assignments)]
+            rows = [Method(injector, retriever, None, per_candidate) for retriever in chosen]
+        elif injector.retriever:
+            raise HarnessError(f"{injector.name} retrieves nothing. Leave out its `retriever`.")
         controls = [row.controlled(control) for control in request.controls for row in rows]
         for method in (*rows, *filter(None, controls)):
             if methods.setdefault(method.label, method) != method:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from statistics import median_low
 from typing import TYPE_CHECKING
 
 from .._contracts.errors import HarnessError, MissingInputError, unknown
@@ -70,6 +72,20 @@ class PlannedCell:
     @property
     def row(self) -> str:
         return f"{self.method.label} @ {self.model.name}"
+
+    @property
+    def grid(self) -> Sequence[Schedule]:
+        """The task's, scaled so that its middle rate is the row's own if the row has one."""
+        grid, injector = self.setup.grid, self.method.injector
+        usual = median_low({point.learning_rate for point in grid})
+        own = injector.rate or injector.plugin.own_rate(usual)
+        if own == usual:
+            return grid
+        if not 0 < own < math.inf:
+            raise HarnessError(f"own_rate() of {injector.name} gave {own}. Give a number above 0.")
+        # Rounded, or 3e-4 times 10 would be recorded as 0.0029999999999999996.
+        rates = (float(f"{point.learning_rate * own / usual:.6g}") for point in grid)
+        return [replace(p, learning_rate=rate) for p, rate in zip(grid, rates, strict=True)]
 
     @property
     def unsupported(self) -> str | None:

@@ -3,8 +3,9 @@
 import ast
 from collections.abc import Sequence
 
-from .._contracts.injectors import Injector, MaskedLM, Stage
+from .._contracts.injectors import Injector
 from .._contracts.models import ModelInfo
+from .._contracts.stages import Auxiliary, MaskedLM, Stage
 from .._contracts.tasks import WITH_CANDIDATES, Example, Shape
 from .._data.load import Loaded
 from .._model.files import ModelFiles
@@ -50,7 +51,8 @@ def why_stages_fall_short(
     if (pretrains or setup.predicts_words) and "vocabulary" not in model.heads:
         head = "language-model" if setup.decoder else "masked-LM"
         return f"The model was saved without its {head} head, which this needs."
-    if method.control == "random" and not (method.retriever or pretrains):
+    has_corpus = not all(isinstance(stage, Auxiliary) for stage in stages)
+    if method.control == "random" and not (method.retriever or has_corpus):
         return "It has no corpus to shuffle for this task."
     if method.has_stages and not (method.wraps or stages):
         return "It has no stage for this task, so it would only repeat the baseline."

@@ -34,6 +34,9 @@ def describe_grid(grid: Sequence[Schedule]) -> str:
 
 
 def describe_point(*points: Schedule) -> str:
-    rates = dict.fromkeys(f"{point.learning_rate:g}" for point in points)
     sizes = dict.fromkeys(str(point.batch_size) for point in points)
-    return f"learning rate {' or '.join(rates)}, batch {' or '.join(sizes)}"
+    return f"learning rate {describe_rates(points)}, batch {' or '.join(sizes)}"
+
+
+def describe_rates(points: Sequence[Schedule]) -> str:
+    return " or ".join(dict.fromkeys(f"{point.learning_rate:g}" for point in points))

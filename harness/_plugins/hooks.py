@@ -14,6 +14,7 @@ from .._contracts.events import RunEvent
 from .._contracts.formats import Chart, Format
 from .._contracts.injectors import Injector
 from .._contracts.knowledge import KnowledgeSource, Retriever
+from .._contracts.metrics import Metric
 from .._contracts.tasks import Task
 
 PROJECT = "harness"
@@ -27,7 +28,7 @@ class Hooks(Protocol):
     def harness_injectors(self) -> Mapping[str, type[Injector] | str]:
         """Return `Injector` subclasses, by the names that `--injectors` will take.
 
-        Like the next four hooks, it is called as each command or worker process starts.
+        Like the next five hooks, it is called as each command or worker process starts.
         """
 
     @hookspec
@@ -41,6 +42,10 @@ class Hooks(Protocol):
     @hookspec
     def harness_tasks(self) -> Mapping[str, Task | str]:
         """Return `Task` objects, by the names that `--task` will take."""
+
+    @hookspec
+    def harness_metrics(self) -> Mapping[str, Metric | str]:
+        """Return `Metric` objects, by the names that a task's `metrics` will take."""
 
     @hookspec
     def harness_formats(self) -> Mapping[str, Format | str]:

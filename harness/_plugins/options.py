@@ -3,11 +3,13 @@
 import inspect
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, field, fields
 from functools import cached_property, partial
 from pathlib import Path
 from types import GenericAlias, NoneType, UnionType
 from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from annotated_types import Gt
 
 from .._contracts.configurable import Configurable
 from .._contracts.errors import HarnessError, unknown
@@ -18,6 +20,9 @@ from .source import Source
 
 Plugin = TypeVar("Plugin", bound=Configurable, covariant=True)
 
+_OF_A_ROW = {"lr": Annotated[float, Gt(0)], "retriever": str}
+"""Every injector takes these options, which are the harness's to apply."""
+
 
 @dataclass(frozen=True)
 class Configured(Generic[Plugin]):
@@ -27,17 +32,23 @@ class Configured(Generic[Plugin]):
     plugin: Plugin
     defaults: Plugin
     """The same plugin as the preset leaves it."""
+    rate: float | None = None
+    """An injector's `lr`: the learning rate that the user gave this row."""
+    retriever: str | None = field(default=None, compare=False)
+    """An injector's `retriever`, which this row uses in place of the comparison's."""
 
     @property
     def options(self) -> dict[str, Any]:
-        return options_of(self.plugin)
+        return options_of(self.plugin) | ({"lr": self.rate} if self.rate else {})
 
     @property
     def label(self) -> str:
         """The name, with each option that the user changed."""
         usual = options_of(self.defaults)
         changed = [
-            f"{key}={spell(value)}" for key, value in self.options.items() if value != usual[key]
+            f"{key}={spell(value)}"
+            for key, value in self.options.items()
+            if key not in usual or value != usual[key]
         ]
         return ":".join([self.name, *changed])
 
@@ -67,7 +78,7 @@ def spell(value: object) -> str:
 
 
 def _values(plugin: Configurable) -> dict[str, Any]:
-    return {field.name: getattr(plugin, field.name) for field in fields(plugin)}
+    return {each.name: getattr(plugin, each.name) for each in fields(plugin)}
 
 
 def _portable(value: object) -> object:
@@ -119,18 +130,22 @@ def configure(
     cls = catalog[name]
     if inspect.get_annotations(cls) and "__dataclass_fields__" not in vars(cls):
         raise HarnessError(f"{cls.__name__} has options, so it needs @dataclass(frozen=True).")
-    options = [field.name for field in fields(cls)]
-    for field in fields(cls):
-        if field.default is MISSING and field.default_factory is MISSING:
-            raise HarnessError(f"The option {field.name} of {cls.__name__} needs a default.")
+    options = [each.name for each in fields(cls)]
+    for each in fields(cls):
+        if each.default is MISSING and each.default_factory is MISSING:
+            raise HarnessError(f"The option {each.name} of {cls.__name__} needs a default.")
     hints = get_type_hints(cls, include_extras=True)
     preset = {option: value for option, value in caps.items() if option in options}
-    values = {}
+    # A plugin's own option of the same name keeps its meaning.
+    of_row = {k: v for k, v in _OF_A_ROW.items() if catalog.kind == "injector" and k not in options}
+    values: dict[str, Any] = {}
     for option, text in given.items():
-        if option not in options:
-            raise unknown(f"option of {name}", option, options)
-        values[option] = _validate(f"{name}.{option}", text, hints[option])
-    return Configured(name, cls(**preset | values), cls(**preset))
+        if option not in (*options, *of_row):
+            raise unknown(f"option of {name}", option, [*options, *of_row])
+        values[option] = _validate(f"{name}.{option}", text, (hints | of_row)[option])
+    row = {option: values.pop(option, None) for option in of_row}
+    plugin, defaults = cls(**preset | values), cls(**preset)
+    return Configured(name, plugin, defaults, row.get("lr"), row.get("retriever"))
 
 
 def _validate(option: str, text: str, hint: Any) -> object:

@@ -13,6 +13,8 @@ from .._contracts.errors import HarnessError, MissingInputError, summarise, unkn
 from .._contracts.formats import Format
 from .._contracts.injectors import Injector
 from .._contracts.knowledge import KnowledgeSource, Retriever
+from .._contracts.metrics import METRICS, PLUGGED, Metric
+from .._contracts.results import NORMALISED
 from .._contracts.tasks import Task
 from .first_release import was_built_in
 from .hooks import PROJECT, Hooks, hookimpl
@@ -118,6 +120,11 @@ class Registry:
         )
         self.tasks = Catalog[Task]("task", Task, hook.harness_tasks, broken)
         self.formats = Catalog[Format]("format", Format, hook.harness_formats, broken)
+        metrics = Catalog[Metric]("metric", Metric, hook.harness_metrics, broken)
+        for name in metrics:
+            if name in (*METRICS, NORMALISED):
+                raise _clash(PROJECT, metrics.origins[name], "metric", name)
+            PLUGGED[name] = metrics[name]
 
     @property
     def checkable(self) -> dict[str, Catalog[Any]]:

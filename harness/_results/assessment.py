@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .._contracts.answers import TIE
 from .._contracts.caveats import Caveat
-from .._contracts.metrics import METRICS
+from .._contracts.metrics import metric
 from .._contracts.results import BASELINE, Board, Cell, Difference, LeaderboardData, TaskColumn
 from .._contracts.tasks import WITH_CANDIDATES
 from .._data.pitfalls import FEW
@@ -57,12 +57,12 @@ def _bootstraps(tasks: Mapping[str, TaskColumn], cells: Sequence[Cell]) -> dict[
 
 def _references(cell: Cell, board: LeaderboardData) -> Iterator[tuple[str, Cell]]:
     """The same model's baseline, and the cell's own controls."""
-    if cell.score is None or cell.injector == BASELINE:
+    if cell.score is None or cell.method == BASELINE:
         return
     for other in board.cells:
         if (other.model, other.task) != (cell.model, cell.task) or other.score is None:
             continue
-        if other.injector == BASELINE:
+        if other.method == BASELINE:
             yield "baseline", other
         elif other.control and _controls(other, cell):
             yield other.control, other
@@ -112,7 +112,7 @@ def _degenerate(cell: Cell, column: TaskColumn) -> Iterator[Caveat]:
     ):
         [(majority, _)] = Counter(column.gold).most_common(1)
         always = [majority] * len(column.gold)
-        scores = (METRICS[name].score(column.gold, always) or 0 for name in column.metrics)
+        scores = (metric(name).score(column.gold, always) or 0 for name in column.metrics)
         yield Caveat(
             f"collapsed to one class on {column.title} (seed {', '.join(seeds)}). Always "
             f"answering the majority class scores {'/'.join(f'{100 * s:.2f}' for s in scores)}.",

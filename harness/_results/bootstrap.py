@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from .._contracts.results import Cell, Difference, TaskColumn, Verdict
-from .resampled import RESAMPLED, Floats
+from .resampled import Floats, resampled
 
 RESAMPLES = 2_000
 ALPHA, POWER = 0.05, 0.8
@@ -91,7 +91,7 @@ def _resample(column: TaskColumn, cells: Sequence[Cell]) -> list[Floats]:
     predictions = [np.array(cell.predictions, float) for cell in cells]
 
     def score(predicted: Floats, counts: Floats) -> Floats:
-        scores: Floats = np.mean([RESAMPLED[m](gold, predicted, counts) for m in column.metrics], 0)
+        scores: Floats = np.mean([resampled(m)(gold, predicted, counts) for m in column.metrics], 0)
         return scores
 
     parts = [

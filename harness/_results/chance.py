@@ -9,7 +9,7 @@ import numpy as np
 
 from .._contracts.results import TaskColumn
 from .._contracts.tasks import WITH_CANDIDATES, Shape
-from .resampled import RESAMPLED
+from .resampled import resampled
 from .scores import group_members
 
 
@@ -33,6 +33,6 @@ def _best_constant(labels: Sequence[float], metrics: Sequence[str]) -> float:
     """Where classes are uneven, always giving one answer beats a random guess."""
     gold, once = np.array(labels, float), np.ones((1, len(labels)))
     return max(
-        fmean(RESAMPLED[name](gold, np.full_like(gold, answer), once)[0] for name in metrics)
+        fmean(resampled(name)(gold, np.full_like(gold, answer), once)[0] for name in metrics)
         for answer in Counter(labels)
     )

@@ -80,7 +80,7 @@ def _cell(
     planned, setup, data = run.cell, run.cell.setup, run.data
     injector, retriever = planned.method.injector, planned.method.retriever
     status, reason = _status(grid, failures)
-    curve = loss_curve(results)
+    curve, terms = loss_curve(results), loss_curve(results, term=True)
     predictions = [result.predictions for result in results]
     normalised = [r.normalised_predictions for r in results if r.normalised_predictions]
     sizes = {
@@ -90,6 +90,8 @@ def _cell(
     settings = schedule_fields(run.schedule) | sizes | {"batches": run.plan.request.batches}
     if planned.method.per_candidate:
         settings["query"] = "candidate"
+    if planned.grid != setup.grid:
+        settings["usual_rates"] = sorted({point.learning_rate for point in setup.grid})
     if setup.decoder:
         settings["prompt"] = prompt_templates(run)
     on_data = [] if data.unsupported else list(dict.fromkeys(data_notes(run)))
@@ -118,7 +120,11 @@ def _cell(
             group: score_subset(column, predictions, members, normalised)
             for group, members in group_members(column).items()
         },
-        cost={name: [result.cost[name] for result in results] for name in COSTS},
+        cost={
+            name: [result.cost[name] for result in results]
+            for name in (*COSTS, "trainable_parameters")
+            if all(name in result.cost for result in results)
+        },
         stages=results[0].stages if results else [],
         runs=[result.fingerprint for result in results],
         predictions=predictions,
@@ -127,7 +133,8 @@ def _cell(
         method_notes=list(map(str, on_method)),
         caveats=[note for note in (*on_data, *on_method) if isinstance(note, Caveat)],
         selection=describe_choice(chosen, grid),
-        losses={"step": curve.x, "loss": [round(loss, 4) for loss in curve.y]},
+        losses={"step": curve.x, "loss": [round(loss, 4) for loss in curve.y]}
+        | ({"term": [round(term, 4) for term in terms.y]} if terms.y else {}),
         digests={planned.model.name: data.weight_fingerprints[0]} | _digests(run),
         model_commit=planned.model.commit,
         recall=_of_every_seed([run_recall(run, result) for result in results]),

@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from .._contracts.metrics import METRICS, PLUGGED
 from .._contracts.results import NORMALISED, Cell, Score, TaskColumn
-from .resampled import RESAMPLED
+from .resampled import resampled
 from .scores import group_members
 
 _GRID_POINT = ("learning_rate", "batch_size", "runs", "train_seconds")
@@ -65,8 +66,10 @@ def _wrong_score(cell: Cell, column: TaskColumn) -> str | None:
     for where, stored, members in parts:
         once = np.ones((1, len(members)))
         for name, score in stored.items():
+            if name not in (*METRICS, *PLUGGED, NORMALISED):
+                continue  # A leaderboard opens without the plugin whose metric it has.
             metric, seeds = ("accuracy", normalised) if name == NORMALISED else (name, predictions)
-            again = [RESAMPLED[metric](gold[members], seed[members], once)[0] for seed in seeds]
+            again = [resampled(metric)(gold[members], seed[members], once)[0] for seed in seeds]
             if not _agree(score, Score.over([None if np.isnan(x) else float(x) for x in again])):
                 return f"its {name}{where} does not follow from its predictions"
     return None

@@ -11,9 +11,12 @@ from .._store.results import Result
 _POINTS_PER_CURVE = 50
 
 
-def loss_curve(results: Sequence[Result]) -> Line:
-    """Averaged in windows, since a single batch's loss is mostly noise."""
-    losses = np.array([result.losses for result in results])  # [seeds, steps]
+def loss_curve(results: Sequence[Result], *, term: bool = False) -> Line:
+    """Averaged in windows, since a single batch's loss is mostly noise.
+
+    With `term`, it is the injector's own term of the loss, and not the task's.
+    """
+    losses = np.array([r.loss_terms if term else r.losses for r in results])  # [seeds, steps]
     if not losses.size:
         return Line(x=[], y=[])
     steps = np.arange(losses.shape[1])

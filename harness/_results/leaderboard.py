@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._contracts.errors import HarnessError
+from .._contracts.metrics import METRICS, PLUGGED
 from .._contracts.results import Cell, Difference, LeaderboardData
 from .._store.leaderboards import board_json, read_board
 from .records import records
@@ -64,6 +65,7 @@ class Leaderboard(LeaderboardData):
         """One table of all the cells, with its statistics computed afresh."""
         from .merging import merge
 
+        _find_metrics((self, *others))
         for board in (self, *others):
             board._require_valid(board.cells)
         return merge([self, *others])
@@ -72,6 +74,7 @@ class Leaderboard(LeaderboardData):
         """Test each pair's first cell minus its second. Both need a score on one of these tasks."""
         from .assessment import differences
 
+        _find_metrics([self])
         self._require_valid(cell for pair in pairs for cell in pair)
         return differences(self.tasks, pairs)
 
@@ -92,3 +95,12 @@ class Leaderboard(LeaderboardData):
                     f"The leaderboard is damaged: {cell.row} on {cell.task} is not valid, since "
                     f"{fault}. `harness compare` writes it again."
                 )
+
+
+def _find_metrics(boards: Iterable[Leaderboard]) -> None:
+    """A leaderboard that was only read has not looked for the plugins whose metrics it has."""
+    from .._plugins.registry import Registry
+
+    names = {name for board in boards for task in board.tasks.values() for name in task.metrics}
+    if names - {*METRICS, *PLUGGED}:
+        Registry.discover()

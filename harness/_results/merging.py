@@ -60,10 +60,12 @@ def merge(boards: Sequence[Board]) -> Board:
 def _protocol(cell: Cell) -> dict[str, object]:
     """What all of a model's rows on a task must share, for their differences to mean anything."""
     settings, grid = cell.settings, cell.selection.get("grid") or [cell.settings]
+    # A row with a rate of its own is compared by the rates that its grid was scaled from.
+    rates = settings.get("usual_rates") or [point.get("learning_rate") for point in grid]
     return {
         **{name: settings.get(name) for name in _SHARED_SETTINGS},
         "grid": sorted(
-            {f"{p.get('learning_rate')} with batch {p.get('batch_size')}" for p in grid}
+            {f"{rate} with batch {point.get('batch_size')}" for rate in rates for point in grid}
         ),
         "selection": cell.selection.get("on"),
         "batches": settings.get("batches", "random"),

@@ -5,12 +5,18 @@ from statistics import fmean
 from typing import Any
 
 from .._contracts.caveats import Caveat
-from .._contracts.injectors import MaskedLM
+from .._contracts.stages import MaskedLM, Pretraining
 from .._contracts.tasks import WITH_CANDIDATES, Example, Shape
 from .._data.load import Loaded
 from .._data.pitfalls import split_notes
 from .._plan.run import Run
-from .._plan.wording import count, describe_grid, describe_point, describe_unreachable
+from .._plan.wording import (
+    count,
+    describe_grid,
+    describe_point,
+    describe_rates,
+    describe_unreachable,
+)
 from .._store.results import Result
 from .pitfalls import run_pitfalls
 
@@ -122,6 +128,13 @@ def method_notes(run: Run, results: Sequence[Result]) -> Iterator[Note]:
     yield from dict.fromkeys([*data.context.caveats, *given])
     if run.cell.method.control:
         yield _describe_control(run)
+    if adaptation := run.cell.method.injector.plugin.adaptation:
+        yield f"our adaptation of the method: {adaptation}"
+    if (own := run.cell.grid) != (usual := run.cell.setup.grid):
+        yield (
+            f"for {title}, a learning rate of its own: {describe_rates(own)}, where the baseline "
+            f"has {describe_rates(usual)}."
+        )
     if len(run.cell.setup.grid) > 1 and results:
         yield f"for {title}, chose {describe_point(run.schedule)}."
     yield from cap_notes(run)
@@ -181,13 +194,17 @@ def _describe_control(run: Run) -> Note:
         return "a control, with the same parameters and steps, and nothing retrieved."
     parts = ["as many descriptions, drawn at random"] if run.cell.method.retriever else []
     parts += ["the words of each text of its corpus shuffled"] if run.data.stages else []
+    if any(isinstance(stage, Pretraining) for stage in run.data.stages):
+        parts.append("its stage's labels and second texts dealt out at random")
     return f"a control, with {' and '.join(parts)}."
 
 
-def _describe_stage(stage: MaskedLM, report: Mapping[str, Any], run: Run) -> str:
+def _describe_stage(stage: MaskedLM | Pretraining, report: Mapping[str, Any], run: Run) -> str:
     kind = "causal" if run.cell.setup.decoder else "masked"
-    objective = f"{kind} LM"
-    if report["next_sentence"]:
+    objective, loss_name = f"{kind} LM", f"{kind}-LM loss"
+    if isinstance(stage, Pretraining):
+        objective, loss_name = stage.title, "loss"
+    elif report["next_sentence"]:
         objective += " and next sentence"
     elif stage.next_sentence:
         objective += " alone (the model has no next-sentence head)"
@@ -199,7 +216,7 @@ def _describe_stage(stage: MaskedLM, report: Mapping[str, Any], run: Run) -> str
     loss = report["held_out_loss"]
     sharing = " All seeds share this stage, so the SD and the test leave out its variance."
     return (
-        f"{objective} for {count(stage.epochs, 'epoch')} on {texts}; held-out {kind}-LM loss "
+        f"{objective} for {count(stage.epochs, 'epoch')} on {texts}; held-out {loss_name} "
         f"{loss['before']:.2f} before, {loss['after']:.2f} after."
         f"{sharing if len(run.plan.seeds) > 1 else ''}"
     )

@@ -42,7 +42,9 @@ def _record(
     line["chance"] = column.chance if tested else None
     line["query"] = cell.settings.get("query", "example") if cell.retriever else None
     shares = {"recall": cell.recall, "answers_changed": cell.answers_changed}
-    return line | {name: fmean(seeds) if seeds else None for name, seeds in shares.items()}
+    shares |= {name: cell.cost.get(name, ()) for name in ("score_seconds", "trainable_parameters")}
+    line |= {name: fmean(seeds) if seeds else None for name, seeds in shares.items()}
+    return line | {"learning_rate": cell.settings.get("learning_rate")}
 
 
 def _difference(kind: str, found: Difference | None) -> dict[str, Any]:

@@ -9,6 +9,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from .._contracts.metrics import metric
+
 Floats = NDArray[np.float64]
 
 
@@ -82,3 +84,18 @@ RESAMPLED: dict[str, Callable[[Floats, Floats, Floats], Floats]] = {
     "pearson": _pearson,
     "spearman": _spearman,
 }
+
+
+def resampled(name: str) -> Callable[[Floats, Floats, Floats], Floats]:
+    if name in RESAMPLED:
+        return RESAMPLED[name]
+    score = metric(name).score
+
+    def one_at_a_time(gold: Floats, predicted: Floats, counts: Floats) -> Floats:
+        # Classes are whole numbers again, as the metric gets them elsewhere.
+        kind = int if not (gold % 1).any() and not (predicted % 1).any() else float
+        drawn = (np.repeat(np.arange(len(gold)), line) for line in counts.astype(int))
+        labels, answers = gold.astype(kind), predicted.astype(kind)
+        return np.array([score(labels[i].tolist(), answers[i].tolist()) for i in drawn], float)
+
+    return one_at_a_time

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from .._contracts.metrics import METRICS
+from .._contracts.metrics import metric
 from .._contracts.results import NORMALISED, Score, TaskColumn
 
 
@@ -16,9 +16,9 @@ def score_subset(
     subset = list(subset)
     gold = [column.gold[index] for index in subset]
 
-    def score(metric: str, seeds: Sequence[Sequence[float]]) -> Score:
+    def score(name: str, seeds: Sequence[Sequence[float]]) -> Score:
         chosen = ([predicted[index] for index in subset] for predicted in seeds)
-        return Score.over([METRICS[metric].score(gold, predicted) for predicted in chosen])
+        return Score.over([metric(name).score(gold, predicted) for predicted in chosen])
 
     scores = {name: score(name, predictions) for name in column.metrics}
     return scores | ({NORMALISED: score("accuracy", normalised)} if normalised else {})

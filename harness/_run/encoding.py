@@ -40,7 +40,10 @@ class Preprocessor:
         ]
         unique = list(dict.fromkeys(f for lists in given for facts in lists for f in facts))
         for fact, ids in zip(unique, tokenizer.encode([f.text for f in unique]), strict=True):
-            self._descriptions[fact] = Description(fact.text, ids[: fact.max_tokens], fact.phrase)
+            self._descriptions[fact] = Description(
+                fact.text, ids[: fact.max_tokens], fact.phrase, fact.key, fact.score, fact.span
+            )
+        self.encoder.preload([self._descriptions[fact] for fact in unique])
         return [
             # The longest row decides, so that a short candidate sees no more than a long one.
             self._attach(example, lists, length - max(map(len, example.rows)) if inlined else None)

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._contracts.errors import summarise
 from .._contracts.events import RunEvent
-from .._contracts.metrics import METRICS
+from .._contracts.metrics import metric
 from .._plan.fingerprint import schedule_fields
 from .._plan.run import Run
 from .._plugins.registry import Registry
@@ -45,9 +45,7 @@ class Trackers:
         if not self._hooks:
             return
         gold = [example.label for example in run.data.scored.items if example.label is not None]
-        scores = {
-            m: METRICS[m].score(gold, result.predictions) for m in run.cell.setup.task.metrics
-        }
+        scores = {m: metric(m).score(gold, result.predictions) for m in run.cell.setup.task.metrics}
         defined = {name: score for name, score in scores.items() if score is not None}
         self.emit(
             [run], kind="finished", step=len(result.losses), values={**defined, **result.cost}

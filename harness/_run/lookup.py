@@ -22,6 +22,9 @@ class Fact(NamedTuple):
     phrase: str | None = None
     entry: int | None = None
     """Its place in the knowledge source, if it was retrieved."""
+    key: str = ""
+    score: float | None = None
+    span: tuple[int, int] | None = None
 
 
 Given = Sequence[Sequence[Fact]]
@@ -64,6 +67,9 @@ class Lookup:
                         injector.description_length,
                         query[slice(*hit.span)] if hit.span else None,
                         hit.entry,
+                        entries[hit.entry].key,
+                        hit.score,
+                        hit.span,
                     )
                     for hit in best
                 ]

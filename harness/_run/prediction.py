@@ -26,7 +26,8 @@ def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
     if model.backbone.decoder and isinstance(model.head, Likelihood):
         normalised = model.head.predict_normalised(scores, scored)
     seconds, changed = time.perf_counter() - started, None
-    if run.cell.method.control != "random":  # Ignoring random facts is only right.
+    # Ignoring random facts is only right.
+    if run.cell.method.control != "random" and model.encoder.scores_with_knowledge:
         try:
             changed = answers_changed(trained.prepared, examples, found, predictions, trainer)
         except Exception as error:  # A diagnostic must never cost the result.
@@ -42,11 +43,13 @@ def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
         predictions=predictions,
         normalised_predictions=normalised,
         losses=[round(loss, 5) for loss in trained.losses],
+        loss_terms=[round(term, 5) for term in trained.terms],
         cost={
             "train_seconds": round(trained.seconds, 3),
             "score_seconds": round(seconds, 3),
             "peak_memory_bytes": trained.peak_memory,
             "parameters": sum(parameter.numel() for parameter in model.parameters()),
+            "trainable_parameters": sum(p.numel() for p in model.parameters() if p.requires_grad),
         },
         max_length=preprocessor.max_length,
         truncated={name: sum(e.truncated for e in split) for name, split in splits.items()},

@@ -9,6 +9,7 @@ from .._contracts.errors import summarise
 from .._contracts.hashing import digest
 from .._contracts.knowledge import Entry, Retriever
 from .._contracts.metrics import mean_score
+from .._contracts.nn.encoder import Encoder
 from .._data.load import Loaded
 from .._model.examples import Encoded
 from .._model.files import ModelFiles
@@ -53,6 +54,7 @@ class Trained:
     prepared: Prepared
     checkpoint: Checkpoint
     losses: Sequence[float]
+    terms: Sequence[float]
     seconds: float
     peak_memory: int
     validation_scores: Sequence[float | None]
@@ -81,17 +83,20 @@ class Runner:
 
     def pretrain(self, run: Run) -> None:
         """Put the run's stages in the cache. One that fails is not tried again for every seed."""
-        if run.data.stages:
-            self._once(
-                run.data.weight_fingerprints[-1],
-                lambda: apply_stages(self.load(run.data.model), run, self.trainer()),
-            )
 
-    def prepare(self, run: Run, pretrained: Pretrained) -> Prepared:
+        def apply() -> None:
+            with run.cell.method.verifying_source():
+                apply_stages(self.load(run.data.model), run, self.trainer())
+
+        if run.data.stages:
+            self._once(run.data.weight_fingerprints[-1], apply)
+
+    def prepare(self, run: Run, pretrained: Pretrained, encoder: Encoder | None = None) -> Prepared:
         """Let the injector wrap the model, add the task's head, and encode the examples."""
         setup, method, data = run.cell.setup, run.cell.method, run.data
         classes = len(setup.task.labels)
-        model = TaskModel(pretrained, method.injector.plugin, data.context, classes, run.seed)
+        injector = method.injector.plugin
+        model = TaskModel(pretrained, injector, data.context, classes, run.seed, encoder)
         retrieval = None
         if method.retriever and data.knowledge:
             retrieval = self._retrieval(method.retriever, data.knowledge)
@@ -121,10 +126,10 @@ class Runner:
         self.pretrain(run)
         trainer, pretrained = self.trainer(), self.load(run.data.model)
         drift = WeightDrift(pretrained.backbone)
-        stages = apply_stages(pretrained, run, trainer)
         with run.cell.method.verifying_source():
-            prepared = self.prepare(run, pretrained)
-        best = _best_epoch(run, prepared, trainer)
+            encoder, stages = apply_stages(pretrained, run, trainer)
+            prepared = self.prepare(run, pretrained, encoder)
+        best, terms = _best_epoch(run, prepared, trainer), list[float]()
         with run.cell.method.verifying_source(), peak_memory(trainer.device.kind) as peak:
             file = self.store.folder / f"{run.training_key}.checkpoint"
             checkpoint = Checkpoint(file, self.plan.request.checkpoint_seconds, self.progress)
@@ -138,11 +143,13 @@ class Runner:
                 best=best,
                 checkpoint=checkpoint,
                 on_loss=on_loss,
+                terms=terms,
             )
             return Trained(
                 prepared=prepared,
                 checkpoint=checkpoint,
                 losses=losses,
+                terms=terms,
                 seconds=checkpoint.seconds,
                 peak_memory=peak(),
                 validation_scores=best.scores if best else [],

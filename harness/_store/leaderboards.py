@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TypeVar
 
 from .._contracts.errors import HarnessError, check_format, summarise
-from .._contracts.metrics import METRICS
 from .._contracts.results import Board, Changes, LeaderboardData
 
 FORMAT = 1
@@ -41,7 +40,7 @@ def read_board(path: Path, kind: type[Board]) -> Board:
         lengths = {
             len(values) for values in (column.gold, column.groups, column.clusters) if values
         }
-        if len(lengths) != 1 or not column.metrics or set(column.metrics) - METRICS.keys():
+        if len(lengths) != 1 or not column.metrics:
             raise _damaged(file, f"the labels or metrics of {name} are not valid")
     if path.is_dir() and (path / EXAMPLES).is_file():
         stored = _read(path / EXAMPLES, dict[str, Mapping[str, Changes]])

@@ -25,6 +25,7 @@ FORMAT = 2
 MATRICES = ("query", "key", "value", "attention_output", "intermediate", "output")
 """The weight matrices of a layer whose drift is recorded."""
 COSTS = ("train_seconds", "score_seconds", "peak_memory_bytes", "parameters")
+"""Every run has these. One from after the first release also has `trainable_parameters`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,6 +71,8 @@ class Result:
     """The warnings that the injector gave while it ran."""
     normalised_predictions: Sequence[int | float] = ()
     """Where a decoder scores candidates, the best of each example by its score per character."""
+    loss_terms: Sequence[float] = ()
+    """At each step, the term that the injector added to the loss, if it adds one."""
 
 
 # Each key of the file, and the field that it holds.
@@ -96,6 +99,7 @@ _KEYS = {
     "unknown_tokens": "unknown_tokens",
     "made_equal": "made_equal",
     "caveats": "caveats",
+    "loss_terms": "loss_terms",
     "normalised_predictions": "normalised_predictions",
 }
 

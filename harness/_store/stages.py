@@ -21,6 +21,8 @@ def stage_path(fingerprint: str) -> Path:
 def save_stage(fingerprint: str, weights: dict[str, Tensor], report: Mapping[str, Any]) -> None:
     from safetensors.torch import save_file
 
+    # Copies, since safetensors refuses tensors that share a storage or are not contiguous.
+    weights = {name: weight.cpu().contiguous().clone() for name, weight in weights.items()}
     save_tensors(
         stage_path(fingerprint),
         lambda file, metadata: save_file(weights, file, metadata),

@@ -16,8 +16,9 @@ from .._model.frozen import Frozen
 from .._progress import Progress
 from .._store.files import discard_drafts
 from .._store.tensors import DamagedError, save_tensors, verify_tensors
-from .best_epoch import BestEpoch, set_weights, weights_of
+from .best_epoch import BestEpoch
 from .optimizer import Optimizer
+from .weights import Changing, set_weights
 
 
 @dataclass(frozen=True)
@@ -25,10 +26,13 @@ class State:
     """What changes while a model trains."""
 
     model: nn.Module
+    changing: Changing
     optimizer: Optimizer
     best: BestEpoch | None
     losses: list[float] = field(default_factory=list)
     """One for each step that is done."""
+    terms: list[float] = field(default_factory=list)
+    """The same for the injector's own term of the loss, if it has one."""
 
     def export(self) -> tuple[dict[str, dict[str, Tensor]], dict[str, Any]]:
         """Tensors by part, and the rest as JSON can hold it."""
@@ -37,7 +41,7 @@ class State:
         if torch.cuda.is_initialized():
             random["cuda"] = torch.cuda.get_rng_state()
         parts = {
-            "model": weights_of(self.model),
+            "model": self.changing.weights(),
             "best": self.best.weights if self.best else {},
             "random": random,
             **{f"adamw.{number}": values for number, values in adamw.items()},
@@ -46,7 +50,12 @@ class State:
         }
         scores = self.best.scores if self.best else []
         scaler = self.optimizer.scaler.state_dict()
-        return parts, {"losses": self.losses, "scores": scores, "scaler": scaler}
+        return parts, {
+            "losses": self.losses,
+            "terms": self.terms,
+            "scores": scores,
+            "scaler": scaler,
+        }
 
     def restore(self, parts: dict[str, dict[str, Tensor]], rest: dict[str, Any]) -> None:
         set_weights(self.model, parts["model"])
@@ -64,7 +73,7 @@ class State:
         torch.set_rng_state(parts["random"]["cpu"])
         if "cuda" in parts["random"] and torch.cuda.is_initialized():
             torch.cuda.set_rng_state(parts["random"]["cuda"])
-        self.losses[:] = rest["losses"]
+        self.losses[:], self.terms[:] = rest["losses"], rest.get("terms", [])
 
     def _frozen(self) -> dict[str, Frozen]:
         modules = self.model.named_modules()

@@ -1,12 +1,17 @@
-"""The texts of a masked-LM stage: which are held out, and how they divide into sentences."""
+"""The data of a stage: what is held out, its control, and how texts divide into sentences."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from .._contracts.hashing import derive_seed
-from .._contracts.injectors import MaskedLM
+from .._contracts.stages import MaskedLM, Pretraining
+from .._contracts.tasks import Example
+
+Item = TypeVar("Item", str, Example)
 
 STAGE_SEED = 0
 """One stage serves every seed of a comparison, so it has a seed of its own."""
@@ -21,16 +26,44 @@ class Shuffled(MaskedLM):
     """A stage's control: the same texts, each with its words in a random order."""
 
 
+def as_control(stage: MaskedLM | Pretraining) -> MaskedLM | Pretraining:
+    """The same amount of training, on data that has lost its knowledge."""
+    if isinstance(stage, MaskedLM):
+        return Shuffled(**vars(stage))
+    random = np.random.default_rng(derive_seed(STAGE_SEED, "control"))
+    examples = stage.examples
+    pairs, labels = (random.permutation(len(examples)) for _ in range(2))
+    shuffled = [
+        Example(_shuffle_words(e.text, random), examples[pair].pair, label=examples[label].label)
+        for e, pair, label in zip(examples, pairs, labels, strict=True)
+    ]
+    return replace(stage, examples=shuffled)
+
+
+def training_texts(stage: MaskedLM | Pretraining) -> list[str]:
+    if isinstance(stage, MaskedLM):
+        return split_texts(stage)[1]
+    return [example.query for example in split_examples(stage)[1]]
+
+
+def split_examples(stage: Pretraining) -> tuple[list[Example], list[Example]]:
+    return _split(stage.examples, stage.max_texts)
+
+
+def _split(items: Sequence[Item], most: int | None) -> tuple[list[Item], list[Item]]:
+    """The held-out items, then the training ones. No item is in both."""
+    items = list(dict.fromkeys(items))
+    order = np.random.default_rng(derive_seed(STAGE_SEED, "texts")).permutation(len(items))
+    held = min(_HELD_OUT_MOST, max(1, int(_HELD_OUT_SHARE * len(items))))
+    return [items[i] for i in order[:held]], [items[i] for i in order[held:][:most]]
+
+
 def split_texts(stage: MaskedLM) -> tuple[list[str], list[str]]:
-    """The held-out texts, then the training ones. No text is in both."""
-    texts = list(dict.fromkeys(stage.texts))
-    order = np.random.default_rng(derive_seed(STAGE_SEED, "texts")).permutation(len(texts))
-    held = min(_HELD_OUT_MOST, max(1, int(_HELD_OUT_SHARE * len(texts))))
-    training = [texts[i] for i in order[held:][: stage.max_texts]]
+    held_out, training = _split(stage.texts, stage.max_texts)
     if isinstance(stage, Shuffled):
         random = np.random.default_rng(derive_seed(STAGE_SEED, "words"))
         training = [_shuffle_words(text, random) for text in training]
-    return [texts[i] for i in order[:held]], training
+    return held_out, training
 
 
 def _shuffle_words(text: str, random: np.random.Generator) -> str:

@@ -48,7 +48,7 @@ def estimate_training(
             started = time.perf_counter()
             loss = trainer.backward(model, batch, optimizer.scaler)
             optimizer.update(0)
-            loss.item()  # Waits for a GPU.
+            loss.sum().item()  # Waits for a GPU.
             return time.perf_counter() - started
 
         # The first update makes the optimizer's state, which the largest batch must find in place.
@@ -67,13 +67,13 @@ def estimate_training(
         if validation:
             seconds += schedule.epochs * _scoring_seconds(trainer, model, validation)
             if trainer.device.kind == "cpu":  # The best epoch's weights wait in the host's memory.
-                best_weights = sum(parameter.nbytes for parameter in model.parameters())
+                best_weights = sum(p.nbytes for p in model.parameters() if p.requires_grad)
         frozen = any(isinstance(module, Frozen) for module in model.modules())
         return Estimate(seconds, peak() + best_weights, at_most=frozen)
 
 
 def _scoring_seconds(trainer: Trainer, model: Objective[Item], items: Sequence[Item]) -> float:
     micro_batch, started = next(trainer.micro_batches(model, items)), time.perf_counter()
-    trainer.evaluate(model, micro_batch, lambda part: model.loss(part, part))[0].item()
+    trainer.evaluate(model, micro_batch, lambda part: model.loss(part, part))[0].sum().item()
     share = trainer.tokens(model, micro_batch) / trainer.tokens(model, items)
     return (time.perf_counter() - started) / share

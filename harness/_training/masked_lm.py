@@ -1,7 +1,6 @@
 """The language-model stage: masked LM for an encoder, and next-token prediction for a decoder."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,24 +9,28 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from .._contracts.errors import HarnessError
-from .._contracts.injectors import MaskedLM
 from .._contracts.nn.backbone import Backbone
+from .._contracts.nn.encoder import Batch, Encoder
 from .._contracts.nn.packing import indices
+from .._contracts.stages import MaskedLM
 from .._model.pretrained import Pretrained
 from .causal_lm import CausalTexts
-from .checkpoint import Checkpoint
-from .corpus import STAGE_SEED, split_texts
+from .corpus import split_texts
 from .masking import Masked, MaskedTexts
-from .memory import peak_memory
-from .schedule import Schedule
-from .trainer import Objective, Trainer
+from .stage import PreparedStage, stage_schedule
+from .trainer import Objective
 
 
 class MaskedModel(Objective[Masked]):
-    def __init__(self, pretrained: Pretrained, *, next_sentence: bool) -> None:
+    def __init__(
+        self, pretrained: Pretrained, *, next_sentence: bool, encoder: Encoder | None = None
+    ) -> None:
         super().__init__()
         assert pretrained.vocabulary is not None, "planning rules such a model out"
+        if encoder and encoder.features:
+            raise HarnessError("A wrapped MaskedLM stage needs token states, and not `features`.")
         self._backbone, self.vocabulary = pretrained.backbone, pretrained.vocabulary
+        self.encoder = encoder
         self.next_sentence: torch.nn.Module | None = None
         if next_sentence and pretrained.pooler and pretrained.next_sentence:
             parts = (pretrained.pooler, torch.nn.Tanh(), pretrained.next_sentence)
@@ -39,7 +42,10 @@ class MaskedModel(Objective[Masked]):
 
     def losses(self, micro_batch: Sequence[Masked], batch: Sequence[Masked]) -> Tensor:
         """The micro-batch's shares of the masked-LM loss and of any next-sentence loss."""
-        states = self.backbone([item.row for item in micro_batch])  # [reads, hidden]
+        rows = [item.row for item in micro_batch]
+        states = (
+            self.encoder(Batch(rows, [()] * len(rows))) if self.encoder else self.backbone(rows)
+        )
         reads = np.array([read for item in micro_batch for read in item.row.reads])
         is_first = (reads == 0) & (
             not self.backbone.decoder
@@ -61,68 +67,31 @@ class MaskedModel(Objective[Masked]):
 
     def tokens(self, item: Masked) -> int:
         # A small model's logits outweigh its layers, so they count too.
-        return len(item.row) + self.logit_tokens(len(item.targets))
+        tokens = self.encoder.tokens(item.row, ()) if self.encoder else len(item.row)
+        return tokens + self.logit_tokens(len(item.targets))
 
 
-@dataclass(frozen=True)
-class PreparedStage:
-    model: MaskedModel
-    training: MaskedTexts | CausalTexts
-    held_out: MaskedTexts | CausalTexts
-    schedule: Schedule
-
-
-def prepare_masked_lm(pretrained: Pretrained, stage: MaskedLM) -> PreparedStage:
-    model = MaskedModel(pretrained, next_sentence=stage.next_sentence)
-    pairs, max_length = bool(model.next_sentence), min(stage.max_length, model.backbone.max_length)
-    tokenizer = model.backbone.tokenizer
+def prepare_masked_lm(
+    pretrained: Pretrained, stage: MaskedLM, encoder: Encoder | None = None
+) -> PreparedStage[Masked]:
+    model = MaskedModel(pretrained, next_sentence=stage.next_sentence, encoder=encoder)
+    pairs, tokenizer = bool(model.next_sentence), model.backbone.tokenizer
+    schedule = stage_schedule(stage, model.backbone)
+    length = encoder.text_length(schedule.max_length) if encoder else schedule.max_length
     held_out, training = (
-        CausalTexts(texts, tokenizer, max_length)
+        CausalTexts(texts, tokenizer, length)
         if model.backbone.decoder
-        else MaskedTexts(texts, tokenizer, max_length, pairs=pairs)
+        else MaskedTexts(texts, tokenizer, length, pairs=pairs)
         for texts in split_texts(stage)
     )
     if not (len(held_out) and len(training)):
         raise HarnessError("Masked LM needs two texts or more. Use a larger knowledge source.")
-    schedule = Schedule(
-        epochs=stage.epochs,
-        learning_rate=stage.learning_rate,
-        batch_size=stage.batch_size,
-        max_length=max_length,
-    )
-    return PreparedStage(model, training, held_out, schedule)
-
-
-def train_masked_lm(
-    pretrained: Pretrained,
-    stage: MaskedLM,
-    trainer: Trainer,
-    title: str,
-    checkpoint: Checkpoint | None = None,
-) -> dict[str, Any]:
-    """Train `pretrained` in place, and report the loss on texts that it did not train on."""
-    prepared = prepare_masked_lm(pretrained, stage)
-    model, held_out = prepared.model, prepared.held_out
-    # Drawn once, so that the masks are the same before and after.
-    fixed = [held_out[index] for index in range(len(held_out))]
-
-    def held_out_loss() -> float:
-        shares = trainer.evaluate(
-            model, fixed, lambda micro_batch: model.losses(micro_batch, fixed)[0]
-        )
-        return torch.stack(shares).sum().item()
-
-    before = held_out_loss()
-    with peak_memory(trainer.device.kind) as peak:
-        trainer.train(
-            model, prepared.training, prepared.schedule, STAGE_SEED, title, checkpoint=checkpoint
-        )
-        memory = peak()
-    return {
-        "next_sentence": bool(model.next_sentence),
-        "texts": prepared.training.texts,
+    report = {
+        "next_sentence": pairs,
+        "texts": training.texts,
         "texts_available": len(stage.texts),
         "held_out_texts": held_out.texts,
-        "held_out_loss": {"before": before, "after": held_out_loss()},
-        "peak_memory_bytes": memory,
     }
+    return PreparedStage(
+        model, training, held_out, lambda *given: model.losses(*given)[0], schedule, report
+    )

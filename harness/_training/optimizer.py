@@ -6,6 +6,8 @@ from collections.abc import Callable
 import torch
 from torch import nn
 
+from .._contracts.errors import HarnessError
+from .._contracts.nn.encoder import Encoder
 from .device import Device
 from .schedule import Schedule
 
@@ -14,11 +16,19 @@ class Optimizer:
     def __init__(self, model: nn.Module, schedule: Schedule, steps: int, device: Device) -> None:
         self._parameters = [weight for weight in model.parameters() if weight.requires_grad]
         self._schedule, self._rate = schedule, _warmup_and_decay(steps, schedule.warmup)
-        matrices = [weight for weight in self._parameters if weight.ndim > 1]
-        biases_and_norms = [weight for weight in self._parameters if weight.ndim <= 1]
+        if not self._parameters:
+            raise HarnessError(
+                "The injector has frozen every parameter, and this task adds none, so nothing can "
+                "train. Leave some of them with requires_grad."
+            )
+        factors = _rate_factors(model)
+        members: dict[tuple[float, bool], list[nn.Parameter]] = {(1, True): [], (1, False): []}
+        for weight in self._parameters:
+            # Matrices decay, and biases and norms do not.
+            members.setdefault((factors.get(weight, 1), weight.ndim > 1), []).append(weight)
         groups = [
-            {"params": matrices, "weight_decay": schedule.weight_decay},
-            {"params": biases_and_norms, "weight_decay": 0.0},
+            {"params": weights, "weight_decay": schedule.weight_decay * decays, "factor": factor}
+            for (factor, decays), weights in members.items()
         ]
         # Fused, it skips an overflowed fp16 step on the device, without the host waiting to see.
         self.adamw = torch.optim.AdamW(groups, fused=True)
@@ -27,12 +37,27 @@ class Optimizer:
     def update(self, step: int) -> None:
         """Apply the gradient that has accumulated, and clear it. Steps count from 0."""
         for group in self.adamw.param_groups:
-            group["lr"] = self._schedule.learning_rate * self._rate(step)
+            group["lr"] = self._schedule.learning_rate * self._rate(step) * group["factor"]
         self.scaler.unscale_(self.adamw)
         nn.utils.clip_grad_norm_(self._parameters, self._schedule.max_gradient_norm, foreach=True)
         self.scaler.step(self.adamw)
         self.scaler.update()
         self.adamw.zero_grad()
+
+
+def _rate_factors(model: nn.Module) -> dict[nn.Parameter, float]:
+    encoder = next((module for module in model.modules() if isinstance(module, Encoder)), None)
+    factors: dict[nn.Parameter, float] = {}
+    for part, factor in encoder.rate_factors().items() if encoder else ():
+        if not 0 < factor < math.inf:
+            raise HarnessError(
+                f"rate_factors() gave {factor}. Give a number above 0, or freeze that part with "
+                "requires_grad_(False)."
+            )
+        factors |= dict.fromkeys(
+            part.parameters() if isinstance(part, nn.Module) else [part], factor
+        )
+    return factors
 
 
 def _warmup_and_decay(steps: int, warmup: float) -> Callable[[int], float]:

@@ -22,11 +22,19 @@ from .trainer import Objective, Trainer
 
 class TaskModel(Objective[Encoded]):
     def __init__(
-        self, pretrained: Pretrained, injector: Injector, context: Context, classes: int, seed: int
+        self,
+        pretrained: Pretrained,
+        injector: Injector,
+        context: Context,
+        classes: int,
+        seed: int,
+        encoder: Encoder | None = None,
     ) -> None:
+        """`encoder` is given if a stage has made and trained it already."""
         super().__init__()
         torch.manual_seed(derive_seed(seed, "encoder"))
-        self.encoder = injector.wrap(pretrained.backbone, context)
+        self.encoder = encoder or injector.wrap(pretrained.backbone, context)
+        pretrained.enter_stage(self.encoder, None)
         # Seeded apart, so that every injector starts from the same head.
         torch.manual_seed(derive_seed(seed, "head"))
         self.head = head_for(context.shape, classes, pretrained, self.encoder.features)
@@ -35,18 +43,19 @@ class TaskModel(Objective[Encoded]):
     def backbone(self) -> Backbone:
         return self.encoder.backbone
 
-    def forward(self, examples: Sequence[Encoded]) -> Tensor:
-        scores: Tensor = self.head(self._states(examples), examples)
+    def forward(self, examples: Sequence[Encoded], terms: list[Tensor] | None = None) -> Tensor:
+        """`terms`, if given, collects the encoder's own loss term, summed over rows."""
+        scores: Tensor = self.head(self._states(examples, terms), examples)
         return scores
 
-    def _states(self, examples: Sequence[Encoded]) -> Tensor:
+    def _states(self, examples: Sequence[Encoded], terms: list[Tensor] | None) -> Tensor:
         backbone = self.backbone
         if not isinstance(backbone, GeneralBackbone) or self._only_makes_rows:
-            return self._encode(examples)
+            return self._encode(examples, terms)
         # An injector's steps see all their rows in one padded pass, so those should be alike.
         rows = [example.rows for example in examples]
         groups = backbone.group([max(map(len, each)) for each in rows], list(map(len, rows)))
-        states = torch.cat([self._encode([examples[i] for i in group]) for group in groups])
+        states = torch.cat([self._encode([examples[i] for i in group], terms) for group in groups])
         order = original_order(groups, [sum(len(row.reads) for row in each) for each in rows])
         return states.index_select(0, indices(order, states.device))
 
@@ -55,10 +64,13 @@ class TaskModel(Objective[Encoded]):
         """Whether the encoder just calls the backbone, which groups rows and merges prefixes."""
         return type(self.encoder).forward is Encoder.forward or self.encoder.inlines_descriptions
 
-    def _encode(self, examples: Sequence[Encoded]) -> Tensor:
+    def _encode(self, examples: Sequence[Encoded], terms: list[Tensor] | None) -> Tensor:
         batch = Batch(
             rows=[row for example in examples for row in example.rows],
             knowledge=[facts for example in examples for facts in example.row_knowledge],
+            candidate_lengths=[
+                n for e in examples for n in e.candidate_lengths or [0] * len(e.rows)
+            ],
         )
         states: Tensor = self.encoder(batch)
         reads = sum(len(row.reads) for row in batch.rows)
@@ -68,12 +80,23 @@ class TaskModel(Objective[Encoded]):
                 f"{type(self.encoder).__name__}.forward gave {list(states.shape)}, and the head "
                 f"needs {list(expected)}: one vector for each position in each row's `reads`."
             )
+        if terms is not None:
+            labels = torch.tensor([label for e in examples for label in _row_labels(e)])
+            term = self.encoder.loss_term(batch, states, labels.to(states.device))
+            if term is not None:
+                terms.append(term.float().mean() * len(batch.rows))
         return states
 
     def loss(self, micro_batch: Sequence[Encoded], batch: Sequence[Encoded]) -> Tensor:
-        scores = self(micro_batch)
+        has_term = type(self.encoder).loss_term is not Encoder.loss_term
+        terms: list[Tensor] | None = [] if has_term else None
+        scores = self(micro_batch, terms)
         labels = torch.tensor([example.label for example in micro_batch], dtype=torch.float32)
-        return self.head.loss(scores, labels.to(scores.device, non_blocking=True)) / len(batch)
+        loss = self.head.loss(scores, labels.to(scores.device, non_blocking=True)) / len(batch)
+        if terms is None:
+            return loss
+        term = sum(terms, loss.new_zeros(())) / sum(len(example.rows) for example in batch)
+        return torch.stack([loss, term])
 
     def tokens(self, item: Encoded) -> int:
         tokens = list(map(self.encoder.tokens, item.rows, item.row_knowledge))
@@ -120,3 +143,9 @@ class TaskModel(Objective[Encoded]):
 
     def predict(self, examples: Sequence[Encoded], trainer: Trainer) -> list[float]:
         return self.head.predict(self.scores(examples, trainer), examples)
+
+
+def _row_labels(example: Encoded) -> list[float]:
+    if len(example.rows) == 1:
+        return [0 if example.label is None else example.label]
+    return [int(place == example.label) for place in range(len(example.rows))]

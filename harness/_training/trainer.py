@@ -20,6 +20,7 @@ from .device import Device
 from .optimizer import Optimizer
 from .schedule import Schedule
 from .signals import postponed
+from .weights import Changing
 
 Item = TypeVar("Item")
 Drawn = TypeVar("Drawn", covariant=True)
@@ -45,7 +46,7 @@ class Objective(nn.Module, Generic[Item]):
         raise NotImplementedError
 
     def loss(self, micro_batch: Sequence[Item], batch: Sequence[Item]) -> Tensor:
-        """The micro-batch's share of the batch's mean loss."""
+        """The micro-batch's share of the batch's mean loss: a number, or two that are added up."""
         raise NotImplementedError
 
     def tokens(self, item: Item) -> int:
@@ -82,13 +83,14 @@ class Trainer:
         best: BestEpoch | None = None,
         checkpoint: Checkpoint | None = None,
         on_loss: Callable[[int, float], None] = lambda step, loss: None,
+        terms: list[float] | None = None,
     ) -> list[float]:
-        """Train in place, and return each step's loss."""
+        """Train in place, and return each step's loss. `terms` is filled with any second term."""
         steps = schedule.steps(len(items))
         model.to(self.device.kind).train()
         optimizer = Optimizer(model, schedule, steps, self.device)
         torch.manual_seed(derive_seed(seed, "dropout"))
-        state = State(model, optimizer, best)
+        state = State(model, Changing(model), optimizer, best, terms=[] if terms is None else terms)
         if checkpoint:
             checkpoint.load(state)
 
@@ -102,18 +104,18 @@ class Trainer:
                 unread.append(self.backward(model, batch, optimizer.scaler))
                 optimizer.update(step - 1)
                 if best and step % (steps // schedule.epochs) == 0:
-                    best.consider(model)
+                    best.consider(model, state.changing)
                 stopping = bool(signals)
                 saving = checkpoint and (stopping or checkpoint.due)
                 if saving or len(unread) == _STEPS_PER_CHECK or step == steps:
-                    _read(unread, state.losses, on_loss)
+                    _read(unread, state, on_loss)
                 if checkpoint and saving:
                     checkpoint.save(state)
                 if stopping:
                     break
                 advance()
         if best:
-            best.restore(model)
+            best.restore(model, state.changing)
         return state.losses
 
     def backward(
@@ -127,10 +129,10 @@ class Trainer:
         def accumulate(micro_batch: list[Item]) -> Tensor:
             with self.device.autocast():
                 loss = model.loss(micro_batch, batch)
-            (scaler.scale(loss) if scaler else loss).backward()
+            (scaler.scale(loss.sum()) if scaler else loss.sum()).backward()
             return loss.detach()
 
-        return torch.stack(self._each_micro_batch(model, batch, accumulate)).sum()
+        return torch.stack(self._each_micro_batch(model, batch, accumulate)).sum(0)
 
     def evaluate(
         self, model: Objective[Item], items: Sequence[Item], read: Callable[[list[Item]], Tensor]
@@ -150,7 +152,7 @@ class Trainer:
         )
 
     def _budget(self, model: Objective[Item]) -> int:
-        layers, hidden_size = model.backbone.depth, model.backbone.hidden_size
+        layers, hidden_size = max(1, model.backbone.depth), model.backbone.hidden_size
         return self.token_budget or self.device.token_budget(layers, hidden_size)
 
     def _each_micro_batch(
@@ -173,11 +175,13 @@ class Trainer:
             self.progress.say(f"Out of memory; going on with --token-budget {self.token_budget}.")
 
 
-def _read(unread: list[Tensor], losses: list[float], on_loss: Callable[[int, float], None]) -> None:
-    """Move losses from the device to the list."""
-    for step, loss in enumerate(torch.stack(unread).tolist(), start=len(losses) + 1):
-        if not math.isfinite(loss):
-            raise HarnessError(f"The loss became {loss} at step {step}. Try a lower --lr.")
-        losses.append(loss)
+def _read(unread: list[Tensor], state: State, on_loss: Callable[[int, float], None]) -> None:
+    """Move losses from the device to the state's lists."""
+    steps = torch.stack(unread).view(len(unread), -1).tolist()
+    for step, (loss, *term) in enumerate(steps, start=len(state.losses) + 1):
+        if not math.isfinite(total := loss + sum(term)):
+            raise HarnessError(f"The loss became {total} at step {step}. Try a lower --lr.")
+        state.losses.append(loss)
+        state.terms.extend(term)
         on_loss(step, loss)
     unread.clear()

@@ -24,6 +24,10 @@ class OKTransformer(RetrievingInjector):
     encoder: Literal["trained", "frozen"] = "trained"
     """A frozen second encoder reads each description once. It is a different method."""
 
+    def depends_on(self) -> dict[str, str]:
+        # A version of its own, so that a change to this wiring redoes no run of the other.
+        return {"released wiring": "2"} if self.wiring == "released" else {}
+
     @property
     def needs_spans(self) -> bool:
         return self.site == "phrase"

@@ -1,7 +1,7 @@
 """The pretrained model as an injector sees it. `_model` has the two implementations."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, Literal, NamedTuple, Self, cast
 
 import torch
 from torch import Tensor, nn
@@ -45,6 +45,18 @@ class Added(NamedTuple):
     values: Tensor
 
 
+class Memory(NamedTuple):
+    """Keys and values that every token of a row attends to, in one softmax with the text."""
+
+    query: Callable[[Tensor], Tensor]
+    """Gives the queries for them from the attention's input. No position is applied."""
+    keys: Tensor
+    values: Tensor
+    """Both are `[rows, entries, heads × size]`."""
+    bias: Tensor
+    """`[rows, entries]`, added to their logits. It is -inf for padding."""
+
+
 class Steps:
     """What an injector does at each layer during `Backbone.run`. Override what you need.
 
@@ -57,6 +69,10 @@ class Steps:
 
     def added(self, layer: int, states: Tensor) -> Added | None:
         """A term for the layer's last residual sum, which a post-norm layer then normalises."""
+        return None
+
+    def memory(self, layer: int) -> Memory | None:
+        """More keys and values for the layer's attention."""
         return None
 
 
@@ -79,6 +95,10 @@ class Backbone(nn.Module):
     pre_norm: bool = False
     """Whether the states between layers are not normalised, so that their scale varies."""
     heads: int
+    attention_dropout: float
+    feed_forward_size: int
+    activation: str
+    """The feed-forward sublayers' function, as a key of transformers' `ACT2FN`."""
     norm_epsilon: float
     hidden_size: int
     max_length: int
@@ -110,6 +130,22 @@ class Backbone(nn.Module):
 
     def copy(self, layers: int | None = None) -> Self:
         """A copy with parameters of its own, and with all the layers or the first few."""
+        raise NotImplementedError
+
+    def embeddings_alone(self) -> "Backbone":
+        """For an encoder that takes nothing else of the model: only `words` and the tokenizer."""
+        alone = Backbone()
+        for name in ("tokenizer", "words", "dropout", "decoder", "hidden_size", "max_length"):
+            setattr(alone, name, getattr(self, name))
+        alone.layers = []
+        return alone
+
+    def projections(self, role: Literal["query", "key", "value"]) -> dict[str, nn.Module]:
+        """The attention's linear layers for that role, by name. A fused one has every role."""
+        raise NotImplementedError
+
+    def copy_query(self, layer: int) -> nn.Linear:
+        """A new linear layer that starts as that layer's query projection."""
         raise NotImplementedError
 
     def pack(self, rows: Sequence[Row]) -> Packed:

@@ -1,11 +1,13 @@
 """What an injector wraps the backbone in, and what that is given."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import cast
 
 from torch import Tensor, nn
 
+from ..errors import HarnessError
+from ..stages import MaskedLM, Pretraining
 from .backbone import Backbone
 from .rows import Row
 
@@ -19,6 +21,12 @@ class Description:
     """Its tokens, truncated to the injector's `description_length`, without special ones."""
     phrase: str | None = None
     """The words of the example that it matched, if the retriever says."""
+    key: str = field(default="", compare=False)
+    """Its entry's key, if that has one."""
+    score: float | None = field(default=None, compare=False)
+    """The retriever's score. A gold fact has none."""
+    span: tuple[int, int] | None = field(default=None, compare=False)
+    """Where `phrase` is among the characters of the query."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,9 @@ class Batch:
     knowledge: Sequence[Sequence[Description]]
     """For each row, its descriptions, best first. An example's rows all have the same ones,
     unless each candidate retrieves its own."""
+    candidate_lengths: Sequence[int] = ()
+    """In multiple choice, how many tokens at the end of each row's text are its candidate's. It is
+    0 where the candidate fills a blank."""
 
 
 class Encoder(nn.Module):
@@ -44,6 +55,10 @@ class Encoder(nn.Module):
     inlines_descriptions: bool = False
     """Set this if descriptions are put into the rows. Each row then arrives with no more of them
     than fit beside it in `text_length`, so descriptions are cut before the text is."""
+    scores_with_knowledge: bool = True
+    """Unset this if descriptions serve only in training, or the table says it ignores them."""
+    trains_pretrained_heads: bool = True
+    """Unset this to freeze the model's pooler and language-model head. A new head still trains."""
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
@@ -52,6 +67,28 @@ class Encoder(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """The hidden states at the rows' `reads` positions, or else `[rows, features]`."""
         return cast(Tensor, self.backbone(batch.rows))
+
+    def loss_term(self, batch: Batch, states: Tensor, labels: Tensor) -> Tensor | None:
+        """A term to add to the task's loss: one value for each row, or their mean.
+
+        It is called in training, right after `forward` gave `states`. `labels` has each row's
+        class or number, or for a candidate's row 1 if it is the right one and otherwise 0.
+        """
+        return None
+
+    def rate_factors(self) -> Mapping[nn.Module | nn.Parameter, float]:
+        """Modules or parameters that train at a multiple of the learning rate."""
+        return {}
+
+    def enter_stage(self, stage: MaskedLM | Pretraining | None) -> None:
+        """Freeze and unfreeze, before each stage that trains this encoder. None is the task."""
+
+    def stage_loss(self, stage: Pretraining, batch: Batch, labels: Tensor) -> Tensor:
+        """The loss of a `Pretraining` stage: one value for each row, or their mean."""
+        raise HarnessError(f"The stage {stage.title!r} needs {type(self).__name__}.stage_loss().")
+
+    def preload(self, descriptions: Sequence[Description]) -> None:
+        """Receives all of a split's descriptions before its batches, for work that is done once."""
 
     def text_length(self, max_length: int) -> int:
         """How long a row may be when it arrives, given the task's maximum."""

@@ -94,6 +94,25 @@ class Packed:
         return indices([start + read for start, row in rows for read in row.reads], self._device)
 
     @cached_property
+    def owners(self) -> Tensor:
+        """Which row each token is in."""
+        return indices(np.repeat(self._order, self._lengths), self._device)
+
+    @cached_property
+    def real(self) -> Tensor:
+        """`[rows, longest]`: where `pad` puts a token, and not padding."""
+        lengths = np.array([len(row) for row in self.rows])
+        return indices(np.arange(lengths.max()) < lengths[:, None], self._device).bool()
+
+    def pad(self, packed: Tensor) -> Tensor:
+        """`[tokens, ...]` as `[rows, longest, ...]`, in the order given, with zeros at the end."""
+        block = packed.new_zeros(*self.real.shape, *packed.shape[1:])
+        return block.index_put((self.owners, self.positions), packed)
+
+    def unpad(self, padded: Tensor) -> Tensor:
+        return padded[self.owners, self.positions]
+
+    @cached_property
     def _groups(self) -> list[slice]:
         steps = (self._lengths - 1) // _LENGTH_STEP[self._device.type]
         edges = [0, *(np.flatnonzero(np.diff(steps)) + 1), len(steps)]

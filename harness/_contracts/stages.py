@@ -1,0 +1,60 @@
+"""What an injector may ask for before the task: more training, or more examples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from .tasks import Example
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskedLM:
+    """A stage of masked-LM training before the task, run once for all tasks and seeds.
+
+    A decoder trains on the same texts with its own objective, next-token prediction.
+    """
+
+    texts: Sequence[str]
+    epochs: int
+    learning_rate: float
+    batch_size: int
+    max_length: int
+    max_texts: int | None = None
+    """Train on a sample of this many."""
+    next_sentence: bool = False
+    """Also predict whether two segments follow each other, if the model has that head."""
+    wrapped: bool = False
+    """Train the encoder that `wrap` returns, with its added parameters, and not the bare model."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pretraining:
+    """A stage with an objective of its own, which `Encoder.stage_loss` gives.
+
+    It trains the encoder that `wrap` returns, and is run once for all seeds.
+    """
+
+    title: str
+    """What the table calls the objective, such as "relation classification"."""
+    examples: Sequence[Example]
+    """Each gives one row, of its text and any pair. A label is optional."""
+    epochs: int
+    learning_rate: float
+    batch_size: int
+    max_length: int
+    max_texts: int | None = None
+    """Train on a sample of this many."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Auxiliary:
+    """Further training examples of the task's shape, which are mixed into its training data."""
+
+    title: str
+    examples: Sequence[Example]
+
+
+Stage = MaskedLM | Pretraining | Auxiliary
+
+
+def trains_encoder(stage: MaskedLM | Pretraining) -> bool:
+    return isinstance(stage, Pretraining) or stage.wrapped

@@ -1,0 +1,107 @@
+"""Frozen sentence vectors, computed once and shared by every seed, row and process."""
+
+import json
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import groupby
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from .._contracts.errors import HarnessError
+from .._contracts.hashing import digest
+from .._contracts.models import Model
+from .._contracts.nn.backbone import Backbone
+from .._contracts.nn.rows import Row
+from .._progress import ConsoleProgress
+from .._store.files import locked
+from .._store.vectors import read_vectors, vectors_folder, write_vectors
+from .files import open_model_files
+from .micro_batches import budgeted
+
+_ROWS_PER_PASS = 16
+_LONGEST = 128
+_POOLINGS = ("pooling_mode_mean_tokens", "pooling_mode_cls_token")
+
+
+class SentenceVectors:
+    """Embeds texts with a sentence encoder such as all-MiniLM-L6-v2, which never trains.
+
+    A vector is the mean of the tokens' states, or the first token's if the model asks for that,
+    scaled to length 1. Name the `Model` in an option of the injector, so that it is fingerprinted.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model, self._files = model, open_model_files(model)
+        self.size = self._files.info.hidden_size
+        self._first_token = _pools_first_token(model)
+        self._known: dict[str, Tensor] = {}
+        self._files_read: set[str] = set()
+
+    def __call__(self, texts: Sequence[str], device: torch.device) -> Tensor:
+        """`[texts, size]`."""
+        self.preload(texts)
+        vectors = [self._known[text] for text in texts]
+        stacked = torch.stack(vectors) if vectors else torch.zeros(0, self.size)
+        return stacked.to(device, non_blocking=True)
+
+    def preload(self, texts: Iterable[str]) -> None:
+        """Embed many texts ahead of their use, which is much faster than a few at a time."""
+        if not (wanted := set(texts) - self._known.keys()):
+            return
+        folder = vectors_folder(digest([self._model.digest, self._first_token]))
+        with locked(folder):
+            self._known |= read_vectors(folder, self._files_read, ConsoleProgress())
+            if new := sorted(wanted - self._known.keys()):
+                vectors = self._embed(new)
+                self._files_read.add(write_vectors(folder, new, vectors))
+                self._known.update(zip(new, vectors, strict=True))
+
+    @cached_property
+    def _backbone(self) -> Backbone:
+        from .pretrained import load_pretrained, load_tokenizer
+
+        return load_pretrained(self._files, load_tokenizer(self._files)).backbone.eval()
+
+    def _embed(self, texts: Sequence[str]) -> Tensor:
+        # It must leave the training's random state, precision and token budget alone.
+        with (
+            torch.random.fork_rng(devices=[]),
+            torch.no_grad(),
+            torch.autocast("cpu", enabled=False),
+            budgeted(_ROWS_PER_PASS * _LONGEST),
+        ):
+            tokenizer = self._backbone.tokenizer
+            room = min(_LONGEST, self._backbone.max_length) - tokenizer.overhead(1)
+            rows = [tokenizer.row(ids[:room]) for ids in tokenizer.encode(texts)]
+            vectors: dict[Row, Tensor] = {}
+            for _, group in groupby(sorted(dict.fromkeys(rows), key=len), key=len):
+                alike = list(group)
+                for start in range(0, len(alike), _ROWS_PER_PASS):
+                    part = alike[start : start + _ROWS_PER_PASS]
+                    vectors.update(zip(part, self._pool(part), strict=False))
+        return normalize(torch.stack([vectors[row] for row in rows]))
+
+    def _pool(self, rows: Sequence[Row]) -> Tensor:
+        """Every pass has the same shape, so that no vector's rounding depends on other texts."""
+        filled = [*rows, *[rows[0]] * (_ROWS_PER_PASS - len(rows))]
+        reads = (0,) if self._first_token else tuple(range(len(rows[0])))
+        packed = self._backbone.pack([replace(row, reads=reads) for row in filled])
+        return torch.unflatten(self._backbone.run(packed), 0, (len(filled), -1)).mean(1)
+
+
+def _pools_first_token(model: Model) -> bool:
+    """By the files that sentence-transformers saves. A plain encoder has none."""
+    path = model.folder / "1_Pooling/config.json"
+    config = json.loads(path.read_bytes()) if path.is_file() else {}
+    modes = [key for key, on in config.items() if key.startswith("pooling_mode_") and on]
+    if named := config.get("pooling_mode"):
+        modes = [dict(zip(("mean", "cls"), _POOLINGS, strict=True)).get(str(named), str(named))]
+    if len(modes) > 1 or set(modes) - set(_POOLINGS) or any(model.folder.glob("?_Dense")):
+        raise HarnessError(
+            f"The sentence encoder {model} does more than take the mean or the first token. Use "
+            "one that does only that, such as sentence-transformers/all-MiniLM-L6-v2."
+        )
+    return modes == [_POOLINGS[1]]

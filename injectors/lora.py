@@ -1,0 +1,80 @@
+"""LoRA (Hu et al., 2021) through peft: `y = Wx + (α/r)·B·A·dropout(x)`. Only A and B train."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from annotated_types import Ge, Gt, Lt
+
+from harness import Context, Injector, MaskedLM, ModelInfo, Shape
+
+if TYPE_CHECKING:
+    from harness.nn import Backbone, Encoder
+
+
+@dataclass(frozen=True)
+class LoRA(Injector):
+    """Low-rank adapters in a frozen model, which can learn the knowledge before the task."""
+
+    results_version = "lora/1"
+
+    rank: Annotated[int, Gt(0)] = 8
+    alpha: Annotated[float, Gt(0)] = 8
+    dropout: Annotated[float, Ge(0), Lt(1)] = 0
+    targets: Literal["query-value", "all"] = "query-value"
+    """The attention's query and value projections, or every linear layer."""
+    stage_epochs: Annotated[int, Ge(0)] = 0
+    """Epochs of the model's own pretraining on the knowledge source. With 0, it reads none."""
+    stage_learning_rate: Annotated[float, Gt(0)] = 1e-3
+    stage_batch_size: Annotated[int, Gt(0)] = 64
+    stage_max_length: Annotated[int, Gt(2)] = 128
+    max_texts: Annotated[int, Gt(0)] | None = None
+
+    def own_rate(self, usual: float) -> float:
+        return 10 * usual
+
+    def why_unsupported(self, model: ModelInfo, shape: Shape) -> str | None:
+        if self.targets == "query-value" and not model.projections:
+            return f"A {model.model_type} model has no query and value layers. Use targets=all."
+        return None
+
+    def stages(self, context: Context) -> list[MaskedLM]:
+        if not self.stage_epochs:
+            return []
+        return [
+            MaskedLM(
+                texts=[entry.text for entry in context.knowledge()],
+                wrapped=True,
+                epochs=self.stage_epochs,
+                learning_rate=self.stage_learning_rate,
+                batch_size=self.stage_batch_size,
+                max_length=self.stage_max_length,
+                max_texts=self.max_texts,
+            )
+        ]
+
+    def wrap(self, backbone: Backbone, context: Context) -> Encoder:
+        from peft import LoraConfig, inject_adapter_in_model
+        from torch.nn import Linear
+        from transformers.pytorch_utils import Conv1D
+
+        from harness.nn import Encoder
+
+        layers = backbone.projections("query") | backbone.projections("value")
+        if self.targets == "all":
+            layers = {
+                name: m for name, m in backbone.named_modules() if isinstance(m, Linear | Conv1D)
+            }
+        config = LoraConfig(
+            r=self.rank,
+            lora_alpha=self.alpha,  # type: ignore[arg-type]
+            lora_dropout=self.dropout,
+            target_modules=list(layers),
+            fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
+        )
+        # It changes the backbone in place, and freezes all of it but the adapters.
+        inject_adapter_in_model(config, backbone)
+        encoder = Encoder(backbone)
+        encoder.trains_pretrained_heads = False
+        return encoder
