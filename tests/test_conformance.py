@@ -161,7 +161,7 @@ def failures(name, *, decoder=False):
         "stagewise",
         "concat",
         "lora:stage_epochs=1",
-        "kadapter:epochs=1",
+        "kadapter",
         "kblam",
         "knowbert",
         "attentive-reader:hidden_size=8",

@@ -32,6 +32,12 @@ def test_the_tutorial_is_the_example_package():
     assert dict(shown) == {file.relative_to(example).as_posix(): file.read_text() for file in files}
 
 
+def test_the_tutorials_auxiliary_loss_is_the_example_file():
+    """test_extension_points.py checks and trains that file."""
+    shown = blocks("tutorial.md", "python")[-1]
+    assert shown == (DOCS.parent / "examples/distill/distill.py").read_text()
+
+
 def test_the_python_example_runs(plugins, models):
     [code] = blocks("comparing.md", "python")
     names = {}
