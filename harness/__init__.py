@@ -6,6 +6,7 @@ from ._contracts.data import Data, Download, Dropped, Files, Generated, Hub
 from ._contracts.errors import HarnessError
 from ._contracts.events import RunEvent
 from ._contracts.formats import Chart, Format, Line
+from ._contracts.generators import Generation, Generator, Loader
 from ._contracts.injectors import Context, Injector, RetrievingInjector
 from ._contracts.knowledge import (
     Entry,
@@ -47,6 +48,8 @@ __all__ = [
     "Format",
     "FromTask",
     "Generated",
+    "Generation",
+    "Generator",
     "GoldFacts",
     "HarnessError",
     "Hit",
@@ -55,6 +58,7 @@ __all__ = [
     "KnowledgeSource",
     "Leaderboard",
     "Line",
+    "Loader",
     "MaskedLM",
     "Metric",
     "Model",

@@ -5,6 +5,8 @@ from annotated_types import Gt
 
 from harness import Context, Injector, MaskedLM
 
+from .corpus import LossOn, corpus
+
 
 @dataclass(frozen=True)
 class ContinuedPretraining(Injector):
@@ -17,11 +19,17 @@ class ContinuedPretraining(Injector):
     batch_size: Annotated[int, Gt(0)] = 64
     max_length: Annotated[int, Gt(2)] = 128
     max_texts: Annotated[int, Gt(0)] | None = None
+    loss_on: LossOn = "text"
+    """The usual objective over the whole text, or a loss on each triple's object."""
+    wordings: Annotated[int, Gt(0)] | None = None
+    """The most sentences to take for each triple, where the source has several."""
 
     def stages(self, context: Context) -> list[MaskedLM]:
+        texts, spans = corpus(context, self.loss_on, self.wordings)
         return [
             MaskedLM(
-                texts=[entry.text for entry in context.knowledge()],
+                texts=texts,
+                spans=tuple(spans),
                 epochs=self.epochs,
                 learning_rate=self.learning_rate,
                 batch_size=self.batch_size,

@@ -9,6 +9,8 @@ from annotated_types import Ge, Gt, Lt
 
 from harness import Context, Injector, MaskedLM, ModelInfo, Shape
 
+from .corpus import LossOn, corpus
+
 if TYPE_CHECKING:
     from harness.nn import Backbone, Encoder
 
@@ -30,6 +32,9 @@ class LoRA(Injector):
     stage_batch_size: Annotated[int, Gt(0)] = 64
     stage_max_length: Annotated[int, Gt(2)] = 128
     max_texts: Annotated[int, Gt(0)] | None = None
+    loss_on: LossOn = "text"
+    wordings: Annotated[int, Gt(0)] | None = None
+    """These two are as for `continue`."""
 
     def own_rate(self, usual: float) -> float:
         return 10 * usual
@@ -42,9 +47,11 @@ class LoRA(Injector):
     def stages(self, context: Context) -> list[MaskedLM]:
         if not self.stage_epochs:
             return []
+        texts, spans = corpus(context, self.loss_on, self.wordings)
         return [
             MaskedLM(
-                texts=[entry.text for entry in context.knowledge()],
+                texts=texts,
+                spans=tuple(spans),
                 wrapped=True,
                 epochs=self.stage_epochs,
                 learning_rate=self.stage_learning_rate,

@@ -5,6 +5,8 @@ from statistics import fmean
 
 from harness import Cell, Difference, Leaderboard
 
+from .scorecard import summaries
+
 _PHRASES = {
     "better": "did better than",
     "worse": "did worse than",
@@ -15,13 +17,14 @@ _HIGH_RECALL = 0.9
 
 
 def findings(board: Leaderboard) -> list[str]:
-    """For each cell with controls, whether its knowledge made a difference, and where it loses."""
-    return [
+    """Any scorecard, and for each cell with controls whether its knowledge made a difference."""
+    about_controls = [
         f"{board.name(cell)} on {board.tasks[cell.task].title}: {finding}"
         for cell in board.cells
         if not cell.control
         for finding in _findings(cell, board)
     ]
+    return [*summaries(board), *about_controls]
 
 
 def _findings(cell: Cell, board: Leaderboard) -> Iterator[str]:

@@ -67,13 +67,21 @@ def _legend(board: Leaderboard) -> list[str]:
             "accuracy_norm divides a candidate's log-likelihood by its length in characters. "
             "Differences and averages use the plain accuracy."
         )
+    if any(cell.forgetting is not None for cell in cells):
+        lines.append(
+            "Forgetting is how much a row's stages raised the language-model loss, in nats per "
+            "token, on 30 paragraphs of general English that no stage saw."
+        )
     if any(cell.recall for cell in cells):
         lines.append(
             "Recall is the share of a scored example's gold facts that the model was given. Where "
             "each candidate retrieves its own, it is that of the right candidate."
         )
     verdicts = {
-        cell.differences["baseline"].verdict for cell in cells if "baseline" in cell.differences
+        differences["baseline"].verdict
+        for cell in cells
+        for differences in (cell.differences, *cell.group_differences.values())
+        if "baseline" in differences
     }
     if verdicts & {"better", "worse"}:
         lines.append("↑ is better than the baseline, and ↓ worse, by the test of differences.")

@@ -28,6 +28,7 @@ def html(board: Leaderboard, *, with_appendix: bool = False) -> str:
         differences=difference_grid(board),
         findings=findings(board),
         forest=list(plots.forest(board)),
+        scorecards=list(plots.learnt_against_lost(board)),
         cost=list(plots.score_against_cost(board)),
         losses=list(plots.loss_curves(board)),
         changes=[

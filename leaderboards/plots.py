@@ -11,8 +11,9 @@ from harness import Chart, Leaderboard, Line
 
 from .costs import seconds
 from .figures import MARKERS, chart_figure, literal
+from .scorecard import scorecards
 from .table import average, by_model
-from .verdicts import tests
+from .verdicts import comparisons
 
 _COLOURS = {"better": "#1a7f37", "worse": "#c4321c"}
 
@@ -20,7 +21,7 @@ _COLOURS = {"better": "#1a7f37", "worse": "#c4321c"}
 def forest(board: Leaderboard) -> Iterator[tuple[str, str]]:
     """A plot per task. Like the others, it yields a description and an image's address."""
     for task, column in board.tasks.items():
-        if not (found := list(tests(board, task))):
+        if not (found := list(comparisons(board, task))):
             continue
         figure = Figure(figsize=(9, 1.1 + 0.3 * len(found)), layout="constrained")
         axes = figure.add_subplot(xlabel="Difference in points, with its 95% interval")
@@ -62,6 +63,33 @@ def score_against_cost(board: Leaderboard) -> Iterator[tuple[str, str]]:
     names = [literal(board.name(cells[0])) for cells, _ in rows]
     figure.legend(handles, names, loc="outside right upper", frameon=False)
     yield "Score against training time", _address(figure)
+
+
+def learnt_against_lost(board: Leaderboard) -> Iterator[tuple[str, str]]:
+    for task, column in board.tasks.items():
+        if not (cards := list(scorecards(board, task))):
+            continue
+        figure = Figure(figsize=(9, 4.6), layout="constrained")
+        axes = figure.add_subplot(xlabel="Lost: points below the baseline on untouched facts")
+        axes.set_ylabel("Learnt: points above it on reworded facts")
+        axes.set_title(
+            literal(f"{column.title}, with 95% intervals"), fontsize="medium", loc="left"
+        )
+        axes.axvline(0, color="black", linewidth=0.8)
+        axes.axhline(0, color="black", linewidth=0.8)
+        handles = []
+        for number, (cell, _, learnt, kept) in enumerate(cards):
+            x, y = -100 * kept.value, 100 * learnt.value
+            across, up = (
+                100 * (d.high - d.value) if d.high is not None else 0 for d in (kept, learnt)
+            )
+            axes.errorbar(x, y, up, across, ecolor="#8c959f", elinewidth=0.8, zorder=1, fmt="none")
+            marker, fill = MARKERS[number % len(MARKERS)], "none" if cell.control else "full"
+            handles += axes.plot(x, y, marker, fillstyle=fill, markersize=8)
+        axes.grid(alpha=0.3)
+        names = [literal(board.name(card.cell)) for card in cards]
+        figure.legend(handles, names, loc="outside right upper", frameon=False)
+        yield f"What was learnt against what was lost on {column.title}", _address(figure)
 
 
 def loss_curves(board: Leaderboard) -> Iterator[tuple[str, str]]:

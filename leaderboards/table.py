@@ -50,16 +50,22 @@ def by_model(board: Leaderboard) -> dict[str, Methods]:
 
 def score_grid(board: Leaderboard, notes: Notes, *, costs: bool = True) -> Grid:
     columns, averaged = _columns(board), len(board.tasks) > 1
+    staged = any(cell.forgetting is not None for cell in board.cells)
 
     def entries(methods: Methods, method: str) -> Row:
         return [
             *(_entry(methods, method, column, notes) for column in columns),
             *(_standing(methods, method, board) if averaged else ()),
+            *([_forgetting(methods[method])] if staged else ()),
             *(cost_entries(list(methods[method].values())) if costs else ()),
         ]
 
     header = [Entry(c.title, warnings=notes.of_task(c.task) if c.is_main else ()) for c in columns]
-    header += words(*(("Average", "Rank") if averaged else ()), *(COSTS if costs else ()))
+    header += words(
+        *(("Average", "Rank") if averaged else ()),
+        *(["Forgetting"] if staged else ()),
+        *(COSTS if costs else ()),
+    )
     grid = _grid(board, "Scores", _caption(board), header, entries)
     if all(task.chance is None for task in board.tasks.values()):
         return grid
@@ -139,7 +145,10 @@ def _entry(methods: Methods, method: str, column: _Column, notes: Notes) -> Entr
     rivals = [column.scores(c) for c in cells if c.status == "complete" and c.control != "gold"]
     if not (scores := column.scores(cell)):
         return DASH
-    difference = cell.differences.get("baseline") if column.is_main else None
+    differences = (
+        cell.differences if column.is_main else cell.group_differences.get(column.group or "")
+    )
+    difference = differences.get("baseline") if differences else None
     return Entry(
         " / ".join(map(str, scores)),
         value=scores[0].mean,
@@ -151,6 +160,12 @@ def _entry(methods: Methods, method: str, column: _Column, notes: Notes) -> Entr
         verdict=difference.verdict if difference else None,
         warnings=notes.of_cell(cell) if column.is_main else (),
     )
+
+
+def _forgetting(cells: Mapping[str, Cell]) -> Entry:
+    """The worst, where the row has other stages for each task."""
+    measured = [cell.forgetting for cell in cells.values() if cell.forgetting is not None]
+    return number(max(measured, default=None), "{:+.2f}")
 
 
 def _is_best(mean: float | None, rivals: Sequence[float | None]) -> bool:

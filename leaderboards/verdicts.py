@@ -19,19 +19,28 @@ _REFERENCES = {
 }
 
 
-def tests(board: Leaderboard, task: str) -> Iterator[tuple[Cell, str, Difference]]:
+def comparisons(
+    board: Leaderboard, task: str, group: str | None = None
+) -> Iterator[tuple[Cell, str, Difference]]:
     for cell in board.cells:
-        for kind, difference in cell.differences.items() if cell.task == task else ():
+        differences = cell.group_differences.get(group, {}) if group else cell.differences
+        for kind, difference in differences.items() if cell.task == task else ():
             yield cell, _REFERENCES.get(kind, kind), difference
 
 
 def difference_grid(board: Leaderboard) -> Grid | None:
     blocks = [
         [
-            [*words(column.title, board.name(cell), against), *difference_entries(difference)]
-            for cell, against, difference in tests(board, task)
+            [
+                *words(
+                    f"{column.title}: {group}" if group else column.title, board.name(cell), against
+                ),
+                *difference_entries(difference),
+            ]
+            for cell, against, difference in comparisons(board, task, group)
         ]
         for task, column in board.tasks.items()
+        for group in (None, *sorted(set(filter(None, column.groups or ()))))
     ]
     if not any(blocks):
         return None
@@ -46,9 +55,12 @@ def difference_grid(board: Leaderboard) -> Grid | None:
         "Verdict",
     )
     paired = any(len(column.metrics) > 1 for column in board.tasks.values())
+    caption = _CAPTION + (" A task with two metrics is tested on their mean." if paired else "")
+    if any(cell.group_differences for cell in board.cells):
+        caption += " The tests on groups of examples are corrected as a family of their own."
     return Grid(
         title="Is it real?",
-        caption=_CAPTION + (" A task with two metrics is tested on their mean." if paired else ""),
+        caption=caption,
         header=words(*header),
         blocks=list(filter(None, blocks)),
         labels=3,

@@ -2,7 +2,7 @@
 
 from harness import KnowledgeSource, Task, hookimpl
 
-from . import disease, glue, open_book, probe, questions, reading, winograd
+from . import disease, facts, glue, open_book, probe, questions, reading, winograd
 
 
 @hookimpl
@@ -14,6 +14,7 @@ def harness_tasks() -> dict[str, Task]:
         **questions.TASKS,
         **open_book.TASKS,
         **reading.TASKS,
+        "facts": facts.TASK,
         "disease": disease.TASK,
     }
 

@@ -38,6 +38,15 @@ def isolated(tmp_path, monkeypatch):
         monkeypatch.setattr(f"harness._data.locate.{name}", _offline)
 
 
+@pytest.fixture(autouse=True)
+def little_general_text(monkeypatch):
+    """The small models spell most words letter by letter, so all of it would slow every stage."""
+    from harness._training import forgetting
+
+    texts = forgetting.general_texts()[:2]
+    monkeypatch.setattr(forgetting, "general_texts", lambda: texts)
+
+
 def _offline(*_):
     from harness import HarnessError
 

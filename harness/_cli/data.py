@@ -58,14 +58,16 @@ def _report(
     *,
     download: bool,
 ) -> None:
-    from .._data.own.naming import POOL
+    from .._data.own.naming import GENERATED, POOL
     from .._plan.inputs import Inputs
 
     inputs = Inputs(registry, data_dir, ConsoleProgress(), download=download)
     is_source = (
-        name in registry.knowledge or Path(name).expanduser().is_file() or name.startswith(POOL)
+        name in registry.knowledge
+        or Path(name).expanduser().is_file()
+        or name.startswith((POOL, GENERATED))
     )
-    if name in registry.tasks or (inputs.is_own(name) and not is_source):
+    if name in registry.tasks or inputs.generated(name) or (inputs.is_own(name) and not is_source):
         task = inputs.task(name)
         splits = (
             {split: inputs.split(name, split) for split in task.splits}

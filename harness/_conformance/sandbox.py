@@ -124,7 +124,8 @@ class Sandbox:
         ]
         run = replace(run, data=replace(run.data, stages=stages))
         runner = Runner(plan, inputs.registry, Progress())
-        with self.empty_cache():  # So that a second training repeats the stages too.
+        # With an empty cache, a second training repeats the stages. No check reads forgetting.
+        with self.empty_cache(), patch("harness._run.stages.general_loss", return_value=None):
             if interrupted:
                 with suppress(_StoppedError):
                     runner.train(run, "", _stop_halfway)

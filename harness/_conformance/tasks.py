@@ -2,23 +2,28 @@
 
 from unittest import SkipTest
 
-from .._contracts.tasks import Example, Shape
+from .._contracts.tasks import Example, Shape, Task
 from .._data.load import load_split
 from .._data.locate import Locator
+from .._plan.inputs import Inputs
 from .._plan.leaks import count_repeats
 from .._progress import Progress
 from .sandbox import Sandbox, require
 
 
+def _task(sandbox: Sandbox, name: str) -> Task:
+    return Inputs(sandbox.registry, None, Progress(), download=False).task(name)
+
+
 def _read(sandbox: Sandbox, name: str, split: str) -> list[Example]:
-    task = sandbox.registry.tasks[name]
+    task = _task(sandbox, name)
     if split == "train" and split not in task.splits:
         raise SkipTest("It has no training split.")
     return list(load_split(task, split, Locator(None, Progress(), download=False)).items)
 
 
 def readable(sandbox: Sandbox, spec: str) -> None:
-    task = sandbox.registry.tasks[spec]
+    task = _task(sandbox, spec)
     require("dev" in task.splits, "Call the split that is scored `dev`.")
     require(
         "train" in task.splits or task.train_on,
@@ -33,7 +38,7 @@ def readable(sandbox: Sandbox, spec: str) -> None:
 
 
 def stable(sandbox: Sandbox, spec: str) -> None:
-    for split in sandbox.registry.tasks[spec].splits:
+    for split in _task(sandbox, spec).splits:
         require(
             _read(sandbox, spec, split) == _read(sandbox, spec, split),
             f"Read twice, {split} differs, so no stored run would be reused. Seed any shuffle, and "
@@ -43,7 +48,7 @@ def stable(sandbox: Sandbox, spec: str) -> None:
 
 def labels(sandbox: Sandbox, spec: str) -> None:
     task, scored = (
-        sandbox.registry.tasks[spec],
+        _task(sandbox, spec),
         {example.label for example in _read(sandbox, spec, "dev")},
     )
     require(len(scored) > 1, "All of dev has one label. Check the column that the reader takes.")
@@ -64,7 +69,7 @@ def apart(sandbox: Sandbox, spec: str) -> None:
 
 
 def trains(sandbox: Sandbox, spec: str) -> None:
-    task = sandbox.registry.tasks[spec]
+    task = _task(sandbox, spec)
     sandbox.train("none", task.shape, task=(task, _read(sandbox, spec, "dev")[:12])).scores()
 
 

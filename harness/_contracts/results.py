@@ -144,6 +144,8 @@ class Cell:
     """The share of a sample's answers that change when it is given other examples' knowledge."""
     normalised_predictions: Sequence[Numbers] = ()
     """The predictions behind `accuracy_norm`."""
+    group_differences: Mapping[str, Mapping[str, Difference]] = field(default_factory=dict)
+    """`differences` again, for each group of examples."""
 
     def __post_init__(self) -> None:
         # The notes decide which warnings there are, since older leaderboards have only those.
@@ -158,6 +160,13 @@ class Cell:
         means = [score.mean for score in scores if score.mean is not None]
         defined = self.status == "complete" and len(means) == len(scores)
         return statistics.fmean(means) if defined else None
+
+    @property
+    def forgetting(self) -> float | None:
+        """How much its stages raised the language-model loss on general text, in nats per token."""
+        losses = [stage.get("general_loss") for stage in self.stages]
+        measured = [loss["after"] - loss["before"] for loss in losses if loss]
+        return sum(measured) if measured and len(measured) == len(losses) else None
 
     @property
     def warnings(self) -> list[str]:

@@ -24,6 +24,11 @@ class MaskedLM:
     """Also predict whether two segments follow each other, if the model has that head."""
     wrapped: bool = False
     """Train the encoder that `wrap` returns, with its added parameters, and not the bare model."""
+    spans: Sequence[tuple[int, int]] = ()
+    """For each text, the characters to predict, in place of random masks.
+
+    A decoder is trained on the text from there on.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from enum import StrEnum
 
 from .caveats import Caveat
+from .configurable import Configurable
 from .data import Data
 from .errors import HarnessError
 from .metrics import METRICS, check_metrics
@@ -81,6 +82,8 @@ class Settings:
     models: tuple[str, ...] | None = None
     max_knowledge: int | None = None
     """The most descriptions per example, for every injector that retrieves."""
+    options: Mapping[str, Mapping[str, object]] = field(default_factory=dict, hash=False)
+    """By an injector's name, defaults for its options on this task."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +115,10 @@ class Task:
     """Warnings that mark this task's column in every table."""
     prompt: Prompt | None = None
     """How a decoder is asked. Without one, a plain prompt is chosen by the example's parts."""
+    formulation: Shape | None = None
+    """For a cloze task, how every model is asked, unless `--formulation` says."""
+    generator: type[Configurable] | None = None
+    """A `Generator` subclass that makes the splits and the knowledge. `splits` is then empty."""
 
     def __post_init__(self) -> None:
         if not self.metrics:

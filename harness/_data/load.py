@@ -69,14 +69,14 @@ def load_split(task: Task, split: str, locator: Locator) -> Loaded[Example]:
         raise HarnessError(
             f"{task.title} has no labelled {split} split. It has: {', '.join(task.splits)}."
         )
-    loaded = _load(f"{task.title} {split}", task.splits[split], locator)
+    loaded = load_items(f"{task.title} {split}", task.splits[split], locator)
     check_examples(loaded.title, loaded.items, task.shape, len(task.labels))
     return _sized(loaded, len(loaded.items))
 
 
 def load_knowledge(title: str, data: Data[Entry], locator: Locator) -> Loaded[Entry]:
     # As plain entries, since a large source's triples would take much more memory.
-    loaded = _load(
+    loaded = load_items(
         title, data, locator, lambda entry: Entry(*entry) if isinstance(entry, Triple) else entry
     )
     unique = list(dict.fromkeys(loaded.items))
@@ -85,7 +85,7 @@ def load_knowledge(title: str, data: Data[Entry], locator: Locator) -> Loaded[En
 
 
 def load_triples(title: str, data: Data[Entry], locator: Locator) -> Loaded[Triple]:
-    loaded = _load(title, data, locator)
+    loaded = load_items(title, data, locator)
     triples = [entry for entry in dict.fromkeys(loaded.items) if isinstance(entry, Triple)]
     return Loaded(title, triples, {}, len(triples), None)
 
@@ -96,7 +96,7 @@ def check_examples(title: str, examples: Sequence[Example], shape: Shape, classe
             raise HarnessError(f"{title}, example {number}: {fault}, for a {shape} task.")
 
 
-def _load(
+def load_items(
     title: str,
     data: Data[Item],
     locator: Locator,

@@ -10,6 +10,7 @@ import numpy as np
 from .._contracts.caveats import Caveat
 from .._contracts.data import Data
 from .._contracts.errors import HarnessError, MissingInputError
+from .._contracts.generators import Generator
 from .._contracts.hashing import derive_seed
 from .._contracts.knowledge import Entry, FromTask, GoldFacts, KnowledgeSource, Triple
 from .._contracts.metrics import check_metrics
@@ -20,10 +21,11 @@ from .._data.holdout import hold_out
 from .._data.load import Loaded, load_knowledge, load_split, load_triples
 from .._data.locate import Locator
 from .._data.own.finding import own_task
-from .._data.own.naming import POOL, is_own
+from .._data.own.naming import GENERATED, POOL, is_own
 from .._model.files import ModelFiles, check_config, open_model_files
 from .._plugins.registry import Registry
 from .._progress import Progress
+from .generated import GeneratedTask
 
 if TYPE_CHECKING:
     from .._contracts.nn.tokenizer import Tokenizer
@@ -61,7 +63,19 @@ class Inputs:
         self._once = Once()
 
     def is_own(self, task: str) -> bool:
-        return task not in self.registry.tasks and is_own(task)
+        return task not in self.registry.tasks and not self.generated(task) and is_own(task)
+
+    def generated(self, spec: str) -> GeneratedTask | None:
+        """If the task has a generator, whose options may follow its name."""
+        if (name := spec.partition(":")[0]) not in self.registry.tasks:
+            return None
+        if (generator := (task := self.registry.tasks[name]).generator) is None:
+            return None
+        if not issubclass(generator, Generator):
+            raise HarnessError(f"The generator of {name} must be a subclass of harness.Generator.")
+        return self._once(
+            ("generated", spec), lambda: GeneratedTask(spec, task, generator, self._locator)
+        )
 
     def task(self, name: str) -> Task:
         """A plugin's, a folder's or a Hub data set's."""
@@ -69,6 +83,8 @@ class Inputs:
             task = self._once(
                 ("task", name), lambda: own_task(name, self.progress, download=self._download)
             )
+        elif generated := self.generated(name):
+            task = generated.task
         else:
             task = self.registry.tasks[name]
         check_metrics(task.metrics, task.shape)
@@ -109,6 +125,8 @@ class Inputs:
         return found
 
     def source(self, name: str) -> KnowledgeSource:
+        if name.startswith(GENERATED) and (made := self.generated(name.removeprefix(GENERATED))):
+            return made.source
         if not name.startswith(POOL):
             return self.registry.source(name)
         task = name.removeprefix(POOL)

@@ -95,7 +95,11 @@ def choose_retrievers(
 
 
 def choose_methods(
-    request: Request, registry: Registry, task: Task, caps: Mapping[str, object]
+    request: Request,
+    registry: Registry,
+    task: Task,
+    caps: Mapping[str, object],
+    defaults: Mapping[str, Mapping[str, object]] = {},
 ) -> dict[str, Method]:
     """The rows for one task, by label. Tasks can differ in their retriever and in their caps."""
     assignments = parse_assignments(request.set)
@@ -103,7 +107,8 @@ def choose_methods(
     per_candidate = request.query == "candidate" and task.shape in WITH_CANDIDATES
     methods: dict[str, Method] = {}
     for spec in (BASELINE, *request.injectors):
-        injector = configure(registry.injectors, spec, assignments, caps)
+        own_defaults = defaults.get(spec.partition(":")[0], {})
+        injector = configure(registry.injectors, spec, assignments, {**caps, **own_defaults})
         rows = [Method(injector, None)]
         if retrieving := rows[0].retrieving:
             own, chosen = injector.retriever, retrievers

@@ -136,9 +136,10 @@ def make_plan(request: Request, inputs: Inputs) -> Plan:
 
 def _methods(task: Task, preset: str, request: Request, inputs: Inputs) -> dict[str, Method]:
     caps = dict(PRESETS[preset].caps)
-    if most := task.settings.get(preset, Settings()).max_knowledge:
-        caps["max_knowledge"] = most
-    return choose_methods(request, inputs.registry, task, caps)
+    settings = task.settings.get(preset, Settings())
+    if settings.max_knowledge:
+        caps["max_knowledge"] = settings.max_knowledge
+    return choose_methods(request, inputs.registry, task, caps, settings.options)
 
 
 def _slurm_device(request: Request) -> str:
@@ -206,6 +207,8 @@ def _task_setup(
         decoder = inputs.is_decoder(model)
     if shape is Shape.CLOZE and request.formulation != "auto":
         shape = Shape(request.formulation)
+    elif shape is Shape.CLOZE and task.formulation:
+        shape = task.formulation
     elif shape is Shape.CLOZE:
         shape = Shape.MULTIPLE_CHOICE if decoder else _papers_formulation(model, inputs)
     chosen = request.train_on.get(shape) if isinstance(request.train_on, dict) else request.train_on

@@ -145,7 +145,20 @@ def make_request(
         raise _explain(first, config if in_file else None) from error
     overridden = dict.fromkeys(given.keys() & Hyperparameters.model_fields.keys())
     settings = {task: each.model_copy(update=overridden) for task, each in request.settings.items()}
-    return request.model_copy(update={"settings": settings})
+    return _with_task_options(request.model_copy(update={"settings": settings}))
+
+
+def _with_task_options(request: Request) -> Request:
+    """`--set facts.count=200` is another way to write `--task facts:count=200`."""
+    tasks, others = {name: name for name in request.task}, []
+    plugins = {spec.partition(":")[0] for spec in (*request.injectors, *(request.retrievers or ()))}
+    for assignment in request.set:
+        name, _, option = assignment.strip().partition(".")
+        if name in tasks.keys() - plugins and name not in request.settings:
+            tasks[name] += f":{option}"
+        else:
+            others.append(assignment)
+    return request.model_copy(update={"task": list(tasks.values()), "set": others})
 
 
 def _field(key: str) -> str:

@@ -119,6 +119,17 @@ def configure(
     caps: Mapping[str, object] = {},
 ) -> Configured[Plugin]:
     """Options in `spec` win over `assignments`, and those over the preset's `caps`."""
+    row_options = _OF_A_ROW if catalog.kind == "injector" else {}
+    return configure_class(catalog[spec.partition(":")[0]], spec, assignments, caps, row_options)
+
+
+def configure_class(
+    cls: type[Plugin],
+    spec: str,
+    assignments: Mapping[str, Mapping[str, str]] = {},
+    caps: Mapping[str, object] = {},
+    row_options: Mapping[str, Any] = {},
+) -> Configured[Plugin]:
     name, *inline = spec.split(":")
     given = dict(assignments.get(name, {}))
     for pair in inline:
@@ -127,7 +138,6 @@ def configure(
             raise HarnessError(f"{spec} should read NAME:OPTION=VALUE, as in ok:max_knowledge=16.")
         given[option.strip()] = value.strip()
 
-    cls = catalog[name]
     if inspect.get_annotations(cls) and "__dataclass_fields__" not in vars(cls):
         raise HarnessError(f"{cls.__name__} has options, so it needs @dataclass(frozen=True).")
     options = [each.name for each in fields(cls)]
@@ -137,7 +147,7 @@ def configure(
     hints = get_type_hints(cls, include_extras=True)
     preset = {option: value for option, value in caps.items() if option in options}
     # A plugin's own option of the same name keeps its meaning.
-    of_row = {k: v for k, v in _OF_A_ROW.items() if catalog.kind == "injector" and k not in options}
+    of_row = {k: v for k, v in row_options.items() if k not in options}
     values: dict[str, Any] = {}
     for option, text in given.items():
         if option not in (*options, *of_row):

@@ -12,6 +12,7 @@ from .._contracts.tasks import WITH_CANDIDATES
 from .._data.pitfalls import FEW
 from .bootstrap import Bootstrap, judge
 from .chance import with_chance
+from .scores import group_members
 
 _COLLAPSED = 0.99
 _FEW_CHANGED = 0.02
@@ -26,6 +27,7 @@ def assess(board: Board) -> Board:
     against: dict[int, dict[str, Difference]] = {id(cell): {} for cell in board.cells}
     for (cell, kind, _), difference in zip(wanted, found, strict=True):
         against[id(cell)][kind] = difference
+    by_group = _group_differences(tasks, wanted)
     cells = []
     for cell in board.cells:
         column = tasks[cell.task]
@@ -35,7 +37,13 @@ def assess(board: Board) -> Board:
         notes = list(dict.fromkeys([*cell.method_notes, *map(str, new)]))
         caveats = [*cell.caveats, *new]
         cells.append(
-            replace(cell, differences=against[id(cell)], method_notes=notes, caveats=caveats)
+            replace(
+                cell,
+                differences=against[id(cell)],
+                group_differences=by_group.get(id(cell), {}),
+                method_notes=notes,
+                caveats=caveats,
+            )
         )
     return replace(board, tasks=tasks, cells=cells)
 
@@ -46,6 +54,31 @@ def differences(
     """Each pair's first cell minus its second, corrected as one family of tests."""
     bootstraps = _bootstraps(tasks, [cell for pair in pairs for cell in pair])
     return judge([bootstraps[first.task].difference(first, second) for first, second in pairs])
+
+
+def _group_differences(
+    tasks: Mapping[str, TaskColumn], wanted: Sequence[tuple[Cell, str, Cell]]
+) -> dict[int, dict[str, dict[str, Difference]]]:
+    """By the cell's id. They are a family of their own, so that they change no other verdict."""
+    places, measured = [], []
+    for task, column in tasks.items():
+        tests = [test for test in wanted if test[0].task == task]
+        for group, members in group_members(column).items() if tests else ():
+            # A correlation can be undefined on a small group.
+            defined = [
+                (cell, kind, other)
+                for cell, kind, other in tests
+                if all(s.mean is not None for c in (cell, other) for s in c.groups[group].values())
+            ]
+            if defined:
+                cells = (cell for first, _, second in defined for cell in (first, second))
+                bootstrap = Bootstrap(column, cells, members)
+                places += [(id(cell), group, kind) for cell, kind, _ in defined]
+                measured += [bootstrap.difference(cell, other) for cell, _, other in defined]
+    found: dict[int, dict[str, dict[str, Difference]]] = {}
+    for (cell_id, group, kind), difference in zip(places, judge(measured), strict=True):
+        found.setdefault(cell_id, {}).setdefault(group, {})[kind] = difference
+    return found
 
 
 def _bootstraps(tasks: Mapping[str, TaskColumn], cells: Sequence[Cell]) -> dict[str, Bootstrap]:

@@ -1,7 +1,7 @@
 """Is a difference real? The Multi-Bootstrap (Sellam et al., 2022) over seeds and examples."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
@@ -37,8 +37,15 @@ class Measured:
 class Bootstrap:
     """Some cells of one task, all scored on the same resampled examples."""
 
-    def __init__(self, column: TaskColumn, cells: Iterable[Cell]) -> None:
-        distinct = {id(cell): cell for cell in cells}
+    def __init__(
+        self, column: TaskColumn, cells: Iterable[Cell], members: Sequence[int] | None = None
+    ) -> None:
+        """With `members`, only those examples count."""
+        distinct = {id(cell): np.array(cell.predictions, float) for cell in cells}
+        if members is not None:
+            distinct = {key: seeds[:, members] for key, seeds in distinct.items()}
+            clusters = column.clusters and [column.clusters[index] for index in members]
+            column = replace(column, gold=[column.gold[i] for i in members], clusters=clusters)
         self._tables = dict(zip(distinct, _resample(column, list(distinct.values())), strict=True))
         self._clusters = len(set(column.clusters or range(len(column.gold))))
 
@@ -85,10 +92,9 @@ def _judge(measured: Measured, p_holm: float, tests: int) -> Difference:
     )
 
 
-def _resample(column: TaskColumn, cells: Sequence[Cell]) -> list[Floats]:
+def _resample(column: TaskColumn, predictions: Sequence[Floats]) -> list[Floats]:
     """Per cell, `[seeds, 1 + resamples]`: its score on the real examples, and on each resample."""
     gold = np.array(column.gold, float)
-    predictions = [np.array(cell.predictions, float) for cell in cells]
 
     def score(predicted: Floats, counts: Floats) -> Floats:
         scores: Floats = np.mean([resampled(m)(gold, predicted, counts) for m in column.metrics], 0)

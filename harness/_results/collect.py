@@ -6,7 +6,7 @@ from pathlib import Path
 from .._contracts.caveats import Caveat
 from .._contracts.hashing import digest
 from .._contracts.results import Cell, Status, TaskColumn
-from .._data.own.naming import short_name
+from .._data.own.naming import GENERATED, short_name
 from .._plan.comparison import Comparison
 from .._plan.fingerprint import schedule_fields
 from .._plan.run import Run
@@ -104,7 +104,7 @@ def _cell(
         options=injector.options,
         retriever=retriever.name if retriever else None,
         retriever_options=retriever.options if retriever else {},
-        knowledge="+".join(Path(name).name for name in data.context.sources) or None,
+        knowledge="+".join(_source_name(name) for name in data.context.sources) or None,
         control=planned.method.control,
         task=setup.key,
         shape=setup.shape,
@@ -141,6 +141,10 @@ def _cell(
         facts_in_source=data.facts_in_source.get(setup.knowledge) if retriever else None,
         answers_changed=_of_every_seed([result.answers_changed for result in results]),
     )
+
+
+def _source_name(name: str) -> str:
+    return short_name(name) if name.startswith(GENERATED) else Path(name).name
 
 
 def _of_every_seed(values: Sequence[float | None]) -> list[float]:

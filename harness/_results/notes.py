@@ -8,6 +8,7 @@ from .._contracts.caveats import Caveat
 from .._contracts.stages import MaskedLM, Pretraining
 from .._contracts.tasks import WITH_CANDIDATES, Example, Shape
 from .._data.load import Loaded
+from .._data.own.naming import GENERATED
 from .._data.pitfalls import split_notes
 from .._plan.run import Run
 from .._plan.wording import (
@@ -97,7 +98,9 @@ def source_notes(run: Run) -> Iterator[Note]:
     yield from run.data.scored.caveats
     for name, source in run.data.context.sources.items():
         yield from source.caveats
-        if (share := run.data.facts_in_source.get(name)) is not None:
+        # A generated source has the scored facts by design, as the task's own note says.
+        share = None if name.startswith(GENERATED) else run.data.facts_in_source.get(name)
+        if share is not None:
             holds = f"{source.title} holds {share:.0%} of the facts written for the scored examples"
             if share < _OPEN_BOOK:
                 yield f"{task.title}: {holds}, so recall can be no higher."
@@ -193,7 +196,10 @@ def _describe_control(run: Run) -> Note:
     if run.cell.method.control == "empty":
         return "a control, with the same parameters and steps, and nothing retrieved."
     parts = ["as many descriptions, drawn at random"] if run.cell.method.retriever else []
-    parts += ["the words of each text of its corpus shuffled"] if run.data.stages else []
+    if any(isinstance(stage, MaskedLM) and stage.spans for stage in run.data.stages):
+        parts.append("the objects of its corpus dealt out at random")
+    elif run.data.stages:
+        parts.append("the words of each text of its corpus shuffled")
     if any(isinstance(stage, Pretraining) for stage in run.data.stages):
         parts.append("its stage's labels and second texts dealt out at random")
     return f"a control, with {' and '.join(parts)}."
@@ -204,6 +210,8 @@ def _describe_stage(stage: MaskedLM | Pretraining, report: Mapping[str, Any], ru
     objective, loss_name = f"{kind} LM", f"{kind}-LM loss"
     if isinstance(stage, Pretraining):
         objective, loss_name = stage.title, "loss"
+    elif stage.spans:
+        objective += " with the loss on each fact's object"
     elif report["next_sentence"]:
         objective += " and next sentence"
     elif stage.next_sentence:

@@ -44,7 +44,10 @@ def _record(
     shares = {"recall": cell.recall, "answers_changed": cell.answers_changed}
     shares |= {name: cell.cost.get(name, ()) for name in ("score_seconds", "trainable_parameters")}
     line |= {name: fmean(seeds) if seeds else None for name, seeds in shares.items()}
-    return line | {"learning_rate": cell.settings.get("learning_rate")}
+    return line | {
+        "learning_rate": cell.settings.get("learning_rate"),
+        "forgetting": cell.forgetting,
+    }
 
 
 def _difference(kind: str, found: Difference | None) -> dict[str, Any]:

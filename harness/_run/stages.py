@@ -16,6 +16,7 @@ from .._store.stages import load_stage, save_stage, stage_path
 from .._store.tensors import DamagedError
 from .._training.checkpoint import Checkpoint
 from .._training.corpus import STAGE_SEED
+from .._training.forgetting import general_loss
 from .._training.masked_lm import prepare_masked_lm
 from .._training.own_objective import prepare_own_objective
 from .._training.stage import PreparedStage, train_stage
@@ -31,20 +32,46 @@ def apply_stages(
     """
     reports, encoder = [], None
     for stage, fingerprint, encoder in each_stage(pretrained, run):
-        stored = _stored_weights(pretrained, encoder)
-        with locked(path := stage_path(fingerprint)):
-            report = _restore(stored(), fingerprint, trainer)
-            if report is None:
-                interval = run.plan.request.checkpoint_seconds
-                checkpoint = Checkpoint(path.with_suffix(".checkpoint"), interval, trainer.progress)
-                title = f"{run.cell.method.label}: pretraining"
-                prepared = prepare_stage(pretrained, encoder, stage)
-                report = train_stage(prepared, trainer, title, checkpoint)
-                report |= {"fingerprint": fingerprint, "seconds": checkpoint.seconds}
-                save_stage(fingerprint, stored(), report)
-                checkpoint.discard()
-        reports.append(report)
+        with locked(stage_path(fingerprint)):
+            reports.append(_apply(pretrained, encoder, stage, fingerprint, run, trainer))
     return encoder, reports
+
+
+def _apply(
+    pretrained: Pretrained,
+    encoder: Encoder | None,
+    stage: MaskedLM | Pretraining,
+    fingerprint: str,
+    run: Run,
+    trainer: Trainer,
+) -> dict[str, Any]:
+    def measure() -> float | None:
+        if encoder is None:
+            return general_loss(pretrained, None, trainer)
+        pretrained.enter_stage(encoder, None)  # As fine-tuning will find it.
+        loss = general_loss(pretrained, encoder, trainer)
+        pretrained.enter_stage(encoder, stage)
+        return loss
+
+    stored, path = _stored_weights(pretrained, encoder), stage_path(fingerprint)
+    cached, report = _load(stored(), fingerprint, trainer)
+    # A stage that the first release cached is measured when it is next used.
+    is_whole = "general_loss" in report
+    before = None if is_whole else measure()
+    for name, weight in stored().items() if cached else ():
+        weight.copy_(cached[name])
+    if is_whole:
+        return report
+    interval = run.plan.request.checkpoint_seconds
+    checkpoint = Checkpoint(path.with_suffix(".checkpoint"), interval, trainer.progress)
+    if not cached:
+        title = f"{run.cell.method.label}: pretraining"
+        report = train_stage(prepare_stage(pretrained, encoder, stage), trainer, title, checkpoint)
+        report |= {"fingerprint": fingerprint, "seconds": checkpoint.seconds}
+    report["general_loss"] = None if before is None else {"before": before, "after": measure()}
+    save_stage(fingerprint, stored(), report)
+    checkpoint.discard()
+    return report
 
 
 def each_stage(
@@ -89,16 +116,13 @@ def _stored_weights(
     return changing
 
 
-def _restore(
-    weights: dict[str, Tensor], fingerprint: str, trainer: Trainer
-) -> dict[str, Any] | None:
-    if not (path := stage_path(fingerprint)).is_file():
-        return None
+def _load(
+    before: dict[str, Tensor], fingerprint: str, trainer: Trainer
+) -> tuple[dict[str, Tensor], dict[str, Any]]:
+    """The cached weights and report, which are both empty if there are none."""
     try:
-        trained, report = load_stage(fingerprint, weights)
+        if (path := stage_path(fingerprint)).is_file():
+            return load_stage(fingerprint, before)
     except DamagedError as error:
         trainer.progress.say(f"{path} is damaged ({error}), and will be made again.")
-        return None
-    for name, weight in weights.items():
-        weight.copy_(trained[name])
-    return report
+    return {}, {}

@@ -28,9 +28,9 @@ class Shuffled(MaskedLM):
 
 def as_control(stage: MaskedLM | Pretraining) -> MaskedLM | Pretraining:
     """The same amount of training, on data that has lost its knowledge."""
-    if isinstance(stage, MaskedLM):
-        return Shuffled(**vars(stage))
     random = np.random.default_rng(derive_seed(STAGE_SEED, "control"))
+    if isinstance(stage, MaskedLM):
+        return _deal_spans(stage, random) if stage.spans else Shuffled(**vars(stage))
     examples = stage.examples
     pairs, labels = (random.permutation(len(examples)) for _ in range(2))
     shuffled = [
@@ -38,6 +38,18 @@ def as_control(stage: MaskedLM | Pretraining) -> MaskedLM | Pretraining:
         for e, pair, label in zip(examples, pairs, labels, strict=True)
     ]
     return replace(stage, examples=shuffled)
+
+
+def _deal_spans(stage: MaskedLM, random: np.random.Generator) -> MaskedLM:
+    """Each text gets another's span. Shuffling its words would leave the fact to be learnt."""
+    places = list(zip(stage.texts, stage.spans, strict=True))
+    dealt = [places[i][0][slice(*places[i][1])] for i in random.permutation(len(places))]
+    pairs = list(zip(places, dealt, strict=True))
+    return replace(
+        stage,
+        texts=[text[:start] + new + text[end:] for (text, (start, end)), new in pairs],
+        spans=[(start, start + len(new)) for (_, (start, _)), new in pairs],
+    )
 
 
 def training_texts(stage: MaskedLM | Pretraining) -> list[str]:

@@ -17,6 +17,7 @@ from .._model.pretrained import Pretrained
 from .causal_lm import CausalTexts
 from .corpus import split_texts
 from .masking import Masked, MaskedTexts
+from .spans import SpanTexts
 from .stage import PreparedStage, stage_schedule
 from .trainer import Objective
 
@@ -78,12 +79,20 @@ def prepare_masked_lm(
     pairs, tokenizer = bool(model.next_sentence), model.backbone.tokenizer
     schedule = stage_schedule(stage, model.backbone)
     length = encoder.text_length(schedule.max_length) if encoder else schedule.max_length
-    held_out, training = (
-        CausalTexts(texts, tokenizer, length)
-        if model.backbone.decoder
-        else MaskedTexts(texts, tokenizer, length, pairs=pairs)
-        for texts in split_texts(stage)
-    )
+    if stage.spans and (pairs or len(stage.spans) != len(stage.texts)):
+        raise HarnessError(
+            "A MaskedLM stage with `spans` needs one per text, and no next_sentence."
+        )
+    spans = dict(zip(stage.texts, stage.spans, strict=False))
+
+    def rows(texts: Sequence[str]) -> SpanTexts | CausalTexts | MaskedTexts:
+        if spans:
+            return SpanTexts(texts, spans, model.backbone, length)
+        if model.backbone.decoder:
+            return CausalTexts(texts, tokenizer, length)
+        return MaskedTexts(texts, tokenizer, length, pairs=pairs)
+
+    held_out, training = map(rows, split_texts(stage))
     if not (len(held_out) and len(training)):
         raise HarnessError("Masked LM needs two texts or more. Use a larger knowledge source.")
     report = {

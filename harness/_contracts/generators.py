@@ -1,0 +1,38 @@
+"""Tasks that are made from options, together with their own knowledge."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from .configurable import Configurable
+from .data import Data, Item
+from .knowledge import Entry
+from .tasks import Example
+
+
+class Loader(Protocol):
+    def __call__(self, title: str, data: Data[Item]) -> Sequence[Item]:
+        """Find the data set's files, and return what its reader yields."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Generation:
+    """What a `Generator` makes."""
+
+    train: Sequence[Example]
+    dev: Sequence[Example]
+    knowledge: Sequence[Entry]
+    """The task's default knowledge source."""
+    knowledge_title: str
+
+
+@dataclass(frozen=True)
+class Generator(Configurable):
+    """Makes a task's data. A subclass's fields are options, as in `--task facts:count=200`."""
+
+    def generate(self, load: Loader) -> Generation:
+        raise NotImplementedError(f"{type(self).__name__} must define generate()")
+
+    def note(self) -> str:
+        """Printed under every table that has the task with these options."""
+        return ""

@@ -1,0 +1,96 @@
+"""A scorecard for facts: did they go in, do they survive rewording, and what was lost?"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from annotated_types import Ge, Gt
+
+from harness import (
+    Generation,
+    Generator,
+    HarnessError,
+    Loader,
+    Prompt,
+    Settings,
+    Shape,
+    Task,
+)
+
+from . import sources
+from .drawing import change_facts, withhold_facts
+from .questions import make_questions
+
+
+@dataclass(frozen=True)
+class Facts(Generator):
+    """The options of `--task facts:count=200`."""
+
+    count: Annotated[int, Ge(4)] = 400
+    """How many facts are scored as new, how many as untouched, and how many of each kind train."""
+    seed: Annotated[int, Ge(0)] = 0
+    knowledge_wordings: Annotated[int, Gt(0)] = 3
+    """The most sentences that the knowledge has for each fact."""
+    triples: Path | None = None
+    wordings: Path | None = None
+    """With `triples`, a user's own facts in place of T-REx and ParaRel."""
+
+    def generate(self, load: Loader) -> Generation:
+        if self.triples and self.wordings:
+            facts, wordings = sources.read_own(self.triples, self.wordings)
+            drawn = withhold_facts(facts, self.count, self.seed)
+            title = f"the facts of {self.triples.name}"
+        elif self.triples or self.wordings:
+            raise HarnessError(
+                "Your own facts need both files: --task facts:triples=FILE:wordings=FILE."
+            )
+        else:
+            facts, wordings = sources.read_public(load)
+            drawn = change_facts(facts, self.count, self.seed)
+            title = "T-REx's facts, changed to be false"
+        return make_questions(drawn, wordings, self.knowledge_wordings, self.seed, title)
+
+    def note(self) -> str:
+        new = "one of your facts" if self.triples else "a changed fact, which is false on purpose,"
+        withheld = (
+            "one of your facts that was withheld"
+            if self.triples
+            else "a true fact about a subject that the knowledge never mentions"
+        )
+        return (
+            f"Facts: `same` asks for {new} in a wording that the knowledge has, `reworded` in one "
+            f"that it lacks, and `untouched` for {withheld}. Training asks about other subjects."
+        )
+
+
+def _settings(rate: float, stage_rate: float, adapter_rate: float, epochs: int) -> Settings:
+    stage = {"epochs": epochs, "learning_rate": stage_rate, "batch_size": 32}
+    adapters = {f"stage_{name}": value for name, value in stage.items()}
+    adapters |= {"stage_learning_rate": adapter_rate, "rank": 32, "alpha": 32}
+    return Settings(
+        epochs=1,
+        learning_rate=rate,
+        batch_size=16,
+        max_knowledge=3,
+        options={
+            "continue": {"loss_on": "object", **stage},
+            "lora": {"loss_on": "object", "targets": "all", **adapters},
+        },
+    )
+
+
+TASK = Task(
+    title="Facts",
+    shape=Shape.CLOZE,
+    metrics=("accuracy",),
+    splits={},
+    generator=Facts,
+    formulation=Shape.CLOZE,
+    # The whole sentence from the object on, since the object may come before the subject.
+    prompt=Prompt("{before}", "{choice}{after}"),
+    retriever="bm25",
+    settings={
+        "quick": _settings(1e-4, 1e-3, 3e-3, epochs=10),
+        **dict.fromkeys(("standard", "paper"), _settings(1e-5, 1e-4, 1e-3, epochs=5)),
+    },
+)

@@ -1,0 +1,133 @@
+"""Reads triples and their relations' wordings: T-REx and ParaRel, or a user's own files."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import Data, Files, HarnessError, Loader, Record, read_jsonl, read_table
+
+CANDIDATES = 4
+_PARAREL = "https://github.com/yanaiela/pararel"
+_COLUMNS = (("subject", "head"), ("relation", "predicate"), ("object", "tail"))
+
+
+class Fact(NamedTuple):
+    subject: str
+    relation: str
+    object: str
+
+
+class Wording(NamedTuple):
+    relation: str
+    pattern: str
+    """A sentence with `[X]` for the subject and `[Y]` for the object."""
+    family: str
+    """Wordings of one family, such as "was born in" and "is a ...-born person", stay together."""
+
+
+Wordings = Mapping[str, Sequence[Wording]]
+
+
+def _read_trex(*paths: Path) -> Iterator[Fact]:
+    for path in paths:
+        for record in read_jsonl(path):
+            yield Fact(record.text("sub_label"), path.name.split(".")[0], record.text("obj_label"))
+
+
+def _read_pararel(*paths: Path) -> Iterator[Wording]:
+    for path in paths:
+        for record in read_jsonl(path):
+            pattern = _pattern(record, "pattern").replace(" .", ".")
+            yield Wording(path.name.split(".")[0], pattern, record.text("lemma"))
+
+
+_TREX = Data(
+    folders=("trex", "trex_lms_vocab"),
+    origins=tuple(Files((f"P*.jsonl{gzip}",), _read_trex) for gzip in ("", ".gz")),
+    homepage=f"{_PARAREL}/tree/main/data/trex_lms_vocab",
+)
+_WORDINGS = Data(
+    folders=("pararel", "graphs_json"),
+    origins=(Files(("P*.jsonl",), _read_pararel),),
+    homepage=f"{_PARAREL}/tree/main/data/pattern_data/graphs_json",
+)
+
+
+def read_public(load: Loader) -> tuple[list[Fact], Wordings]:
+    """The facts that have one object, which the subject's name does not give away."""
+    wordings = _by_relation(load("ParaRel", _WORDINGS))
+    facts = list(dict.fromkeys(load("T-REx", _TREX)))
+    objects = defaultdict[tuple[str, str], set[str]](set)
+    for fact in facts:
+        objects[fact.subject.casefold(), fact.relation].add(fact.object)
+    facts = [
+        fact
+        for fact in facts
+        if len(objects[fact.subject.casefold(), fact.relation]) == 1
+        and fact.object.casefold() not in fact.subject.casefold()
+    ]
+    faults = _faults(facts, wordings)
+    return [fact for fact in facts if fact.relation not in faults], wordings
+
+
+def read_own(triples: Path, wordings_file: Path) -> tuple[list[Fact], Wordings]:
+    known = [name for names in _COLUMNS for name in names]
+    rows = (Fact(*(_text(r, *names) for names in _COLUMNS)) for r in read_table(triples, known))
+    facts = list(dict.fromkeys(rows))
+    wordings = _by_relation(
+        Wording(_text(record, *_COLUMNS[1]), pattern := _pattern(record, "wording"), pattern)
+        for record in read_table(wordings_file, [*_COLUMNS[1], "wording"])
+    )
+    if faults := _faults(facts, wordings):
+        relation, fault = next(iter(faults.items()))
+        more = f" {len(faults) - 1} more relations have such a fault." if len(faults) > 1 else ""
+        raise HarnessError(
+            f"The relation {relation!r} of {triples} {fault.format(wordings_file)}. Add what it "
+            f"lacks, or take its triples out.{more}"
+        )
+    return facts, wordings
+
+
+def _faults(facts: Iterable[Fact], wordings: Wordings) -> dict[str, str]:
+    """Why no question can be made for a relation. `{}` stands for the file of wordings."""
+    objects = defaultdict[str, set[str]](set)
+    for fact in facts:
+        objects[fact.relation].add(fact.object.casefold())
+    faults = {}
+    for relation, seen in objects.items():
+        if (count := len({plain(each.pattern) for each in wordings.get(relation, ())})) < 2:
+            faults[relation] = (
+                f"has {count} of the 2 wordings that it needs in {{}}, to learn from and to test"
+            )
+        elif len(seen) < CANDIDATES:
+            faults[relation] = (
+                f"has {len(seen)} different objects, and a question needs {CANDIDATES} candidates"
+            )
+    return faults
+
+
+def plain(pattern: str) -> str:
+    """Wordings that differ only in case, spaces or punctuation are the same wording."""
+    return "".join(filter(str.isalnum, pattern.casefold()))
+
+
+def _by_relation(wordings: Iterable[Wording]) -> Wordings:
+    grouped = defaultdict[str, dict[str, Wording]](dict)
+    for wording in wordings:
+        grouped[wording.relation].setdefault(plain(wording.pattern), wording)
+    return {relation: list(distinct.values()) for relation, distinct in grouped.items()}
+
+
+def _text(record: Record, *names: str) -> str:
+    column = next((name for name in names if name in record), names[0])
+    if record[column] is None or not (text := record.text(column)):
+        raise record.error(f"its {column} is empty")
+    return text
+
+
+def _pattern(record: Record, column: str) -> str:
+    pattern = _text(record, column)
+    if (pattern.count("[X]"), pattern.count("[Y]")) != (1, 1):
+        raise record.error("a wording needs [X] for the subject and [Y] for the object, once each")
+    return pattern

@@ -1,0 +1,316 @@
+"""The `facts` task: its design, a user's own facts, the stages that learn them, and the report."""
+
+import json
+import re
+import shlex
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+import transformers
+
+import tiny
+from harness import Entry, HarnessError, Leaderboard, MaskedLM, Triple
+from harness._plan.inputs import Inputs
+from harness._plugins.registry import Registry
+from harness._progress import Progress
+from harness._training import forgetting
+from harness._training.corpus import as_control
+from harness._training.device import Device
+from harness._training.masked_lm import prepare_masked_lm
+from harness._training.trainer import Trainer
+from harness_injectors.corpus import corpus
+from test_docs import blocks
+
+OWN = "facts:triples=triples.csv:wordings=wordings.csv"
+
+
+def generate(spec, data=None):
+    inputs = Inputs(Registry.discover(), data, Progress(), download=False)
+    train, dev = (inputs.split(spec, split).items for split in ("train", "dev"))
+    groups = {
+        name: [e for e in dev if e.group == name] for name in ("same", "reworded", "untouched")
+    }
+    knowledge = inputs.triples(inputs.task(spec).knowledge).items
+    return SimpleNamespace(train=train, knowledge=knowledge, **groups)
+
+
+@pytest.fixture
+def synthetic():
+    """Files laid out as T-REx's and ParaRel's are. Two relations share a wording."""
+    towns = [f"Town{letter}" for letter in "ABCDEFGH"]
+    wordings = {
+        "P1": ["[X] was born in [Y] .", "[X] is from [Y].", "[Y] is the birthplace of [X]."],
+        "P2": ["[X] lives in [Y].", "[X] is from [Y] .", "[X] has a home in [Y]."],
+        "P3": ["[X] died in [Y]."],
+    }
+    for folder in ("trex", "pararel"):
+        Path("data", folder).mkdir(parents=True)
+    for number, (relation, patterns) in enumerate(wordings.items()):
+        subjects = [f"Name{n}x" for n in range(100 * number, 100 * number + 130)]
+        rows = [
+            {"sub_label": s, "obj_label": towns[(n + number) % 8]} for n, s in enumerate(subjects)
+        ]
+        rows += [{"sub_label": "TownA Club", "obj_label": "TownA"}]
+        rows += [{"sub_label": "Twice", "obj_label": town} for town in towns[:2]]
+        Path(f"data/trex/{relation}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+        lines = (json.dumps({"pattern": p, "lemma": p[4:9]}) for p in patterns)
+        Path(f"data/pararel/{relation}.jsonl").write_text("\n".join(lines))
+    return Path("data")
+
+
+@pytest.fixture(params=["synthetic", "real_data"])
+def source(request):
+    """A task's name, and its data folder."""
+    spec = "facts" if request.param == "real_data" else "facts:count=40"
+    return spec, request.getfixturevalue(request.param)
+
+
+def answered(example):
+    return (
+        example.text[: example.blank[0]]
+        + example.choices[example.label]
+        + example.text[example.blank[1] :]
+    )
+
+
+def wording(text, subject):
+    return "".join(
+        filter(str.isalnum, text.casefold().replace(subject.casefold(), "S", 1).replace("_", "O"))
+    )
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_no_scored_wording_and_no_untouched_subject_is_in_the_knowledge_or_in_training(
+    source, seed
+):
+    made = generate(f"{source[0]}:seed={seed}", source[1])
+    stated = {wording("_".join(t.text.rsplit(t.tail, 1)), t.key) for t in made.knowledge}
+    trained = {wording(example.text, example.cluster) for example in made.train}
+    reworded = {wording(example.text, example.cluster) for example in made.reworded}
+    assert reworded
+    assert not reworded & (stated | trained)
+    assert {answered(example) for example in made.same} <= {t.text for t in made.knowledge}
+
+    seen = "\n".join([*(t.text for t in made.knowledge), *(e.query for e in made.train)]).casefold()
+    assert not [
+        e.cluster for e in made.untouched if re.search(rf"\b{re.escape(e.cluster)}\b", seen)
+    ]
+    assert not {e.cluster for e in made.train} & {e.cluster for e in made.same}
+    assert len(made.same) == len(made.reworded) == len(made.untouched) == len(made.train) / 2
+
+
+def test_changed_facts_are_false_and_have_the_old_object_among_four_candidates(synthetic):
+    made = generate("facts:count=40", synthetic)
+    true = {
+        (relation, row["sub_label"].casefold()): row["obj_label"]
+        for relation in ("P1", "P2")
+        for row in map(json.loads, Path(f"data/trex/{relation}.jsonl").read_text().splitlines())
+    }
+    facts = {triple.text: triple for triple in made.knowledge}
+    rivals = 0
+    for example in made.same:
+        fact = facts[answered(example)]
+        old = true[fact.relation, example.cluster]
+        assert (len(set(example.choices)), old in example.choices, old != fact.tail) == (
+            4,
+            True,
+            True,
+        )
+        others = {t.tail for t in made.knowledge if t.key == fact.key} - {fact.tail}
+        assert others <= set(example.choices)
+        rivals += bool(others)
+    assert rivals
+    for example in made.untouched:
+        assert example.choices[example.label] in (
+            true.get((r, example.cluster)) for r in ("P1", "P2")
+        )
+    assert not {t.key for t in made.knowledge} & {"Twice", "TownA Club"}
+    assert {t.relation for t in made.knowledge} == {"P1", "P2"}
+    assert len(Counter(example.label for example in made.same)) == 4
+
+
+def test_the_draw_follows_its_seed_and_its_count(synthetic):
+    first = generate("facts:count=40", synthetic)
+    assert (
+        generate("facts:count=40", synthetic)
+        == first
+        != generate("facts:count=40:seed=1", synthetic)
+    )
+    with pytest.raises(HarnessError, match="too few subjects"):
+        generate("facts:count=400", synthetic)
+
+
+def write_own(triples=None, wordings=None):
+    usual_triples, usual_wordings = blocks("facts.md", "csv")
+    Path("triples.csv").write_text(triples or usual_triples)
+    Path("wordings.csv").write_text(wordings or usual_wordings)
+
+
+def test_the_manual_leads_from_a_csv_to_the_scorecard(harness, models):
+    write_own()
+    small = f"--model {models['bert']} --seeds 2 --precision fp32 --device cpu"
+    for line in blocks("facts.md", "sh")[1].splitlines():
+        _, *words = shlex.split(line)
+        outcome = harness(" ".join(words), *(small.split() if words[0] == "compare" else ()))
+        assert outcome.status == 0, outcome.err
+    page, board = Path("scorecard.html").read_text(), Leaderboard.read("results")
+    assert "What was learnt against what was lost" in page
+    assert "when they are reworded" in page
+    assert [cell.forgetting is not None for cell in board.cells] == [False, False, True, True]
+    assert list(board.cells[1].group_differences) == ["reworded", "same", "untouched"]
+    assert board.cells[2].options["loss_on"] == "object"
+    assert board.cells[2].method == "continue"
+
+
+def test_own_facts_are_kept_true_and_no_right_object_is_offered_as_wrong():
+    rows = [f"Item{n},site,Town{(n + more) % 7}" for n in range(30) for more in (0, 1)]
+    write_own("\n".join(["head,relation,tail", *rows]))
+    made = generate(OWN)
+    for example in (*made.train, *made.same, *made.reworded, *made.untouched):
+        right = [c for c in example.choices if f"{example.cluster.title()},site,{c}" in rows]
+        assert right == [example.choices[example.label]]
+    assert not {e.cluster for e in made.untouched} & {t.key.casefold() for t in made.knowledge}
+    assert [len(part) for part in (made.train, made.same, made.untouched)] == [24, 24, 12]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        (
+            {"wordings": "relation,wording\nsite,[X] is in [Y].\nsite,[X] is in [Y] ."},
+            "'site' .* 1 of the 2 wordings",
+        ),
+        (
+            {"wordings": "relation,wording\nSite,[X] is in [Y].\nSite,[Y] has [X]."},
+            "'site' .* 0 of the 2 wordings",
+        ),
+        ({"wordings": "relation,wording\nsite,[X] is here."}, r"line 2.* needs \[X\]"),
+        (
+            {"triples": "subject,relation,object\na,site,x\nb,site,y\nc,site,Y"},
+            "2 different objects",
+        ),
+        ({"triples": "subject,relation,object\na,site,"}, "line 2.* object is empty"),
+        (
+            {"triples": "subject,relation,object\n" + "\n".join(f"a,site,{o}" for o in "wxyz")},
+            "Too few",
+        ),
+    ],
+)
+def test_faulty_own_facts_get_a_clear_message(files, message):
+    write_own(**files)
+    with pytest.raises(HarnessError, match=message):
+        generate(OWN)
+
+
+def test_options_can_be_set_and_name_no_path(compare, synthetic, tmp_path):
+    write_own()
+    line = f"--injectors none --epochs 0 --task facts --set facts.triples={tmp_path}/triples.csv"
+    assert "need both files" in compare(line).err
+    assert (
+        compare(f"{line} --set facts.wordings={tmp_path}/wordings.csv --injectors concat").status
+        == 0
+    )
+    assert list(tiny.board()["tasks"]) == [OWN]
+    assert str(tmp_path) not in Path("results/leaderboard.json").read_text()
+
+
+def test_the_corpus_takes_wordings_and_finds_objects():
+    sentences = [
+        ("Al", "York", "York is where Al of New Yorkshire lives."),
+        ("Al", "York", "Al is in York."),
+    ]
+    triples = [Triple.of(Entry(text, head), "in", tail) for head, tail, text in sentences]
+    triples.append(Triple.of(Entry("Rome is home to Rome FC.", "Rome FC"), "in", "Rome"))
+    context = SimpleNamespace(knowledge=lambda: triples, triples=lambda: triples)
+    assert corpus(context, "object", None)[1] == [(0, 4), (9, 13), (0, 4)]
+    assert corpus(context, "text", 1) == ([triples[0].text, triples[2].text], [])
+    context.triples = list
+    with pytest.raises(HarnessError, match="need a knowledge source of triples"):
+        corpus(context, "object", None)
+
+
+STAGE = MaskedLM(
+    texts=[f"the {noun} help a bad {noun} and owl" for noun in tiny.NOUNS],
+    spans=[(12 + len(noun), 16 + 2 * len(noun)) for noun in tiny.NOUNS],
+    epochs=1,
+    learning_rate=1e-3,
+    batch_size=4,
+    max_length=32,
+)
+
+
+@pytest.mark.parametrize("kind", ["modernbert", "llama"])
+def test_the_loss_is_on_the_object(kind, stock_models):
+    pretrained = tiny.load(stock_models(kind))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(stock_models(kind))
+    for item in prepare_masked_lm(pretrained, STAGE).training:
+        rest = " and owl" if kind == "llama" else ""
+        assert re.fullmatch(rf" bad \w+{rest}", tokenizer.decode(item.targets))
+        assert item.row.ids.count(tokenizer.mask_token_id) == (0 if rest else 2)
+
+
+def test_the_control_deals_out_the_objects():
+    control = as_control(STAGE)
+    ours, dealt = (
+        [t[slice(*s)] for t, s in zip(x.texts, x.spans, strict=True)] for x in (STAGE, control)
+    )
+    assert sorted(ours) == sorted(dealt) != dealt != ours
+    assert [text.split()[1] for text in control.texts] == list(tiny.NOUNS)
+
+
+def test_general_loss_is_the_stock_models(stock_models, monkeypatch):
+    text = "the cat help a dog and the bad fox"
+    monkeypatch.setattr(forgetting, "general_texts", lambda: [text])
+    folder, trainer = stock_models("modernbert"), Trainer(Device("cpu", "fp32"), Progress())
+    stock = transformers.AutoModelForMaskedLM.from_pretrained(folder)
+    ids = transformers.AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt").input_ids
+    losses = []
+    for place in range(1, ids.shape[1] - 1):
+        masked = ids.clone()
+        masked[0, 1 + (place - 1) % 7 : -1 : 7] = 3
+        losses.append(-stock(masked).logits[0, place].log_softmax(-1)[ids[0, place]])
+    ours = forgetting.general_loss(tiny.load(folder), None, trainer)
+    assert ours == pytest.approx(torch.stack(losses).mean().item(), abs=1e-4)
+
+
+def test_forgetting_is_shown_for_any_row_with_a_stage(compare):
+    rows = "continue:learning_rate=0.03:epochs=5,continue:learning_rate=1e-9,kadapter:epochs=1,lora"
+    assert "Forgetting" in compare(f"--injectors {rows}").out
+    _, strong, weak, beside, stageless = (c.forgetting for c in Leaderboard.read("results").cells)
+    assert strong > 0.1
+    assert weak == pytest.approx(0, abs=1e-4)
+    assert (beside, stageless) == (0, None)
+
+
+def test_a_gain_in_one_group_and_a_loss_in_another_each_get_their_verdict(compare):
+    compare("--injectors concat --task toy-choice --seeds 2 --epochs 0")
+    board = Leaderboard.read("results")
+    gold, groups = [0, 1] * 100, ["easy"] * 100 + ["hard"] * 100
+    column = replace(board.tasks["toy-choice"], gold=gold, groups=groups, clusters=None)
+
+    def right_on(cell, group):
+        from harness._results.scores import group_members, score_subset
+
+        seeds = [
+            [
+                y if g == group or n % 3 == 0 else 1 - y
+                for n, (y, g) in enumerate(zip(gold, groups, strict=True))
+            ]
+        ] * 2
+        scores = {name: score_subset(column, seeds, m) for name, m in group_members(column).items()}
+        return replace(
+            cell, predictions=seeds, metrics=score_subset(column, seeds, range(200)), groups=scores
+        )
+
+    cells = [right_on(*pair) for pair in zip(board.cells, ("easy", "hard"), strict=True)]
+    merged = replace(board, tasks={"toy-choice": column}, cells=cells).merge()
+    cell = merged.cells[1]
+    assert cell.differences["baseline"].verdict == "inconclusive"
+    found = {name: each["baseline"] for name, each in cell.group_differences.items()}
+    assert [(d.value, d.verdict) for d in found.values()] == [(-0.66, "worse"), (0.67, "better")]
+    assert re.search(r"34\.00 ± 0\.00 ↓ +100\.00 ± 0\.00 ↑", merged.render())
+    assert re.search(r"Toy: hard +concat \+ window +baseline +\+67\.00", merged.render())
