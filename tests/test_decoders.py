@@ -76,6 +76,17 @@ def test_concat_puts_a_line_for_each_fact_before_the_prompt(stock_models):
     )
 
 
+def test_facts_take_the_place_of_an_empty_context(stock_models):
+    tokenizer = tiny.load(stock_models("gpt2")).backbone.tokenizer
+    example = Example("_ help", choices=("owl", "cat"), blank=(0, 1))
+    prompt = Prompt("{before}", "{choice}{after}")
+    [row, _] = encode_prompts([example], prompt, tokenizer, 64)[0].rows
+    [fact, line, sentence] = tokenizer.encode([" a dog", " a dog\n", "owl help"])
+    assert row.ids == (0, *sentence)
+    longer = tokenizer.append(row, fact)
+    assert (longer.ids, longer.reads[0]) == (line + sentence, len(line) - 1)
+
+
 QUESTION = Example("Why?", "So.", choices=("yes", "no"))
 SCHEMA = Example("Al took his hat.", choices=("Al", "Bo"), blank=(8, 11))
 

@@ -166,6 +166,16 @@ def test_the_manual_leads_from_a_csv_to_the_scorecard(harness, models):
     assert board.cells[2].method == "continue"
 
 
+def test_own_facts_read_the_same_with_other_spaces_and_accents():
+    triples, wordings = blocks("facts.md", "csv")
+    write_own(triples.replace("Porto", "Bogot\u00e1"))
+    clean = generate(OWN)
+    write_own(
+        triples.replace("Porto", "Bogota\u0301").replace(" ", "\xa0"), wordings.replace(" ", "  ")
+    )
+    assert generate(OWN) == clean
+
+
 def test_own_facts_are_kept_true_and_no_right_object_is_offered_as_wrong():
     rows = [f"Item{n},site,Town{(n + more) % 7}" for n in range(30) for more in (0, 1)]
     write_own("\n".join(["head,relation,tail", *rows]))

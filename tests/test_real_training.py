@@ -44,6 +44,15 @@ def test_only_the_injectors_solve_the_probe(harness):
     assert scores["expbert + window"] >= 0.9
 
 
+@pytest.mark.slow
+def test_kblam_and_knowbert_solve_the_probe_by_its_knowledge(harness):
+    assert harness("compare --injectors kblam,knowbert --controls random --seeds 1").status == 0
+    scores = {row: cell["metrics"]["accuracy"]["mean"] for row, cell in tiny.cells().items()}
+    for name in ("kblam", "knowbert"):
+        assert scores[f"{name} + window"] >= 0.9
+        assert scores[f"{name} + window (random)"] <= 0.6
+
+
 def plain_score(task, train, dev, seed):
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(

@@ -117,7 +117,7 @@ class Sandbox:
         [run] = load_runs(plan, plan.cells[-1], inputs)
         if self.decoder and run.data.unsupported:
             raise SkipTest(run.data.unsupported)
-        # A stage's own settings suit a large corpus. On this one, they would change next to nothing.
+        # A stage's own settings suit a large corpus, and would change next to nothing here.
         stages = [
             replace(s, epochs=2, batch_size=32, learning_rate=max(s.learning_rate, 1e-3))
             for s in run.data.stages

@@ -62,6 +62,11 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
     injector = method.injector.plugin
     train, validation = inputs.training(setup.trained_on, setup.name, limit, setup.select)
     scored, model = inputs.split(setup.name, setup.split), inputs.model_files(cell.model)
+    if model.info.decoder != setup.decoder:
+        raise HarnessError(
+            f"The Hub did not give the config of {cell.model} when the plan was made. The model is "
+            "here now, so run the command again."
+        )
     unsupported = cell.unsupported or why_not_this_model(cell, model.info)
     if method.control == "gold":
         unsupported = unsupported or why_no_gold_control(train, scored)

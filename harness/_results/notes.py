@@ -131,8 +131,10 @@ def method_notes(run: Run, results: Sequence[Result]) -> Iterator[Note]:
     yield from dict.fromkeys([*data.context.caveats, *given])
     if run.cell.method.control:
         yield _describe_control(run)
-    if adaptation := run.cell.method.injector.plugin.adaptation:
-        yield f"our adaptation of the method: {adaptation}"
+    injector = run.cell.method.injector
+    # An earlier plugin may have an option of that name.
+    if injector.plugin.adaptation and "adaptation" not in injector.options:
+        yield f"our adaptation of the method: {injector.plugin.adaptation}"
     if (own := run.cell.grid) != (usual := run.cell.setup.grid):
         yield (
             f"for {title}, a learning rate of its own: {describe_rates(own)}, where the baseline "

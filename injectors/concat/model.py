@@ -8,6 +8,7 @@ A decoder gets a line for each fact, and then its prompt.
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 from torch import Tensor
 
@@ -32,10 +33,10 @@ class ConcatEncoder(Encoder):
 
     def with_facts(self, row: Row, knowledge: Sequence[Description]) -> Row:
         tokenizer = self.backbone.tokenizer
-        facts = tuple(token for fact in knowledge for token in (*fact.ids, *tokenizer.separator))
-        if not facts:
+        if self.backbone.decoder:
+            return reduce(tokenizer.append, (fact.ids for fact in reversed(knowledge)), row)
+        if not (facts := tuple(token for fact in knowledge for token in fact.ids)):
             return row
         if self.position == "after":
             return tokenizer.append(row, facts)
-        place = tokenizer.start if self.position == "before" else row.first_segment - 1
-        return row.insert(place, *facts)
+        return row.insert(1 if self.position == "before" else row.first_segment - 1, *facts)

@@ -1,5 +1,6 @@
 """Reads triples and their relations' wordings: T-REx and ParaRel, or a user's own files."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -123,7 +124,8 @@ def _text(record: Record, *names: str) -> str:
     column = next((name for name in names if name in record), names[0])
     if record[column] is None or not (text := record.text(column)):
         raise record.error(f"its {column} is empty")
-    return text
+    # Or one subject, spelt two ways, could be both trained on and scored.
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def _pattern(record: Record, column: str) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from .rows import Row
@@ -105,7 +106,13 @@ class DecoderTokenizer(Tokenizer):
         return Row(ids, len(ids), (len(ids) - 1,))
 
     def append(self, row: Row, segment: Tokens) -> Row:
-        return row.insert(self.start, *segment, *self.separator) if segment else row
+        if not segment:
+            return row
+        line = (*segment, *self.separator)
+        if not self.start and row.ids[: row.first_segment] == (self.mask_id,):
+            # The token that stood for an empty context would cut the segment off from the rest.
+            row, line = replace(row, ids=(line[-1], *row.ids[1:])), line[:-1]
+        return row.insert(self.start, *line) if line else row
 
     def overhead(self, segments: int) -> int:
         return self.start + (segments - 1) * len(self.separator)
