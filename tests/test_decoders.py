@@ -208,7 +208,7 @@ def test_every_injector_runs_or_has_its_reason(kind, compare, harness, stock_mod
     dashes = {key for key, cell in cells.items() if cell["status"] != "complete"}
     expected = {("expbert:max_knowledge=2", "toy-cloze")}
     if kind == "llama":
-        rows = ("concat:position=after + window", "ok:site=cls + window")
+        rows = ("concat:position=after + window", "ok:site=cls + window", "ok:site=phrase + window")
         expected |= {(row, task) for row in rows for task in ("toy-score", "toy-cloze")}
     assert {(row.removesuffix(" + window"), task) for row, task in dashes} == {
         (row.removesuffix(" + window"), task) for row, task in expected

@@ -239,7 +239,16 @@ def test_a_rows_rate_is_named_scales_the_grid_and_merges(compare):
     other = Leaderboard.read("c")
     with pytest.raises(HarnessError, match=r"different settings \(grid"):
         Leaderboard.read("b").merge(replace(other, cells=other.cells[1:]))
+    assert "without its baseline" in compare("--injectors lora --set none.lr=1e-3").err
     assert "lora.lr=0 is not valid" in compare("--injectors lora:lr=0").err
+
+
+def test_parameters_that_nothing_trained_are_warned_of_and_an_adapter_has_no_drift(compare):
+    compare("--injectors concat,ok,lora:stage_epochs=1 --task toy-cloze --epochs 0")
+    cells = Leaderboard.read("results").cells
+    assert [any(c.kind == "untrained" for c in cell.caveats) for cell in cells] == [0, 0, 1, 0]
+    drift = json.loads(Path(f"results/runs/{cells[-1].runs[0]}.json").read_text())["drift"]
+    assert list(drift[0]) == ["key", "attention_output", "intermediate", "output"]
 
 
 def test_a_plugins_own_lr_option_keeps_its_meaning(compare, plugins):

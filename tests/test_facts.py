@@ -164,6 +164,20 @@ def test_the_manual_leads_from_a_csv_to_the_scorecard(harness, models):
     assert list(board.cells[1].group_differences) == ["reworded", "same", "untouched"]
     assert board.cells[2].options["loss_on"] == "object"
     assert board.cells[2].method == "continue"
+    [stage] = board.cells[2].stages
+    assert stage["texts"] == stage["texts_available"]
+    assert not [w for cell in board.cells for w in cell.caveats if w.kind in ("leak", "open-book")]
+    assert board.records()[1]["group_same_mean"] == board.cells[1].groups["same"]["accuracy"].mean
+
+
+def test_a_withheld_fact_is_not_given_away_by_its_inverse():
+    rows = [f"P{n}{a},site,P{n}{b}" for n in range(40) for a, b in ("ab", "ba")]
+    write_own("\n".join(["subject,relation,object", *rows]))
+    made = generate(OWN)
+    stated = {name.casefold() for triple in made.knowledge for name in (triple.key, triple.tail)}
+    assert len(made.untouched) == 16
+    assert not {example.cluster for example in made.untouched} & stated
+    assert not {e.cluster for e in made.same} & {e.choices[e.label].casefold() for e in made.train}
 
 
 def test_own_facts_read_the_same_with_other_spaces_and_accents():
@@ -203,6 +217,7 @@ def test_own_facts_are_kept_true_and_no_right_object_is_offered_as_wrong():
             {"triples": "subject,relation,object\na,site,x\nb,site,y\nc,site,Y"},
             "2 different objects",
         ),
+        ({"wordings": "relation,wording\na,[X] is [Y].\nb,[X] is [Y]."}, "to several relations"),
         ({"triples": "subject,relation,object\na,site,"}, "line 2.* object is empty"),
         (
             {"triples": "subject,relation,object\n" + "\n".join(f"a,site,{o}" for o in "wxyz")},
@@ -226,6 +241,17 @@ def test_options_can_be_set_and_name_no_path(compare, synthetic, tmp_path):
     )
     assert list(tiny.board()["tasks"]) == [OWN]
     assert str(tmp_path) not in Path("results/leaderboard.json").read_text()
+
+
+def test_a_kept_model_finds_its_facts_from_any_folder(compare, harness, tmp_path, monkeypatch):
+    write_own()
+    compare(f"--injectors concat --task {OWN} --set facts.seed=1 --keep-models")
+    run = tiny.cells()["concat + bm25"]["runs"][0]
+    Path("other").mkdir()
+    monkeypatch.chdir("other")
+    Path("new.jsonl").write_text('{"text": "Project Elm is in _.", "choices": ["Quito", "Leeds"]}')
+    [answer] = harness("predict", run, "new.jsonl", "--json", "--out", tmp_path / "results").json
+    assert answer["knowledge"]
 
 
 def test_the_corpus_takes_wordings_and_finds_objects():

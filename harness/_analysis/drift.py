@@ -79,7 +79,9 @@ def _distances(
         if not depth:
             progress.say(f"warning: {row} has no drift, which is recorded for BERT's family alone.")
         elif len(layers) < depth:
-            progress.say(f"warning: {row} has no drift for a {matrix} matrix that it replaced.")
+            progress.say(
+                f"warning: {row} has no drift for a {matrix} matrix that it replaced or adapted."
+            )
         if layers:
             seeds = [[result.drift[layer][matrix] for layer in layers] for result in results]
             lines[row] = over_seeds([layer + 1 for layer in layers], seeds)

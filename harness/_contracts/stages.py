@@ -29,6 +29,8 @@ class MaskedLM:
 
     A decoder is trained on the text from there on.
     """
+    hold_out: bool = True
+    """Unset this to train on every text. The loss is then reported on a sample of them."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,6 +50,7 @@ class Pretraining:
     max_length: int
     max_texts: int | None = None
     """Train on a sample of this many."""
+    hold_out: bool = True
 
 
 @dataclass(frozen=True, kw_only=True)

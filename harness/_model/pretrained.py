@@ -31,6 +31,7 @@ class Pretrained(nn.Module):
         super().__init__()
         self.original = set(stock.parameters())
         """The pretrained parameters, as opposed to those that an injector adds."""
+        self._staged = set[nn.Parameter]()
         self.pooler: nn.Linear | None = None
         self.vocabulary: nn.Module | None = None
         self.next_sentence: nn.Linear | None = None
@@ -50,9 +51,17 @@ class Pretrained(nn.Module):
         if "next_sentence" in heads and self.pooler:
             self.next_sentence = stock.get_submodule(family.next_sentence_head)
 
+    def has_untrained(self, encoder: Encoder) -> bool:
+        """Whether the encoder adds parameters that only fine-tuning would train."""
+        return bool(
+            {p for p in encoder.parameters() if p.requires_grad} - self.original - self._staged
+        )
+
     def enter_stage(self, encoder: Encoder, stage: MaskedLM | Pretraining | None) -> None:
         """Let the encoder choose what trains next, the pretrained heads included."""
         encoder.enter_stage(stage)
+        if stage is not None:
+            self._staged.update(p for p in encoder.parameters() if p.requires_grad)
         if self._heads_train == encoder.trains_pretrained_heads:
             return
         self._heads_train = encoder.trains_pretrained_heads

@@ -9,6 +9,7 @@ from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.knowledge import Entry, Triple
 from .._contracts.tasks import Example, Shape, without_facts
 from .._data.load import Loaded
+from .._data.own.naming import GENERATED
 from .inputs import Inputs
 
 Item = TypeVar("Item")
@@ -40,6 +41,11 @@ class RunContext:
         self.splits: dict[str, Loaded[Example]] = {}
         self.reads_task_names = False
         self.caveats: list[Caveat] = []
+
+    @property
+    def reads_generated(self) -> bool:
+        """Whether it read knowledge that was made with the task, to state what the task asks."""
+        return any(name.startswith(GENERATED) for name in self.sources)
 
     def seal(self) -> None:
         """The fingerprint is made now, so nothing new may be read."""

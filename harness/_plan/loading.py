@@ -78,6 +78,8 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
             f"The injector {method.injector.name} has a stage on the bare model after one on its "
             "own encoder. Put it first, or give it wrapped=True."
         )
+    if context.reads_generated:  # A fact that was held out would be scored and never taught.
+        stages = [replace(stage, hold_out=False) for stage in stages]
     if method.control == "random":
         stages = list(map(as_control, stages))
     auxiliary = []
@@ -107,7 +109,7 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
         grouping=_grouping(setup, inputs),
         unsupported=unsupported or why_stages_fall_short(cell, model, asked),
         overlap=find_overlap(train, scored, same_task=setup.trained_on == setup.name),
-        leak=find_leak(stages, auxiliary, scored, validation),
+        leak=find_leak([] if context.reads_generated else stages, auxiliary, scored, validation),
         facts_in_source={
             name: share
             for name, source in context.sources.items()

@@ -109,6 +109,11 @@ def choose_methods(
     for spec in (BASELINE, *request.injectors):
         own_defaults = defaults.get(spec.partition(":")[0], {})
         injector = configure(registry.injectors, spec, assignments, {**caps, **own_defaults})
+        if spec == BASELINE and injector.rate:
+            raise HarnessError(
+                f"--set {BASELINE}.lr would leave the table without its baseline. Give --lr, or add "
+                f"a row with --injectors {BASELINE}:lr={injector.rate:g}."
+            )
         rows = [Method(injector, None)]
         if retrieving := rows[0].retrieving:
             own, chosen = injector.retriever, retrievers

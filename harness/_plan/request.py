@@ -154,11 +154,15 @@ def _with_task_options(request: Request) -> Request:
     plugins = {spec.partition(":")[0] for spec in (*request.injectors, *(request.retrievers or ()))}
     for assignment in request.set:
         name, _, option = assignment.strip().partition(".")
-        if name in tasks.keys() - plugins and name not in request.settings:
-            tasks[name] += f":{option}"
-        else:
-            others.append(assignment)
-    return request.model_copy(update={"task": list(tasks.values()), "set": others})
+        named = [spec for spec in tasks if spec.partition(":")[0] == name and name not in plugins]
+        for spec in named:
+            # An option in the name itself wins, as it does for an injector.
+            if f":{option.partition('=')[0]}=" not in spec:
+                tasks[spec] += f":{option}"
+        others += [] if named else [assignment]
+    settings = {tasks.get(name, name): each for name, each in request.settings.items()}
+    update = {"task": list(tasks.values()), "set": others, "settings": settings}
+    return request.model_copy(update=update)
 
 
 def _field(key: str) -> str:

@@ -35,7 +35,8 @@ class Leaderboard(LeaderboardData):
     def records(self) -> list[dict[str, Any]]:
         """A flat dictionary for each cell and metric."""
         self._require_valid(self.cells)
-        return [record for cell in self.cells for record in records(cell, self.tasks[cell.task])]
+        groups = sorted({group for cell in self.cells for group in cell.groups})
+        return [line for c in self.cells for line in records(c, self.tasks[c.task], groups)]
 
     def to_frame(self) -> pandas.DataFrame:
         """`records()` as a pandas frame."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from .._contracts.caveats import Caveat
 from .._contracts.stages import MaskedLM, Pretraining
-from .._contracts.tasks import WITH_CANDIDATES, Example, Shape
+from .._contracts.tasks import WITH_CANDIDATES, Example, Settings, Shape
 from .._data.load import Loaded
 from .._data.own.naming import GENERATED
 from .._data.pitfalls import split_notes
@@ -18,7 +18,9 @@ from .._plan.wording import (
     describe_rates,
     describe_unreachable,
 )
+from .._plugins.options import spell
 from .._store.results import Result
+from .._training.corpus import Shuffled
 from .pitfalls import run_pitfalls
 
 Note = str | Caveat
@@ -51,7 +53,7 @@ def data_notes(run: Run) -> Iterator[Note]:
         yield Caveat(
             f"{run.cell.model.name} answers {task.title} with a new head, which --epochs 0 leaves "
             "random. Train for an epoch or more.",
-            "untrained-head",
+            "untrained",
         )
     if data.validation:
         yield _describe_selection(run, data.validation)
@@ -140,6 +142,18 @@ def method_notes(run: Run, results: Sequence[Result]) -> Iterator[Note]:
             f"for {title}, a learning rate of its own: {describe_rates(own)}, where the baseline "
             f"has {describe_rates(usual)}."
         )
+    settings = run.cell.setup.task.settings.get(run.plan.preset, Settings())
+    if names := [
+        name for name in settings.options.get(injector.name, ()) if name in injector.options
+    ]:
+        options = ", ".join(f"{name}={spell(injector.options[name])}" for name in names)
+        yield f"{title} has its own defaults for this method, and this row has {options}."
+    if data.context.reads_generated and any(isinstance(stage, Shuffled) for stage in data.stages):
+        yield Caveat(
+            "shuffling a sentence's words leaves its subject and object together, so this control "
+            "can still learn the facts. With loss_on=object, it cannot.",
+            "weak-control",
+        )
     if len(run.cell.setup.grid) > 1 and results:
         yield f"for {title}, chose {describe_point(run.schedule)}."
     yield from cap_notes(run)
@@ -223,10 +237,10 @@ def _describe_stage(stage: MaskedLM | Pretraining, report: Mapping[str, Any], ru
         texts = f"a cap of {report['texts']:,} of the {report['texts_available']:,} texts"
     if sources := " and ".join(source.title for source in run.data.context.sources.values()):
         texts += f" of {sources}"
-    loss = report["held_out_loss"]
+    loss, where = report["held_out_loss"], "held-out" if stage.hold_out else "training"
     sharing = " All seeds share this stage, so the SD and the test leave out its variance."
     return (
-        f"{objective} for {count(stage.epochs, 'epoch')} on {texts}; held-out {loss_name} "
+        f"{objective} for {count(stage.epochs, 'epoch')} on {texts}; {where} {loss_name} "
         f"{loss['before']:.2f} before, {loss['after']:.2f} after."
         f"{sharing if len(run.plan.seeds) > 1 else ''}"
     )

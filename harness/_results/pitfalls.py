@@ -31,7 +31,7 @@ def run_pitfalls(run: Run, result: Result) -> Iterator[str | Caveat]:
             f"{count:,} of the {total:,} examples of {scored.title} {equal} after {causes[cause]}"
         )
         yield text if count < FEW * total else Caveat(text, "equal-inputs")
-    if run.cell.method.retriever:
+    if run.cell.method.retriever and not run.data.context.reads_generated:
         found = (retrieved_texts(run, result, index) for index in range(total))
         if count := sum(map(quotes, found, scored.items)):
             yield Caveat(

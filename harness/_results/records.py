@@ -1,5 +1,6 @@
 """The leaderboard as flat records, for a data frame or a spreadsheet."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 from statistics import fmean
 from typing import Any
@@ -11,7 +12,7 @@ _COSTS = ("train_seconds", "peak_memory_bytes", "parameters")
 _REFERENCES = ("baseline", "random", "empty")
 
 
-def records(cell: Cell, column: TaskColumn) -> list[dict[str, Any]]:
+def records(cell: Cell, column: TaskColumn, groups: Sequence[str]) -> list[dict[str, Any]]:
     """A record per metric. With several, their mean has one too, and carries the differences."""
     scores = {name: cell.metrics[name] for name in column.metrics}
     if len(scores) > 1:
@@ -20,8 +21,22 @@ def records(cell: Cell, column: TaskColumn) -> list[dict[str, Any]]:
     tested = list(scores)[-1]
     scores |= cell.metrics
     return [
-        _record(cell, column, name, score, tested=name == tested) for name, score in scores.items()
+        _record(cell, column, name, score, tested=name == tested)
+        | _groups(cell, name, groups, tested=name == tested)
+        for name, score in scores.items()
     ]
+
+
+def _groups(cell: Cell, metric: str, groups: Sequence[str], *, tested: bool) -> dict[str, Any]:
+    """Each group's score, and its test against the baseline."""
+    line = {}
+    for group in groups:
+        score = cell.groups.get(group, {}).get(metric) if cell.status == "complete" else None
+        found = cell.group_differences.get(group, {}).get("baseline") if tested else None
+        line[f"group_{group}_mean"] = score and score.mean
+        for name in ("value", "verdict"):
+            line[f"group_{group}_vs_baseline_{name}"] = getattr(found, name, None)
+    return line
 
 
 def _record(

@@ -1,5 +1,6 @@
 """Saves a run's trained model, for `--keep-models`."""
 
+import re
 import shutil
 from collections.abc import Callable
 from dataclasses import astuple, fields
@@ -23,8 +24,10 @@ def keep_model(run: Run, model: nn.Module) -> Path:
             fingerprint=run.fingerprint,
             row=run.cell.row,
             seed=run.seed,
-            task=_absolute(setup.name, Path.is_dir) if setup.is_own else setup.name,
-            trained_on=setup.trained_on,
+            task=_absolute(setup.name, Path.is_dir)
+            if setup.is_own
+            else _absolute_options(setup.name),
+            trained_on=_absolute_options(setup.trained_on),
             split=setup.split,
             shape=setup.shape,
             labels=setup.task.labels,
@@ -35,7 +38,7 @@ def keep_model(run: Run, model: nn.Module) -> Path:
             heads=sorted(data.model.heads),
             injector=_keep_plugin(method.injector, draft),
             retriever=_keep_plugin(method.retriever, draft) if method.retriever else None,
-            knowledge=_absolute(setup.knowledge, Path.is_file),
+            knowledge=_absolute(_absolute_options(setup.knowledge), Path.is_file),
             knowledge_digest=data.knowledge.digest if data.knowledge else None,
             control=method.control,
             limit=request.limit,
@@ -62,6 +65,11 @@ def _keep_plugin(configured: Configured[Configurable], folder: Path) -> KeptPlug
     return KeptPlugin(
         name=configured.name, options=options, files=files, digest=digest(configured.identity)
     )
+
+
+def _absolute_options(name: str) -> str:
+    """The files that a generated task's options name."""
+    return re.sub(r"(:\w+=)([^:]+)", lambda m: m[1] + _absolute(m[2], Path.is_file), name)
 
 
 def _absolute(name: str, exists: Callable[[Path], bool]) -> str:

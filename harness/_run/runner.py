@@ -129,6 +129,12 @@ class Runner:
         with run.cell.method.verifying_source():
             encoder, stages = apply_stages(pretrained, run, trainer)
             prepared = self.prepare(run, pretrained, encoder)
+        if not run.schedule.epochs and pretrained.has_untrained(prepared.model.encoder):
+            run.data.context.warn(
+                "--epochs 0 leaves its added parameters untrained, so its score says nothing about "
+                "the method. Train for an epoch or more.",
+                "untrained",
+            )
         best, terms = _best_epoch(run, prepared, trainer), list[float]()
         with run.cell.method.verifying_source(), peak_memory(trainer.device.kind) as peak:
             file = self.store.folder / f"{run.training_key}.checkpoint"

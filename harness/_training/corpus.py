@@ -59,19 +59,20 @@ def training_texts(stage: MaskedLM | Pretraining) -> list[str]:
 
 
 def split_examples(stage: Pretraining) -> tuple[list[Example], list[Example]]:
-    return _split(stage.examples, stage.max_texts)
+    return _split(stage.examples, stage)
 
 
-def _split(items: Sequence[Item], most: int | None) -> tuple[list[Item], list[Item]]:
-    """The held-out items, then the training ones. No item is in both."""
+def _split(items: Sequence[Item], stage: MaskedLM | Pretraining) -> tuple[list[Item], list[Item]]:
+    """The held-out items, then the training ones. None is in both, unless the stage says."""
     items = list(dict.fromkeys(items))
     order = np.random.default_rng(derive_seed(STAGE_SEED, "texts")).permutation(len(items))
     held = min(_HELD_OUT_MOST, max(1, int(_HELD_OUT_SHARE * len(items))))
-    return [items[i] for i in order[:held]], [items[i] for i in order[held:][:most]]
+    training = order[held if stage.hold_out else 0 :][: stage.max_texts]
+    return [items[i] for i in order[:held]], [items[i] for i in training]
 
 
 def split_texts(stage: MaskedLM) -> tuple[list[str], list[str]]:
-    held_out, training = _split(stage.texts, stage.max_texts)
+    held_out, training = _split(stage.texts, stage)
     if isinstance(stage, Shuffled):
         random = np.random.default_rng(derive_seed(STAGE_SEED, "words"))
         training = [_shuffle_words(text, random) for text in training]

@@ -31,8 +31,10 @@ class WeightDrift:
         }
 
     def measure(self, model: nn.Module) -> list[dict[str, float]]:
-        """Each layer's L1 distances. A matrix that was replaced or reshaped is left out."""
-        in_use = set(model.parameters())
+        """Each layer's L1 distances, without any matrix that was replaced, reshaped or adapted."""
+        # peft leaves the matrix as it is, and adds its own beside it.
+        adapted = (getattr(module, "base_layer", None) for module in model.modules())
+        in_use = set(model.parameters()) - {getattr(layer, "weight", None) for layer in adapted}
         distances = {
             matrix: round((matrix.detach().cpu() - before).abs().sum().item(), 4)
             for matrix, before in self._pretrained.items()

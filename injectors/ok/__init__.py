@@ -37,6 +37,8 @@ class OKTransformer(RetrievingInjector):
             return f"A {model.model_type} model has no layers between which knowledge could enter."
         if model.decoder and self.site == "cls":
             return "A decoder has no [CLS] token. Use site=token."
+        if model.decoder and self.site == "phrase":
+            return "Matching a phrase looks ahead, which a decoder must not. Use site=token."
         if model.layers == 1 and not self._uses_last_layer(shape):
             return "With one layer, knowledge cannot reach the head. Use a deeper model."
         return None

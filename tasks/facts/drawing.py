@@ -71,9 +71,11 @@ def change_facts(facts: Sequence[Fact], count: int, seed: int) -> Drawn:
 
 def withhold_facts(facts: Sequence[Fact], count: int, seed: int) -> Drawn:
     """A user's facts stay as they are. Of five subjects, one is withheld and two train."""
-    objects, subjects = _Objects(facts, seed), _by_subject(facts, seed)
+    objects, groups = _Objects(facts, seed), _with_inverses(_by_subject(facts, seed))
     scored, training, withheld = (
-        _take((objects.keep(own) for n, own in enumerate(subjects) if n % 5 in places), count)
+        _take(
+            (objects.keep(own) for n, g in enumerate(groups) if n % 5 in places for own in g), count
+        )
         for places in ((0, 3), (1, 4), (2,))
     )
     if not (scored and training and withheld):
@@ -89,6 +91,23 @@ def _by_subject(facts: Sequence[Fact], seed: int) -> list[list[Fact]]:
     for fact in sorted(facts):
         grouped[fact.subject.casefold()].append(fact)
     return [grouped[subject] for subject in shuffled(grouped, seed, "subjects")]
+
+
+def _with_inverses(subjects: Sequence[list[Fact]]) -> list[list[list[Fact]]]:
+    """Subjects that are each other's objects stay together, or one would give the other away."""
+    facts_of = {own[0].subject.casefold(): own for own in subjects}
+    objects = {name: {fact.object.casefold() for fact in own} for name, own in facts_of.items()}
+    groups = []
+    for first in objects:
+        group, waiting = [], [first]
+        while waiting:
+            if (name := waiting.pop()) in facts_of:
+                group.append(facts_of.pop(name))
+                waiting += sorted(
+                    other for other in objects[name] if name in objects.get(other, ())
+                )
+        groups += [group] if group else []
+    return groups
 
 
 def _take(subjects: Iterator[list[Case]], count: int) -> list[Case]:

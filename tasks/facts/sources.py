@@ -57,7 +57,9 @@ _WORDINGS = Data(
 
 def read_public(load: Loader) -> tuple[list[Fact], Wordings]:
     """The facts that have one object, which the subject's name does not give away."""
-    wordings = _by_relation(load("ParaRel", _WORDINGS))
+    listed = load("ParaRel", _WORDINGS)
+    shared = _shared(listed)
+    wordings = _by_relation(each for each in listed if plain(each.pattern) not in shared)
     facts = list(dict.fromkeys(load("T-REx", _TREX)))
     objects = defaultdict[tuple[str, str], set[str]](set)
     for fact in facts:
@@ -76,10 +78,16 @@ def read_own(triples: Path, wordings_file: Path) -> tuple[list[Fact], Wordings]:
     known = [name for names in _COLUMNS for name in names]
     rows = (Fact(*(_text(r, *names) for names in _COLUMNS)) for r in read_table(triples, known))
     facts = list(dict.fromkeys(rows))
-    wordings = _by_relation(
+    listed = [
         Wording(_text(record, *_COLUMNS[1]), pattern := _pattern(record, "wording"), pattern)
         for record in read_table(wordings_file, [*_COLUMNS[1], "wording"])
-    )
+    ]
+    for pattern in _shared(listed).values():
+        raise HarnessError(
+            f"{wordings_file} gives {pattern!r} to several relations, so its question could have "
+            "several right answers. Give each relation wordings of its own."
+        )
+    wordings = _by_relation(listed)
     if faults := _faults(facts, wordings):
         relation, fault = next(iter(faults.items()))
         more = f" {len(faults) - 1} more relations have such a fault." if len(faults) > 1 else ""
@@ -90,6 +98,16 @@ def read_own(triples: Path, wordings_file: Path) -> tuple[list[Fact], Wordings]:
     return facts, wordings
 
 
+def _shared(wordings: Iterable[Wording]) -> dict[str, str]:
+    """The patterns that several relations have, by their plain form."""
+    first: dict[str, str] = {}
+    return {
+        plain(each.pattern): each.pattern
+        for each in wordings
+        if first.setdefault(plain(each.pattern), each.relation) != each.relation
+    }
+
+
 def _faults(facts: Iterable[Fact], wordings: Wordings) -> dict[str, str]:
     """Why no question can be made for a relation. `{}` stands for the file of wordings."""
     objects = defaultdict[str, set[str]](set)
@@ -97,7 +115,7 @@ def _faults(facts: Iterable[Fact], wordings: Wordings) -> dict[str, str]:
         objects[fact.relation].add(fact.object.casefold())
     faults = {}
     for relation, seen in objects.items():
-        if (count := len({plain(each.pattern) for each in wordings.get(relation, ())})) < 2:
+        if (count := len({each.family for each in wordings.get(relation, ())})) < 2:
             faults[relation] = (
                 f"has {count} of the 2 wordings that it needs in {{}}, to learn from and to test"
             )
