@@ -111,8 +111,8 @@ def choose_methods(
         injector = configure(registry.injectors, spec, assignments, {**caps, **own_defaults})
         if spec == BASELINE and injector.rate:
             raise HarnessError(
-                f"--set {BASELINE}.lr would leave the table without its baseline. Give --lr, or add "
-                f"a row with --injectors {BASELINE}:lr={injector.rate:g}."
+                f"--set {BASELINE}.lr would leave the table without its baseline. Give --lr, or "
+                f"add a row with --injectors {BASELINE}:lr={injector.rate:g}."
             )
         rows = [Method(injector, None)]
         if retrieving := rows[0].retrieving:

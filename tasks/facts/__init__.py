@@ -63,18 +63,29 @@ class Facts(Generator):
         )
 
 
-def _settings(rate: float, stage_rate: float, adapter_rate: float, epochs: int) -> Settings:
-    stage = {"epochs": epochs, "learning_rate": stage_rate, "batch_size": 32}
-    adapters = {f"stage_{name}": value for name, value in stage.items()}
-    adapters |= {"stage_learning_rate": adapter_rate, "rank": 32, "alpha": 32}
+def _settings(rate: float, stage: tuple[int, float], adapters: tuple[int, float]) -> Settings:
+    """`stage` is the epochs and the learning rate of `continue`, and `adapters` those of `lora`."""
     return Settings(
         epochs=1,
         learning_rate=rate,
         batch_size=16,
         max_knowledge=3,
         options={
-            "continue": {"loss_on": "object", **stage},
-            "lora": {"loss_on": "object", "targets": "all", **adapters},
+            "continue": {
+                "loss_on": "object",
+                "epochs": stage[0],
+                "learning_rate": stage[1],
+                "batch_size": 32,
+            },
+            "lora": {
+                "loss_on": "object",
+                "stage_epochs": adapters[0],
+                "stage_learning_rate": adapters[1],
+                "stage_batch_size": 32,
+                "targets": "all",
+                "rank": 128,
+                "alpha": 128,
+            },
         },
     )
 
@@ -90,7 +101,7 @@ TASK = Task(
     prompt=Prompt("{before}", "{choice}{after}"),
     retriever="bm25",
     settings={
-        "quick": _settings(1e-4, 1e-3, 3e-3, epochs=10),
-        **dict.fromkeys(("standard", "paper"), _settings(1e-5, 1e-4, 1e-3, epochs=5)),
+        "quick": _settings(1e-4, (10, 3e-4), (30, 1e-3)),
+        **dict.fromkeys(("standard", "paper"), _settings(1e-5, (3, 1e-4), (3, 5e-4))),
     },
 )
