@@ -94,9 +94,9 @@ def batches(monkeypatch):
 
     seen, forward = [], TaskModel.forward
 
-    def spy(self, examples):
+    def spy(self, examples, *rest):
         seen.extend([[fact.text for fact in facts] for facts in e.row_knowledge] for e in examples)
-        return forward(self, examples)
+        return forward(self, examples, *rest)
 
     monkeypatch.setattr(TaskModel, "forward", spy)
     return seen

@@ -217,6 +217,10 @@ def test_an_example_sees_its_own_descriptions_and_no_neighbours(model, injector)
     network = task_model(model, injector)
     for parameter in network.head.parameters():
         torch.nn.init.normal_(parameter, std=0.2)  # A fresh head would shrink every difference.
+    if getattr(injector, "wiring", None) == "released":  # So would its block's small weights.
+        for module in network.encoder.integrations.modules():
+            if isinstance(module, torch.nn.Linear):
+                module.reset_parameters()
     tokenizer = network.backbone.tokenizer
     before = network(encode(tokenizer))
     after = network(encode(tokenizer, [["frog feels bad"] * 2, *KNOWLEDGE[1:]]))

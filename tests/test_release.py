@@ -30,6 +30,9 @@ COMPARE = [
     *["--device", "cpu", "--precision", "fp32"],
 ]
 
+# Options that the release did not have, with the defaults that do what it did.
+ADDED_OPTIONS = [("loss_on", "text"), ("wordings", None)]
+
 pytestmark = pytest.mark.release
 
 
@@ -79,7 +82,10 @@ def released_plugin(release, monkeypatch):
 
 def outcomes(out):
     wanted = ("runs", "predictions", "metrics", "settings", "options", "losses", "training")
-    return {row: [cell[key] for key in wanted] for row, cell in tiny.cells(out).items()}
+    cells = tiny.cells(out)
+    for cell in cells.values():
+        cell["options"] = {k: v for k, v in cell["options"].items() if (k, v) not in ADDED_OPTIONS}
+    return {row: [cell[key] for key in wanted] for row, cell in cells.items()}
 
 
 def test_its_folder_is_reused_and_left_as_it_is(release, released_plugin, harness, trained):
@@ -96,6 +102,8 @@ def test_an_empty_folder_gets_the_same_predictions(release, released_plugin, har
     assert outcomes("results") == outcomes(release.results)
     gate = harness("gate --strict", release.results, "results")
     assert gate.status == 0, gate.out
+    merged = harness("report --format json", release.results, "results")
+    assert len(merged.json["cells"]) == len(tiny.cells())
 
 
 def test_its_pretraining_is_reused_unless_it_is_damaged(release, released_plugin, harness, trained):

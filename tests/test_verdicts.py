@@ -52,8 +52,9 @@ def test_gold_is_tested_but_never_best_and_never_ranked():
     both = first.merge(board([other], [replace(c, task="u") for c in first.cells]))
     bold = re.findall(r"\\textbf\{(.*?)\}", both.render("latex"))
     assert set(bold) == {f"{100 * first.cells[1].score:.2f}"}
-    rows = [line.split("|") for line in both.render("markdown").splitlines()[4:7]]
-    assert [row[-5].strip() for row in rows] == ["2", "1", "–"]
+    header, _, *rows = (line.split("|") for line in both.render("markdown").splitlines()[2:7])
+    rank = [name.strip() for name in header].index("Mean rank")
+    assert [row[rank].strip() for row in rows] == ["2", "1", "–"]
 
 
 def offer(plugins, examples, **injectors):

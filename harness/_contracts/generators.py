@@ -11,6 +11,8 @@ from .tasks import Example
 
 
 class Loader(Protocol):
+    """How a `Generator` reads a data set."""
+
     def __call__(self, title: str, data: Data[Item]) -> Sequence[Item]:
         """Find the data set's files, and return what its reader yields."""
 
