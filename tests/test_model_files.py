@@ -58,15 +58,26 @@ def hub(monkeypatch, tmp_path):
     fetched = []
 
     def snapshot(*, repo_id, revision, allow_patterns, local_files_only=False):
-        local = tmp_path / "hub" / COMMITS[revision or "main"]
+        commit = COMMITS.get(revision or "main", revision)
+        local = tmp_path / "hub" / commit
         local.mkdir(parents=True, exist_ok=True)
-        patterns = [allow_patterns] if isinstance(allow_patterns, str) else allow_patterns
-        for pattern in () if local_files_only else patterns:
-            for file in folders[revision or "main"].glob(pattern):
-                fetched.append(Path(shutil.copy(file, local)).name)
+        for pattern in () if local_files_only else allow_patterns:
+            for file in (tmp_path / "remote" / commit).glob(pattern):
+                if not (local / file.name).exists():
+                    fetched.append(Path(shutil.copy(file, local)).name)
         return str(local)
 
-    monkeypatch.setattr("huggingface_hub.snapshot_download", snapshot)
+    def download(*, filename, **where):
+        return f"{snapshot(allow_patterns=[filename], **where)}/{filename}"
+
+    def by_commit(*, revision, local_files_only=False, **others):
+        # As on a mirror whose listing of a branch is out of step with its files.
+        assert local_files_only or revision in COMMITS.values()
+        return snapshot(revision=revision, local_files_only=local_files_only, **others)
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", by_commit)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr("huggingface_hub.file_exists", lambda **where: True)
     return folders, fetched
 
 

@@ -81,14 +81,8 @@ class Model:
 
         None if the Hub does not give it. The download of the model then says why.
         """
-        from huggingface_hub import snapshot_download
-        from huggingface_hub.utils.tqdm import disable_progress_bars
-
-        disable_progress_bars()
         try:
-            # Not hf_hub_download, which retries for half a minute on a machine with no network.
-            folder = snapshot_download(allow_patterns="config.json", **self._on_hub)
-            return dict(json.loads(Path(folder, "config.json").read_bytes()))
+            return dict(json.loads((self._fetch(["config.json"]) / "config.json").read_bytes()))
         except Exception:  # Its HTTP client's errors share no base with its own.
             return None
 
@@ -110,15 +104,23 @@ class Model:
             return None
         return None if _fault(cached) else cached
 
-    def _download(self) -> Path:
-        from huggingface_hub import snapshot_download
+    def _fetch(self, patterns: list[str]) -> Path:
+        from huggingface_hub import file_exists, hf_hub_download, snapshot_download
         from huggingface_hub.utils.tqdm import disable_progress_bars
 
         disable_progress_bars()
+        where = self._on_hub
+        # Asked first, because a download retries for half a minute on a machine with no network.
+        if file_exists(filename="config.json", **where):
+            # The commit that is served. A mirror's listing can name another, which it lacks.
+            where["revision"] = Path(hf_hub_download(filename="config.json", **where)).parent.name
+        return Path(snapshot_download(allow_patterns=patterns, **where))
+
+    def _download(self) -> Path:
         try:
-            folder = Path(snapshot_download(allow_patterns=_WANTED, **self._on_hub))
+            folder = self._fetch(_WANTED)
             if (more := _also_needed(folder)) and not (folder / _ADAPTER).exists():
-                snapshot_download(allow_patterns=more, **self._on_hub)
+                self._fetch(more)
             return folder
         except Exception as error:  # Its HTTP client's errors share no base with its own.
             raise MissingInputError(
