@@ -27,6 +27,9 @@ def harness_formats() -> dict[str, Format]:
         "latex": _document("booktabs tables for a paper", "latex:latex"),
         "html": _document("One page, with plots and examples", "page:html"),
         "csv": Format(title="A line per score", render=partial(_render, "spreadsheet:spreadsheet")),
+        "predictions": Format(
+            title="A line per prediction", render=partial(_render, "spreadsheet:predictions")
+        ),
         "json": Format(title="Every score and prediction", render=as_json, with_appendix=as_json),
     }
 

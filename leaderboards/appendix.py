@@ -86,7 +86,12 @@ def _settings(cell: Cell) -> list[str]:
     best_epochs = _listed(cell.selection.get("epochs", ())) or "last"
     sizes = [settings.get(name) for name in ("train_examples", "auxiliary_examples")]
     examples = "–" if None in sizes else f"{sum(filter(None, sizes)):,}"
-    chosen = [_listed([settings.get(name)]) for name in ("learning_rate", "batch_size", "epochs")]
+    points = cell.selection.get("folds") or [settings]
+    chosen = [
+        _listed(dict.fromkeys(point.get(name) for point in points))
+        for name in ("learning_rate", "batch_size")
+    ]
+    chosen.append(_listed([settings.get("epochs")]))
     return [*chosen, best_epochs, _listed([settings.get("max_length")]), examples]
 
 
@@ -120,7 +125,7 @@ def _runs(cells: Sequence[Cell]) -> list[tuple[str, str]]:
     total = Counter[str]()
     # Tasks that share a training count it once.
     for cell in {cell.training: cell for cell in cells}.values():
-        alone = {"runs": len(cell.seeds), "train_seconds": sum(cell.cost.get("train_seconds", ()))}
+        alone = {"runs": len(cell.runs), "train_seconds": sum(cell.cost.get("train_seconds", ()))}
         for point in cell.selection.get("grid") or [alone]:
             total.update({name: point[name] for name in alone})
     stages = {stage["fingerprint"]: stage["seconds"] for cell in cells for stage in cell.stages}

@@ -1,7 +1,9 @@
 """`harness report` and `harness gate`."""
 
 import math
+import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +21,9 @@ def make_report(formats: Callable[[str], Format]) -> Callable[..., None]:
         name: Annotated[
             str,
             Option(
-                "--format", metavar="NAME", help="terminal, markdown, latex, csv, json or html."
+                "--format",
+                metavar="NAME",
+                help="terminal, markdown, latex, html, csv, predictions or json.",
             ),
         ] = "terminal",
         appendix: Annotated[
@@ -28,13 +32,58 @@ def make_report(formats: Callable[[str], Format]) -> Callable[..., None]:
         output: Annotated[
             Path | None, Option("--output", "-o", metavar="FILE", help="Write here, and not print.")
         ] = None,
+        everything: Annotated[
+            bool, Option("--all", help="Show every command's results in a folder, not the last's.")
+        ] = False,
+        data_dir: Annotated[
+            Path | None, Option(metavar="DIR", help="For --all, if gold labels are not stored.")
+        ] = None,
+        against: Annotated[
+            str | None, Option(metavar="ROW", help="Also test every row against this one.")
+        ] = None,
+        rows: Annotated[
+            list[str] | None, Option(metavar="ROW,...", help="Show these rows, in this order.")
+        ] = None,
+        rename: Annotated[
+            list[str] | None,
+            Option(metavar="OLD=NEW", help="Of a row, a model or a task. May be repeated."),
+        ] = None,
+        scores_only: Annotated[
+            bool, Option("--scores-only", help="In LaTeX, write the table of scores alone.")
+        ] = False,
+        label: Annotated[
+            str | None, Option(metavar="TEXT", help="In LaTeX.  [default: tab:leaderboard]")
+        ] = None,
+        caption: Annotated[
+            str | None, Option(metavar="LATEX", help="In LaTeX, what the caption starts with.")
+        ] = None,
     ) -> None:
         """Show stored results in any format."""
+        from .arranging import renamed, with_rows
+        from .latex import latex
+
         render = formats(name).with_appendix if appendix else formats(name).render
         if render is None:
             raise HarnessError(f"The {name} format has no appendix. Use another, such as markdown.")
-        first, *others = map(_read_valid, paths)
-        text = render(first.merge(*others))
+        if scores_only or label or caption:
+            if name != "latex":
+                raise HarnessError("--scores-only, --label and --caption need --format latex.")
+            render = partial(
+                latex, with_appendix=appendix, scores_only=scores_only, label=label, caption=caption
+            )
+        if name == "json" and (rows or rename):
+            raise HarnessError("JSON keeps every row under its own name. Drop --rows and --rename.")
+        read = partial(Leaderboard.read_all, data_dir=data_dir) if everything else _read_valid
+        first, *others = map(read, paths)
+        shown = board = first.merge(*others)
+        if against:
+            shown = board.against(against)
+        if rows:
+            names = [row.strip() for listed in rows for row in _rows(listed, board)]
+            shown = with_rows(shown, names)
+        text = render(renamed(shown, rename) if rename else shown)
+        for line in board.left_out():
+            print(line, file=sys.stderr)
         if output:
             _write(output, text)
         else:
@@ -71,6 +120,11 @@ def gate(
         if path:
             _write(path, render(result))
     raise Exit(0 if result.passed else 1)
+
+
+def _rows(listed: str, board: Leaderboard) -> list[str]:
+    """A name may have a comma of its own."""
+    return [listed] if any(listed in (c.method, c.row) for c in board.cells) else listed.split(",")
 
 
 def _read_valid(path: Path) -> Leaderboard:

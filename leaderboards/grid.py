@@ -15,8 +15,8 @@ class Entry:
     value: float | None = None
     """What it sorts by, if it is a number."""
     scores: Sequence[Score] = ()
-    best: Sequence[bool] = ()
-    """For each of the scores, whether no row of the model has a higher one."""
+    best: bool = False
+    """Whether the test cannot tell it from the best of the model's rows."""
     verdict: str | None = None
     warnings: Sequence[int] = ()
     """The numbers of those that bear on it."""

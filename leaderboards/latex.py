@@ -1,13 +1,15 @@
 """Tables to paste into a paper. They need the booktabs package alone."""
 
+import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
-from harness import Leaderboard
+from harness import HarnessError, Leaderboard
 
 from .appendix import appendix
 from .findings import findings
 from .grid import Entry, Grid, Row
-from .notes import Notes
+from .notes import BOLD, Notes, arrows
 from .table import cost_grid, score_grid
 from .verdicts import difference_grid
 
@@ -28,25 +30,43 @@ _ESCAPES = str.maketrans(
         "↑": r"$\uparrow$",
         "↓": r"$\downarrow$",
         "–": "--",
+        "\N{MINUS SIGN}": "$-$",
     }
 )
 
 
-def latex(board: Leaderboard, *, with_appendix: bool = False) -> str:
-    notes, differences = Notes(board), difference_grid(board)
-    tables = [
-        *_tables(score_grid(board, notes, costs=False), notes.warnings),
-        *(_tables(differences, findings(board)) if differences else ()),
-        *_tables(cost_grid(board)),
-        *(table for grid in (appendix(board) if with_appendix else ()) for table in _tables(grid)),
-    ]
-    items = "".join(f"\\item {_escape(note)}\n" for note in notes.others)
-    listed = f"{{\\footnotesize\\begin{{itemize}}\n{items}\\end{{itemize}}}}\n"
-    return "\n".join(["% Needs \\usepackage{booktabs}.", *tables, listed])
+def latex(
+    board: Leaderboard,
+    *,
+    with_appendix: bool = False,
+    scores_only: bool = False,
+    label: str | None = None,
+    caption: str | None = None,
+) -> str:
+    """`caption` is LaTeX of the user's own, which goes before what the marks mean."""
+    if not re.fullmatch(r"[\w:./+-]+", label := label or "tab:leaderboard", re.ASCII):
+        raise HarnessError(f"--label {label} may have only letters, digits and _ : . / + -")
+    notes = Notes(board)
+    scores = score_grid(board, notes, costs=False)
+    scores = replace(scores, caption=" ".join([scores.caption, BOLD, *arrows(board)]))
+    parts = list(_tables(scores, label, notes.warnings, caption))
+    if not scores_only:
+        if differences := difference_grid(board, advice=False):
+            parts += _tables(differences, f"{label}-differences", findings(board))
+        parts += _tables(cost_grid(board), f"{label}-cost")
+    for grid in appendix(board) if with_appendix else ():
+        parts += _tables(grid, f"{label}-{grid.title.lower()}")
+    if not scores_only:
+        items = "".join(f"\\item {_escape(note)}\n" for note in notes.others)
+        parts.append(f"{{\\footnotesize\\begin{{itemize}}\n{items}\\end{{itemize}}}}\n")
+    return "\n".join(["% Needs \\usepackage{booktabs}.", *parts])
 
 
-def _tables(grid: Grid, notes: Sequence[str] = ()) -> Iterator[str]:
+def _tables(
+    grid: Grid, label: str, notes: Sequence[str] = (), lead: str | None = None
+) -> Iterator[str]:
     """One, or several where it would not fit on a page."""
+    caption = " ".join(filter(None, [lead, _escape(grid.caption)]))
     # What a block's rows have in common becomes its heading, which saves a column's width.
     skip = int(grid.grouped)
     columns = "l" * (grid.labels - skip) + "c" * (len(grid.header) - grid.labels)
@@ -66,7 +86,11 @@ def _tables(grid: Grid, notes: Sequence[str] = ()) -> Iterator[str]:
             f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n"
             f"{_lines(grid.header[skip:])}{_MIDRULE}{body}"
             "\\bottomrule\n\\end{tabular}\n"
-            f"\\caption{{{'Continued.' if start else _escape(grid.caption)}}}\n"
+            + (
+                "\\caption{Continued.}\n"
+                if start
+                else f"\\caption{{{caption}}}\n\\label{{{label}}}\n"
+            )
             + (f"\\raggedright\\scriptsize\n{below}" if below else "")
             + "\\end{table*}\n"
         )
@@ -83,10 +107,8 @@ def _means(entry: Entry) -> str:
     if not entry.scores:
         return _escape(entry.text)
     means = ["undefined" if s.mean is None else f"{100 * s.mean:.2f}" for s in entry.scores]
-    if all(entry.best):
-        return f"\\textbf{{{'/'.join(means)}}}"
-    pairs = zip(means, entry.best, strict=True)
-    return "/".join(f"\\textbf{{{mean}}}" if best else mean for mean, best in pairs)
+    text = "/".join(map(_escape, means))
+    return f"\\textbf{{{text}}}" if entry.best else text
 
 
 def _spreads(entry: Entry) -> str:
@@ -99,4 +121,6 @@ def _marks(entry: Entry) -> str:
 
 
 def _escape(text: str) -> str:
-    return " ".join(text.split()).translate(_ESCAPES)
+    text = re.sub(r"(?<![\w-])-(?=\d)", "\N{MINUS SIGN}", " ".join(text.split()))
+    # Two hyphens, as in a flag, would be set as one dash.
+    return "{}".join(part.translate(_ESCAPES) for part in re.split("(?<=-)(?=-)", text))

@@ -3,6 +3,7 @@
 from harness import Cell, Leaderboard
 
 _WARNING = "WARNING: "
+BOLD = "Bold marks the best score and every score that the test cannot tell from it."
 
 
 class Notes:
@@ -36,8 +37,16 @@ class Notes:
         cells = [c for c in self._board.cells if c.task == task and c.status == "complete"]
         return sorted(set.intersection(*map(self._numbers, cells))) if cells else []
 
+    def of_row(self, row: str) -> list[int]:
+        """The other warnings that every scored cell of the row has. They mark its name."""
+        cells = [c for c in self._board.cells if c.row == row and c.status == "complete"]
+        if len(cells) < 2:
+            return []
+        on_columns = set.intersection(*(set(self.of_task(cell.task)) for cell in cells))
+        return sorted(set.intersection(*map(self._numbers, cells)) - on_columns)
+
     def of_cell(self, cell: Cell) -> list[int]:
-        return sorted(self._numbers(cell) - set(self.of_task(cell.task)))
+        return sorted(self._numbers(cell) - {*self.of_task(cell.task), *self.of_row(cell.row)})
 
     def _numbers(self, cell: Cell) -> set[int]:
         return {1 + self._warnings.index(note) for note in cell.warnings}
@@ -49,13 +58,14 @@ def _legend(board: Leaderboard) -> list[str]:
     staged = any(cell.stages for cell in cells)
     lines = [
         f"Train time is per seed{', at the chosen settings' if searched else ''}, over all tasks"
+        f"{' and folds' if any(task.folds for task in board.tasks.values()) else ''}"
         f"{', plus shared stages' if staged else ''}. Scoring time leaves out retrieval. Memory is "
         "fine-tuning's peak, and Trainable counts the parameters that fine-tuning updates."
     ]
     if len(board.tasks) > 1:
         lines.append(
-            "Average is the mean over the tasks of each one's mean metric. Ranks order the "
-            "averages; they are not a significance test."
+            "Average is the mean over the tasks of each one's mean metric. Rows that the test "
+            "cannot tell from the best average share the first rank."
         )
     if any(task.chance is not None for task in board.tasks.values()):
         lines.append(
@@ -77,12 +87,20 @@ def _legend(board: Leaderboard) -> list[str]:
             "Recall is the share of a scored example's gold facts that the model was given. Where "
             "each candidate retrieves its own, it is that of the right candidate."
         )
+    return lines + arrows(board)
+
+
+def arrows(board: Leaderboard) -> list[str]:
+    """What they mean, if the table has any."""
+    kind = "rival" if board.rival else "baseline"
     verdicts = {
-        differences["baseline"].verdict
-        for cell in cells
+        differences[kind].verdict
+        for cell in board.cells
         for differences in (cell.differences, *cell.group_differences.values())
-        if "baseline" in differences
+        if kind in differences
     }
-    if verdicts & {"better", "worse"}:
-        lines.append("↑ is better than the baseline, and ↓ worse, by the test of differences.")
-    return lines
+    meaning = (
+        f"↑ is significantly better than {board.rival or 'the baseline'}, and ↓ worse "
+        "(two-sided p < 0.05 after Holm's correction)."
+    )
+    return [meaning] if verdicts & {"better", "worse"} else []

@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from harness import Leaderboard
+from harness import Cell, Leaderboard
 
 from .appendix import appendix
 from .findings import findings
-from .notes import Notes
-from .table import score_grid
+from .notes import BOLD, Notes, arrows
+from .summary import summary
+from .table import cost_grid, score_grid
 from .verdicts import difference_grid
 
 
@@ -23,7 +24,10 @@ def html(board: Leaderboard, *, with_appendix: bool = False) -> str:
     notes = Notes(board)
     page = template.render(
         tasks=", ".join(column.title for column in board.tasks.values()),
-        scores=score_grid(board, notes),
+        summary=summary(board),
+        scores=score_grid(board, notes, costs=False),
+        marks=" ".join([BOLD, *arrows(board)]),
+        costs=cost_grid(board),
         notes=notes,
         differences=difference_grid(board),
         findings=findings(board),
@@ -32,7 +36,7 @@ def html(board: Leaderboard, *, with_appendix: bool = False) -> str:
         cost=list(plots.score_against_cost(board)),
         losses=list(plots.loss_curves(board)),
         changes=[
-            (f"{board.name(cell)} on {board.tasks[cell.task].title}", board.changes[cell.key])
+            (_changes_title(board, cell), board.changes[cell.key])
             for cell in board.cells
             if cell.key in board.changes and "baseline" in cell.differences
         ],
@@ -40,3 +44,15 @@ def html(board: Leaderboard, *, with_appendix: bool = False) -> str:
     )
     # In ASCII, so that it survives a redirection in any terminal's encoding.
     return page.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _changes_title(board: Leaderboard, cell: Cell) -> str:
+    title, changed = (
+        f"{board.name(cell)} on {board.tasks[cell.task].title}",
+        board.changes[cell.key],
+    )
+    # A regression has no right answers to count.
+    counts = (
+        "" if cell.shape == "regression" else f": {changed.fixed} fixed, {changed.broken} broken"
+    )
+    return title + counts

@@ -1,6 +1,6 @@
 """The main table: a row per method, a column per task, and what each row cost."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from statistics import fmean
 
@@ -54,7 +54,7 @@ def score_grid(board: Leaderboard, notes: Notes, *, costs: bool = True) -> Grid:
 
     def entries(methods: Methods, method: str) -> Row:
         return [
-            *(_entry(methods, method, column, notes) for column in columns),
+            *(_entry(methods[method].get(c.task), c, board, notes) for c in columns),
             *(_standing(methods, method, board) if averaged else ()),
             *([_forgetting(methods[method])] if staged else ()),
             *(cost_entries(list(methods[method].values())) if costs else ()),
@@ -66,7 +66,7 @@ def score_grid(board: Leaderboard, notes: Notes, *, costs: bool = True) -> Grid:
         *(["Forgetting"] if staged else ()),
         *(COSTS if costs else ()),
     )
-    grid = _grid(board, "Scores", _caption(board), header, entries)
+    grid = _grid(board, "Scores", _caption(board), header, entries, notes)
     if all(task.chance is None for task in board.tasks.values()):
         return grid
     chance = [*words("Any model", "chance")[-grid.labels :], *(c.chance(board) for c in columns)]
@@ -87,15 +87,21 @@ def _grid(
     caption: str,
     header: Row,
     entries: Callable[[Methods, str], Row],
+    notes: Notes | None = None,
 ) -> Grid:
     models = by_model(board)
     labels = 2 if len(models) > 1 else 1
+
+    def names(model: str, method: str) -> Row:
+        row = next(iter(models[model][method].values())).row
+        return [Entry(model), Entry(method, warnings=notes.of_row(row) if notes else ())][-labels:]
+
     return Grid(
         title=title,
         caption=caption,
         header=[*words("Model", "Method")[-labels:], *header],
         blocks=[
-            [[*words(model, method)[-labels:], *entries(methods, method)] for method in methods]
+            [[*names(model, method), *entries(methods, method)] for method in methods]
             for model, methods in models.items()
         ],
         labels=labels,
@@ -115,13 +121,17 @@ def _caption(board: Leaderboard) -> str:
         about.append("batches that share knowledge")
     if any(cell.settings.get("query") == "candidate" for cell in board.cells):
         about.append("retrieval per candidate")
-    return f"{', '.join(about)}. Percent, {spread}."
+    caption = f"{', '.join(about)}. Percent, {spread}."
+    if any(task.folds for task in board.tasks.values()):
+        caption += " Scores with folds are cross-validated, and are not dev scores."
+    return caption
 
 
 def _columns(board: Leaderboard) -> list[_Column]:
     columns = []
     for name, task in board.tasks.items():
         title = task.title if task.split == "dev" else f"{task.title} ({task.split})"
+        title = f"{task.title} ({task.fold_count} folds)" if task.folds else title
         columns.append(_Column(title, name))
         if any(_NORMALISED in cell.metrics for cell in board.cells if cell.task == name):
             columns.append(_Column(f"{title}: {_NORMALISED}", name, normalised=True))
@@ -133,30 +143,25 @@ def _columns(board: Leaderboard) -> list[_Column]:
     return columns
 
 
-def _entry(methods: Methods, method: str, column: _Column, notes: Notes) -> Entry:
-    cell = methods[method].get(column.task)
+def _entry(cell: Cell | None, column: _Column, board: Leaderboard, notes: Notes) -> Entry:
     if column.recall:
         measured = cell and cell.status == "complete" and cell.recall
         return number(100 * fmean(measured) if measured else None, "{:.1f}")
     if cell is None or cell.status != "complete":
         status = cell.status if cell else "not run"
         return DASH if status == "unsupported" else Entry(status)
-    cells = filter(None, (row.get(column.task) for row in methods.values()))
-    rivals = [column.scores(c) for c in cells if c.status == "complete" and c.control != "gold"]
     if not (scores := column.scores(cell)):
         return DASH
     differences = (
         cell.differences if column.is_main else cell.group_differences.get(column.group or "")
     )
-    difference = differences.get("baseline") if differences else None
+    difference = differences.get("rival" if board.rival else "baseline") if differences else None
     return Entry(
         " / ".join(map(str, scores)),
         value=scores[0].mean,
         scores=scores,
-        best=[
-            cell.control != "gold" and _is_best(score.mean, [rival[i].mean for rival in rivals])
-            for i, score in enumerate(scores)
-        ],
+        best=not column.normalised
+        and (f"group:{column.group}" if column.group else "task") in cell.among_best,
         verdict=difference.verdict if difference else None,
         warnings=notes.of_cell(cell) if column.is_main else (),
     )
@@ -168,12 +173,8 @@ def _forgetting(cells: Mapping[str, Cell]) -> Entry:
     return number(max(measured, default=None), "{:+.2f}")
 
 
-def _is_best(mean: float | None, rivals: Sequence[float | None]) -> bool:
-    """As printed, so that two rows which look level are both best."""
-    return mean is not None and all(_shown(mean) >= _shown(r) for r in rivals if r is not None)
-
-
 def _shown(fraction: float) -> float:
+    """As printed, so that two rows which look level have the same rank."""
     return round(100 * fraction, 2)
 
 
@@ -188,10 +189,13 @@ def _standing(methods: Methods, method: str, board: Leaderboard) -> Row:
         return [DASH, DASH]
     # A control is no method that anyone would use, so it takes no place from one.
     ranked = [name for name, row in methods.items() if not any(c.control for c in row.values())]
-    rivals = [average(methods[name], board) for name in ranked]
-    rank = 1 + sum(_shown(rival) > _shown(mean) for rival in rivals if rival is not None)
+    best = [
+        name for name in ranked if all("average" in c.among_best for c in methods[name].values())
+    ]
+    higher = [n for n in ranked if _shown(average(methods[n], board) or -1) > _shown(mean)]
+    rank = 1 if method in best else 1 + len({*best, *higher})
     score = Score.over([mean])
     return [
-        Entry(str(score), value=mean, scores=[score], best=[method in ranked and rank == 1]),
-        number(rank if method in ranked else None, "{}"),
+        Entry(str(score), value=mean, scores=[score], best=method in best),
+        number(rank if method in ranked else None, "={}" if method in best and best[1:] else "{}"),
     ]

@@ -6,11 +6,8 @@ from harness import Cell, Difference, Leaderboard
 
 from .grid import DASH, Entry, Grid, Row, number, words
 
-_CAPTION = (
-    "Differences in points, by a Multi-Bootstrap over seeds and examples. p is two-sided and "
-    "Holm-corrected across this table. Detectable is the smallest true difference that the test "
-    "would find with 80% power."
-)
+_TEST = "a Multi-Bootstrap over seeds and examples"
+_TEST_OF_FOLDS = "a t-test over seeds, examples and folds that allows for shared training data"
 _REFERENCES = {
     "baseline": "baseline",
     "random": "random control",
@@ -25,10 +22,21 @@ def comparisons(
     for cell in board.cells:
         differences = cell.group_differences.get(group, {}) if group else cell.differences
         for kind, difference in differences.items() if cell.task == task else ():
-            yield cell, _REFERENCES.get(kind, kind), difference
+            yield (
+                cell,
+                str(board.rival) if kind == "rival" else _REFERENCES.get(kind, kind),
+                difference,
+            )
 
 
-def difference_grid(board: Leaderboard) -> Grid | None:
+def difference_grid(board: Leaderboard, *, advice: bool = True) -> Grid | None:
+    """With `advice`, a last column says what each inconclusive test would need."""
+    advice = advice and any(
+        would_need(difference)
+        for cell in board.cells
+        for differences in (cell.differences, *cell.group_differences.values())
+        for difference in differences.values()
+    )
     blocks = [
         [
             [
@@ -36,6 +44,7 @@ def difference_grid(board: Leaderboard) -> Grid | None:
                     f"{column.title}: {group}" if group else column.title, board.name(cell), against
                 ),
                 *difference_entries(difference),
+                *([Entry(would_need(difference) or DASH.text)] if advice else ()),
             ]
             for cell, against, difference in comparisons(board, task, group)
         ]
@@ -53,19 +62,45 @@ def difference_grid(board: Leaderboard) -> Grid | None:
         "p",
         "Detectable",
         "Verdict",
+        *(["Would need"] if advice else ()),
     )
-    paired = any(len(column.metrics) > 1 for column in board.tasks.values())
-    caption = _CAPTION + (" A task with two metrics is tested on their mean." if paired else "")
-    if any(cell.group_differences for cell in board.cells):
-        caption += " The tests on groups of examples are corrected as a family of their own."
     return Grid(
         title="Is it real?",
-        caption=caption,
+        caption=_caption(board, advice=advice),
         header=words(*header),
         blocks=list(filter(None, blocks)),
         labels=3,
         grouped=True,
     )
+
+
+def _caption(board: Leaderboard, *, advice: bool) -> str:
+    tests = dict.fromkeys(_TEST_OF_FOLDS if task.folds else _TEST for task in board.tasks.values())
+    caption = (
+        f"Differences in points, by {' or '.join(tests)}. p is two-sided and Holm-corrected across "
+        "this table. Detectable is the smallest true difference that the test would find with 80% "
+        "power."
+    )
+    if any(len(column.metrics) > 1 for column in board.tasks.values()):
+        caption += " A task with two metrics is tested on their mean."
+    if any(cell.group_differences for cell in board.cells):
+        caption += " The tests on groups of examples are corrected as a family of their own."
+    if board.rival:
+        caption += f" The tests against {board.rival} are corrected as a family of their own."
+    if advice:
+        caption += (
+            " Would need estimates how many seeds or scored examples, in all, would detect the "
+            "observed difference, or one point if that is more."
+        )
+    return caption
+
+
+def would_need(difference: Difference) -> str:
+    counts = {"seeds": difference.seeds_needed, "examples": difference.examples_needed}
+    needed = [f"{count:,} {what}" for what, count in counts.items() if count]
+    if difference.needs_both:
+        return " and ".join(needed) or "far more of both"
+    return " or ".join(needed)
 
 
 def difference_entries(difference: Difference) -> Row:

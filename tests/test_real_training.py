@@ -35,6 +35,7 @@ def test_each_probe_example_retrieves_its_own_descriptions_alone(harness):
         assert split["distinct_descriptions"] == 3 * split["examples"]
 
 
+@pytest.mark.slow  # The gate of `tox -e leaderboard` covers `none` and `ok`.
 @pytest.mark.hub
 def test_only_the_injectors_solve_the_probe(harness):
     assert harness(f"{QUICK} --injectors ok,expbert --seeds 1").status == 0

@@ -4,6 +4,7 @@ These tests install the released commit from git, let it make a results folder, 
 folder to today's code.
 """
 
+import importlib
 import json
 import os
 import shutil
@@ -136,6 +137,24 @@ def test_its_leaderboards_and_configs_open(release, harness):
     for config in release.source.glob("configs/*.toml"):
         assert harness("compare --dry-run --config", config).status == 0
     assert harness("analyze drift", shutil.copytree(release.results, "results")).status == 0
+
+
+def test_every_command_into_its_folder_is_in_one_table(release, harness, plugins):
+    usual, made = COMPARE[COMPARE.index("--model") :], {}
+    for injector, task in (
+        ("ok", "regression"),
+        ("expbert", "regression"),
+        ("ok", "classification"),
+    ):
+        line = ["compare", "--injectors", injector, "--task", f"golden-{task}", *usual]
+        release.python("-m", "harness", *line, old=True)
+        made |= {(c["row"], c["task"]): c["metrics"] for c in tiny.board()["cells"]}
+    assert "also holds" in harness("report results").err
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(golden.STORED)
+        plugins["golden"] = importlib.import_module("golden_plugin")
+        cells = harness("report results --all --format json").json["cells"]
+    assert {(cell["row"], cell["task"]): cell["metrics"] for cell in cells} == made
 
 
 def test_its_example_plugin_passes_its_own_tests(release):

@@ -132,6 +132,7 @@ def test_retrieve_gives_the_statistics_of_table_8(harness):
     assert re.search(rf"Matched ratio +{len(counts) / 24:.1%}", harness("retrieve --task toy").out)
 
 
+@pytest.mark.slow
 def test_window_is_near_the_papers_matched_ratios(harness, real_data):
     table_8 = {"mrpc": 59, "cola": 40, "rte": 72, "qnli": 52, "stsb": 56, "sst2": 25}
     gaps = []

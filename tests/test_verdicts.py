@@ -53,7 +53,7 @@ def test_gold_is_tested_but_never_best_and_never_ranked():
     bold = re.findall(r"\\textbf\{(.*?)\}", both.render("latex"))
     assert set(bold) == {f"{100 * first.cells[1].score:.2f}"}
     header, _, *rows = (line.split("|") for line in both.render("markdown").splitlines()[2:7])
-    rank = [name.strip() for name in header].index("Mean rank")
+    rank = [name.strip() for name in header].index("Rank")
     assert [row[rank].strip() for row in rows] == ["2", "1", "–"]
 
 

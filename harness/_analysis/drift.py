@@ -60,7 +60,7 @@ def _results(out: Path, progress: Progress) -> Mapping[tuple[str, str], Mapping[
         if cell.status != "complete":
             progress.say(f"warning: {name} on {cell.task} is {cell.status}, and left out.")
             continue
-        results = [result for run in cell.runs if (result := store.load(run, cell.examples))]
+        results = [result for run in cell.runs if (result := store.load(run))]
         if len(results) < len(cell.runs):
             raise HarnessError(f"{out} lacks runs of {name}. Run the comparison again.")
         found.setdefault((cell.task, board.tasks[cell.task].title), {})[name] = results

@@ -36,6 +36,8 @@ def check_runs(runs: Sequence[Run], k: int) -> None:
             "This analysis takes one task, one retriever, and an injector that retrieves, "
             "such as --injectors ok --task sst2."
         )
+    if runs[0].data.fold:
+        raise HarnessError("This analysis scores the dev split. Take `folds` out of the config.")
     if any(run.data.validation for run in runs):
         raise HarnessError(
             "This analysis scores the last epoch of one setting. Give one --lr and one "

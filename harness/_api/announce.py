@@ -17,7 +17,7 @@ _VALIDATION = {"last": "", "holdout": "; validated on held-out rows", "dev": "; 
 
 
 def describe_plan(plan: Plan) -> Iterator[str]:
-    cells, device = plan.cells, plan.device
+    cells, device, folds = plan.cells, plan.device, plan.request.folds
     yield f"Preset   {plan.preset}"
     yield f"Model    {', '.join(dict.fromkeys(str(cell.model) for cell in cells))}"
     where = "on Slurm" if plan.request.executor == "slurm" else device.name
@@ -25,8 +25,9 @@ def describe_plan(plan: Plan) -> Iterator[str]:
     yield f"Methods  {', '.join(dict.fromkeys(cell.method.label for cell in cells))}"
     for setup in {(cell.setup.name, cell.setup.shape): cell.setup for cell in cells}.values():
         source = "" if setup.trained_on == setup.name else f", trained on {setup.trained_on}"
+        split = f"in {folds} folds" if folds else setup.split
         yield (
-            f"Task     {setup.name} {setup.split} ({setup.shape}{source}): "
+            f"Task     {setup.name} {split} ({setup.shape}{source}): "
             f"{describe_grid(setup.grid)}{_VALIDATION[setup.select]}"
         )
         if setup.is_own:
@@ -41,8 +42,9 @@ def describe_plan(plan: Plan) -> Iterator[str]:
     grids = [len(cell.setup.grid) for cell in cells if not cell.unsupported]
     searched = f", with {count(sum(grids), 'setting')} in all," if sum(grids) > len(grids) else ""
     yield (
-        f"Runs     {sum(grids) * len(plan.seeds)} "
-        f"({count(len(grids), 'cell')}{searched} × {count(len(plan.seeds), 'seed')})"
+        f"Runs     {sum(grids) * len(plan.seeds) * (folds or 1)} "
+        f"({count(len(grids), 'cell')}{searched} × {count(len(plan.seeds), 'seed')}"
+        f"{f' × {folds} folds' if folds else ''})"
     )
 
 

@@ -5,11 +5,14 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from .._contracts.injectors import Injector
 from .._results.leaderboard import Leaderboard
+
+_Injector = str | Injector | type[Injector]
 
 
 def compare(
-    injectors: str | Sequence[str] | None = None,
+    injectors: _Injector | Sequence[_Injector] | None = None,
     task: str | Sequence[str] | None = None,
     *,
     config: str | PathLike[str] | None = None,
@@ -17,6 +20,7 @@ def compare(
 ) -> Leaderboard:
     """Train each injector on each task, store the results, and return the leaderboard.
 
+    An injector is a name, a class or an instance, and so is each of any `retrievers`.
     `options` are the keys of a config file, such as `seeds=5`, `lr=[1e-5, 2e-5]` or
     `set={"ok.site": "cls"}`. Bad input raises HarnessError. A failed run raises nothing: its cell
     has the status `failed`, and no score.
@@ -24,11 +28,13 @@ def compare(
     # Imported here, so that `import harness` stays quick.
     from .._plan.request import make_request
     from .._plugins.registry import installed_plugins
+    from .objects import Objects
     from .pipeline import plan_comparison, run_comparison
 
-    given = _plain({"injectors": injectors, "task": task, **options})
-    request = make_request(given, Path(config) if config else None)
-    outcome = run_comparison(plan_comparison(request, installed_plugins(request.plugin)))
+    objects = Objects(_plain({"injectors": injectors, "task": task, **options}))
+    request = make_request(objects.options, Path(config) if config else None)
+    registry = objects.added_to(installed_plugins(request.plugin))
+    outcome = run_comparison(plan_comparison(objects.in_this_process(request), registry))
     if outcome.interruption:
         raise outcome.interruption
     return outcome.leaderboard

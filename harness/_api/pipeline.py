@@ -6,7 +6,7 @@ from typing import NamedTuple
 from .._contracts.errors import HarnessError
 from .._executors.dispatch import execute
 from .._executors.jobs import JobQueue
-from .._plan.comparison import Comparison, load_comparison
+from .._plan.comparison import load_comparison
 from .._plan.inputs import Inputs
 from .._plan.plan import make_plan
 from .._plan.request import Request
@@ -14,8 +14,8 @@ from .._plugins.registry import Registry
 from .._progress import ConsoleProgress
 from .._results.collect import collect
 from .._results.leaderboard import Leaderboard
-from .._store.files import write_text
-from .._store.leaderboards import BOARD, EXAMPLES, examples_json
+from .._store.history import write_board
+from .._store.leaderboards import BOARD
 from .announce import describe_plan, describe_work
 
 _FILES = {"json": BOARD, "markdown": "leaderboard.md"}
@@ -49,21 +49,17 @@ def run_comparison(queue: JobQueue, folder: Path | None = None) -> Outcome:
         comparison.progress.say(
             "\nInterrupted. Finished runs are kept, and the same command does the rest."
         )
-    leaderboard = collect(comparison, queue.failures)
-    _write(leaderboard, comparison, folder or comparison.plan.request.out)
-    return Outcome(leaderboard, interruption)
-
-
-def _write(board: Leaderboard, comparison: Comparison, folder: Path) -> None:
-    formats = comparison.registry.formats
-    texts = {file: formats[name].render(board) for name, file in _FILES.items()}
+    folder = folder or comparison.plan.request.out
     try:
-        for file, text in (texts | {EXAMPLES: examples_json(board)}).items():
-            write_text(folder / file, text)
+        leaderboard = collect(comparison, queue.failures, folder)
+        formats = comparison.registry.formats
+        files = {file: formats[name].render(leaderboard) for name, file in _FILES.items()}
+        write_board(folder, files, leaderboard.changes)
     except OSError as error:
         raise HarnessError(
             f"Cannot write the leaderboard in {folder}: {error.strerror}. Finished runs are kept, "
             "so run the same command again once the folder can be written."
         ) from error
-    written = " and ".join(str(folder / name) for name in _FILES.values())
-    comparison.progress.say(f"Wrote {written}\n")
+    written = " and ".join(str(folder / name) for name in files)
+    comparison.progress.say("\n".join([f"Wrote {written}", *leaderboard.left_out()]) + "\n")
+    return Outcome(leaderboard, interruption)

@@ -9,7 +9,7 @@ import typer
 
 from .._contracts.errors import HarnessError
 from .._plugins.registry import installed_plugins
-from . import analyze, cache, compare, data, plugins, predict, retrieve
+from . import analyze, cache, compare, data, plugins, predict, retrieve, runs
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "compare": compare.compare,
@@ -34,7 +34,8 @@ def _assemble(arguments: list[str]) -> typer.Typer:
         commands = commands | installed_plugins().commands(core)
     for name, command in commands.items():
         app.command(name)(command)
-    for name, group in _GROUPS.items():
+    # A plugin may have had a command of this name before the core did.
+    for name, group in (_GROUPS | ({} if "runs" in commands else {"runs": runs.app})).items():
         app.add_typer(group, name=name)
     return app
 

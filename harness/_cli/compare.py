@@ -21,6 +21,8 @@ def compare(
     config: flags.Config = None,
     set: flags.Assignments = None,
     seeds: flags.Seeds = None,
+    folds: flags.Folds = None,
+    against: flags.Against = None,
     epochs: flags.Epochs = None,
     lr: flags.LearningRate = None,
     batch_size: flags.BatchSize = None,

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -12,6 +12,10 @@ from .._plugins.registry import installed_plugins
 from .._progress import ConsoleProgress
 from .._store.files import DEFAULT_OUT
 from . import arguments as flags
+
+if TYPE_CHECKING:
+    from .._plan.inputs import Inputs
+    from .._store.models import Manifest
 
 Run = Annotated[
     str, Argument(metavar="RUN", help="A kept model's folder, or the start of its fingerprint.")
@@ -38,17 +42,23 @@ def predict(
 ) -> None:
     """Predict with a kept model: an answer per example, one to a line."""
     from .._analysis.new_examples import read_examples
-    from .._plan.inputs import Inputs
     from .._store.models import open_kept
 
     if (file is None) == (split is None):
         raise HarnessError("Give either a FILE of examples or --split dev.")
     folder, manifest = open_kept(run, out or DEFAULT_OUT)
-    inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)
+    inputs = _inputs(manifest, plugin, data_dir)
     if file:
         examples = read_examples(file, manifest, inputs)
     else:
+        if manifest.fold and split not in ("train", "dev"):
+            raise HarnessError("A model from --folds has only --split dev, its fold, and train.")
         examples = list(inputs.split(manifest.task, str(split)).items)
+        if manifest.fold:
+            warn(
+                f"this model is from fold {manifest.fold[0] + 1} of {manifest.fold[1]}, so "
+                f"{'train means the other folds' if split == 'train' else 'dev means that fold'}."
+            )
 
     from .._analysis.predictor import Predictor
 
@@ -82,16 +92,17 @@ def explain(
     from tabulate import tabulate
 
     from .._analysis.new_examples import make_example
-    from .._plan.inputs import Inputs
     from .._store.models import open_kept
 
     folder, manifest = open_kept(run, out or DEFAULT_OUT)
-    inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)
+    inputs = _inputs(manifest, plugin, data_dir)
     if text is not None and example is None:
         task = inputs.task(manifest.task)
         asked = make_example(manifest, task, text, pair, choice or (), entity or ())
     elif example is not None and not (text or pair or choice or entity):
         scored = inputs.split(manifest.task, manifest.split)
+        if manifest.fold:  # Numbered as in the leaderboard.
+            scored = inputs.folds(manifest.task, manifest.fold[1])[0].pool
         if example >= len(scored.items):
             raise HarnessError(
                 f"--example runs from 0 to {len(scored.items) - 1} in {scored.title}."
@@ -113,3 +124,15 @@ def explain(
     rows = [[f"{distance:.6f}", fact.text] for distance, fact in influences[:top]]
     table = tabulate(rows, ["Influence", "Description"], disable_numparse=True)
     print(table if rows else "This model has no description for this example.")
+
+
+def _inputs(manifest: "Manifest", plugin: list[str] | None, data_dir: Path | None) -> "Inputs":
+    """The data as the model's training saw it."""
+    from .._plan.folds import FoldInputs
+    from .._plan.inputs import Inputs
+
+    inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)
+    if not manifest.fold:
+        return inputs
+    number, count = manifest.fold
+    return FoldInputs(inputs, manifest.task, inputs.folds(manifest.task, count)[number])

@@ -5,6 +5,7 @@ from __future__ import annotations
 import statistics
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
 from .caveats import PREFIX, Caveat
@@ -58,6 +59,13 @@ class Difference:
     detectable: float | None = None
     """The smallest true difference that the test would find with 80% power."""
     verdict: Verdict | None = None
+    seeds_needed: int | None = None
+    examples_needed: int | None = None
+    """After an inconclusive verdict, about how many in all would detect a difference of this size,
+    or of one point if that is more. None where more of that kind would not be enough."""
+    needs_both: bool = False
+    """Whether it takes those seeds and those examples together. Otherwise either will do. If it
+    is true and they are None, even 30 times as many of both would not be enough."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +89,12 @@ class TaskColumn:
     the first release does not have it for a task with candidates."""
     group_chance: Mapping[str, float] = field(default_factory=dict)
     """The same for each group."""
+    folds: Sequence[int] | None = None
+    """Under cross-validation, the fold in which each example was scored, from 0."""
+
+    @property
+    def fold_count(self) -> int | None:
+        return max(self.folds) + 1 if self.folds else None
 
     def scores_as(self, other: TaskColumn) -> bool:
         """Whether both score the same examples by the same metrics."""
@@ -125,7 +139,7 @@ class Cell:
     method_notes: Sequence[str]
     """The same about the method."""
     differences: Mapping[str, Difference] = field(default_factory=dict)
-    """From the `baseline`, and from its own `random`, `empty` and `gold` controls."""
+    """From the `baseline`, its own `random`, `empty` and `gold` controls, and any `rival`."""
     selection: Mapping[str, Any] = field(default_factory=dict)
     """How the settings and the epoch were chosen, unless they were given."""
     losses: Mapping[str, Numbers] = field(default_factory=dict)
@@ -146,6 +160,9 @@ class Cell:
     """The predictions behind `accuracy_norm`."""
     group_differences: Mapping[str, Mapping[str, Difference]] = field(default_factory=dict)
     """`differences` again, for each group of examples."""
+    among_best: Sequence[str] = ()
+    """Where the test cannot tell it from its model's best row: on the `task`, on the `average` over
+    tasks, and on each `group:NAME`."""
 
     def __post_init__(self) -> None:
         # The notes decide which warnings there are, since older leaderboards have only those.
@@ -194,7 +211,7 @@ class Change:
 
 @dataclass(frozen=True, kw_only=True)
 class Changes:
-    """How many examples a method fixed and broke, and the clearest of each."""
+    """How many examples a method fixed and broke in an average seed, and the clearest of each."""
 
     fixed: int
     broken: int
@@ -216,6 +233,10 @@ class LeaderboardData:
     cells: Sequence[Cell]
     changes: Mapping[str, Changes] = field(default_factory=dict)
     """By a cell's `key`. They quote the data, so `to_json` leaves them out."""
+    rival: str | None = None
+    """The row that every other is also tested against."""
+    folders: Sequence[Path] = field(default=(), compare=False)
+    """Where it was read from or written to. This is not stored."""
 
 
 Board = TypeVar("Board", bound=LeaderboardData)

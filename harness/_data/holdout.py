@@ -25,17 +25,22 @@ def divide_clusters(
     examples: Sequence[Example], share: float, purpose: str, title: str
 ) -> tuple[list[Example], list[Example]]:
     """The remaining examples, and about that share of them. Every row and seed gets the same."""
-    clusters: dict[str, list[int]] = {}
-    for index, example in enumerate(examples):
-        # By the first text, since pairs that share a premise are nearly copies.
-        name = example.text if example.cluster is None else example.cluster
-        clusters.setdefault(name, []).append(index)
-    if len(clusters) < 2:
+    members, held_out = cluster_members(examples), set[int]()
+    if len(members) < 2:
         raise HarnessError(f"{title} is too small to hold examples out. Give it more examples.")
-    members, held_out = list(clusters.values()), set[int]()
     for cluster in np.random.default_rng(derive_seed(0, purpose)).permutation(len(members))[1:]:
         held_out.update(members[cluster])
         if len(held_out) >= min(_MOST, share * len(examples)):
             break
     rest = [example for index, example in enumerate(examples) if index not in held_out]
     return rest, [examples[index] for index in sorted(held_out)]
+
+
+def cluster_members(examples: Sequence[Example]) -> list[list[int]]:
+    """The examples that must stay on the same side of a split."""
+    clusters: dict[str, list[int]] = {}
+    for index, example in enumerate(examples):
+        # By the first text, since pairs that share a premise are nearly copies.
+        name = example.text if example.cluster is None else example.cluster
+        clusters.setdefault(name, []).append(index)
+    return list(clusters.values())

@@ -8,6 +8,7 @@ from .._contracts.caveats import Caveat
 from .._contracts.knowledge import Entry, Retriever
 from .._contracts.stages import MaskedLM, Pretraining
 from .._contracts.tasks import Example
+from .._data.folds import Fold
 from .._data.load import Loaded
 from .._model.files import ModelFiles
 from .._plugins.options import Configured
@@ -24,6 +25,8 @@ class RunData:
     """The examples on which the best epoch and the best hyper-parameters are chosen."""
     scored: Loaded[Example]
     """The evaluation set, whose score the table shows."""
+    fold: Fold | None
+    """Under `--folds`, the one that is scored."""
     auxiliary: Sequence[Loaded[Example]]
     """Examples that the injector mixes into the training set."""
     knowledge: Loaded[Entry] | None

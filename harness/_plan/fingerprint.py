@@ -71,6 +71,8 @@ def run_identity(
         ]
         verbatim = ([e.verbatim_choices for e in split.items] for split in data.splits)
         identity["verbatim"] = [digest(choices) for choices in verbatim if any(choices)]
+    if data.fold:
+        identity["fold"] = [data.fold.number, data.fold.count, data.fold.pool.digest]
     if corrections:
         identity["corrections"] = corrections
     return identity

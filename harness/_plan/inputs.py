@@ -17,6 +17,7 @@ from .._contracts.metrics import check_metrics
 from .._contracts.models import Model
 from .._contracts.tasks import Example, Task, without_facts
 from .._data.facts import pool_facts, share_in_source
+from .._data.folds import Fold, make_folds
 from .._data.holdout import hold_out
 from .._data.load import Loaded, load_knowledge, load_split, load_triples
 from .._data.locate import Locator
@@ -60,7 +61,7 @@ class Inputs:
         self.progress = progress
         self._locator = Locator(data_dir, progress, download=download)
         self._download = download
-        self._once = Once()
+        self._once, self._once_per_fold = Once(), Once()
 
     def is_own(self, task: str) -> bool:
         return task not in self.registry.tasks and not self.generated(task) and is_own(task)
@@ -108,7 +109,16 @@ class Inputs:
                 return hold_out(train)
             return train, self.split(scored, "dev") if select == "dev" else None
 
-        return self._once(("training", task, scored, limit, select), load)
+        return self._once_per_fold(("training", task, scored, limit, select), load)
+
+    def folds(self, task: str, count: int) -> list[Fold]:
+        def make() -> list[Fold]:
+            found = self.available_splits(task)
+            # Only the test split may be absent, and the table says which splits it has.
+            names = ["train", "dev", *sorted(found.keys() - {"train", "dev"})]
+            return make_folds(self.task(task), {n: self.split(task, n) for n in names}, count)
+
+        return self._once(("folds", task, count), make)
 
     def available_splits(self, task: str) -> dict[str, Loaded[Example]]:
         """The task's splits that can be had. It is an error only if none can."""

@@ -8,6 +8,7 @@ from functools import partial
 from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.knowledge import Entry, Retriever
 from .._contracts.stages import Auxiliary, MaskedLM, Pretraining, Stage, trains_encoder
+from .._data.folds import Fold
 from .._data.load import Loaded, check_examples
 from .._plugins.options import Configured
 from .._training.corpus import as_control
@@ -15,6 +16,7 @@ from .context import RunContext
 from .corrections import find_corrections
 from .data import RunData
 from .fingerprint import run_identity, weight_fingerprints
+from .folds import FoldInputs
 from .inputs import Inputs, sample
 from .leaks import find_leak, find_overlap
 from .plan import Plan, PlannedCell, TaskSetup
@@ -23,16 +25,26 @@ from .support import why_no_gold_control, why_not_this_model, why_stages_fall_sh
 
 
 def load_runs(plan: Plan, cell: PlannedCell, inputs: Inputs) -> list[Run]:
-    """A run for each point of the cell's grid of hyper-parameters, and for each seed."""
-    data = _load_data(plan, cell, inputs)
+    """A run for each fold, for each point of the cell's grid, and for each seed."""
+    task, count = cell.setup.name, plan.request.folds
+    if not count:
+        return _runs(plan, cell, inputs, None)
+    folds = inputs.folds(task, count)
+    return [run for f in folds for run in _runs(plan, cell, FoldInputs(inputs, task, f), f)]
+
+
+def _runs(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None) -> list[Run]:
+    data = _load_data(plan, cell, inputs, fold)
     corrections = list(find_corrections(cell, data, inputs))
     identities = [
         (point, run_identity(plan, cell, data, point, corrections)) for point in cell.grid
     ]
+    # No two folds start from the same head, so the luck of a seed averages out over them.
+    seeds = [seed * fold.count + fold.number for seed in plan.seeds] if fold else plan.seeds
     return [
         Run(plan=plan, cell=cell, data=data, schedule=schedule, seed=seed, identity=identity)
         for schedule, identity in identities
-        for seed in plan.seeds
+        for seed in seeds
     ]
 
 
@@ -57,7 +69,7 @@ def missing_inputs(plan: Plan, inputs: Inputs) -> list[str]:
     return list(dict.fromkeys(missing))
 
 
-def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
+def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None) -> RunData:
     setup, method, limit = cell.setup, cell.method, plan.request.limit
     injector = method.injector.plugin
     train, validation = inputs.training(setup.trained_on, setup.name, limit, setup.select)
@@ -101,6 +113,7 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs) -> RunData:
         train=train,
         validation=validation,
         scored=scored,
+        fold=fold,
         auxiliary=auxiliary,
         knowledge=context.sources.get(setup.knowledge) if method.retriever else None,
         context=context,

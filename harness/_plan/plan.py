@@ -13,10 +13,12 @@ from .._contracts.errors import HarnessError, MissingInputError, unknown
 from .._contracts.knowledge import Retriever
 from .._contracts.models import Model
 from .._contracts.prompts import Prompt
+from .._contracts.rows import find_row
 from .._contracts.tasks import WITH_CANDIDATES, Settings, Shape, Task
 from .._data.own.naming import short_name
 from .._plugins.options import Configured
 from .._training.schedule import Schedule
+from .folds import check_folds
 from .inputs import Inputs
 from .methods import Method, check_methods, choose_methods, choose_retrievers
 from .presets import PRESETS
@@ -124,6 +126,8 @@ def make_plan(request: Request, inputs: Inputs) -> Plan:
             for setup in setups
             if label in methods[setup.name]
         ]
+    if request.against:
+        find_row(request.against, [(cell.method.label, cell.row) for cell in cells], "--against")
     seeds = range(request.seeds or PRESETS[preset].seeds)
     return Plan(
         request=request,
@@ -214,6 +218,9 @@ def _task_setup(
     chosen = request.train_on.get(shape) if isinstance(request.train_on, dict) else request.train_on
     trained_on = chosen or task.train_on.get(shape, name)
     source = inputs.task(trained_on)
+    if request.folds:
+        generated = inputs.generated(name) is not None
+        check_folds(request, task, own_training=trained_on == name, generated=generated)
     _check_training(task, shape, source)
 
     # Epochs and learning rate suit the data trained on; the length must suit both tasks.
@@ -225,6 +232,8 @@ def _task_setup(
         {"max_length": length}, task_settings, request.schedule_for(name)
     )
     select = request.select or PRESETS[preset].select or ("holdout" if len(grid) > 1 else "last")
+    if request.folds and select == "dev":  # The preset's choice, for which no split is left.
+        select = "holdout"
     if select == "last" and len(grid) > 1:
         raise HarnessError(
             f"--select last cannot choose among the {len(grid)} settings of {task.title}. "

@@ -87,6 +87,8 @@ class Request(Hyperparameters):
     knowledge: str | None = None
     preset: str | None = None
     seeds: Positive | None = None
+    folds: Annotated[int, Field(ge=2, le=100), _Number] | None = None
+    against: str | None = None
     select: Literal["last", "holdout", "dev"] | None = None
     controls: Annotated[list[Literal["random", "empty", "gold"]], _Commas, _Distinct] = []
     limit: Positive | None = None
@@ -187,6 +189,8 @@ def _explain(error: ErrorDetails, config: Path | None) -> HarnessError:
             return HarnessError(f"{name} needs one value or more.")
         case "greater_than_equal":
             return HarnessError(f"{name} must be {limits['ge']} or more, not {value}.")
+        case "less_than_equal":
+            return HarnessError(f"{name} must be {limits['le']} or less, not {value}.")
         case "greater_than" | "finite_number":
             return HarnessError(f"{name} must be a number above 0, such as 2e-5, not {value}.")
     cause = error["msg"].removeprefix("Value error, ").replace("valid integer", "whole number")

@@ -24,6 +24,8 @@ def describe_unreachable(retriever: Configured[Retriever], source: Loaded[Entry]
 def describe_training(runs: Sequence[Run]) -> str:
     """The tasks that share one training, and its hyper-parameters if there is a grid."""
     tasks = " and ".join(dict.fromkeys(run.cell.setup.task.title for run in runs))
+    if fold := runs[0].data.fold:
+        tasks += f", fold {fold.number + 1}"
     has_grid = len(runs[0].cell.setup.grid) > 1
     return f"{tasks}, {describe_point(runs[0].schedule)}" if has_grid else tasks
 

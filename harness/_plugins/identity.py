@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from .._contracts.configurable import Configurable
-from .._contracts.hashing import digest_files, named_fields
+from .._contracts.errors import HarnessError
+from .._contracts.hashing import digest, digest_files, named_fields
 from .._contracts.models import Model
 from .first_release import PLUGINS, RETRIEVING_OPTIONS
 from .source import Source, is_ours
@@ -44,7 +45,26 @@ def _content(value: object) -> object:
         return [_content(item) for item in value]
     if isinstance(value, Model):
         return value.digest
-    return digest_files([file]) if (file := as_file(value)) else value
+    return _digest_path(path) if (path := as_file(value)) else value
+
+
+def _digest_path(path: Path) -> str:
+    """A folder counts by the names and contents of its files, other than hidden ones."""
+    try:
+        if not path.is_dir():
+            return digest_files([path])
+        names = sorted(
+            (Path(folder) / name).relative_to(path).as_posix()
+            for folder, _, files in os.walk(path, followlinks=True)
+            for name in files
+        )
+        names = [name for name in names if "/." not in f"/{name}"]
+        return digest([names, digest_files(path / name for name in names)])
+    except OSError as error:
+        raise HarnessError(
+            f"A plugin's option names {path}, but {error.filename} cannot be read "
+            f"({error.strerror}). Correct the path."
+        ) from error
 
 
 def as_file(value: object) -> Path | None:

@@ -186,6 +186,6 @@ def _parse(hint: Any, text: str) -> object:
 
 
 def _existing(value: object) -> object:
-    if isinstance(value, Path) and not (value := value.expanduser()).is_file():
-        raise ValueError(f"It should name a file, and {value} is not one")
+    if isinstance(value, Path) and not (value := value.expanduser()).exists():
+        raise ValueError(f"It should name a file or a folder, and there is no {value}")
     return value

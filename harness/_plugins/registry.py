@@ -132,8 +132,11 @@ class Registry:
         return {"injector": self.injectors, "retriever": self.retrievers, "task": self.tasks}
 
     def with_task(self, name: str, task: Task) -> "Registry":
-        offer = SimpleNamespace(harness_tasks=hookimpl(lambda: {name: task}))
-        return Registry({**self._plugins, name: offer}, self.broken)
+        return self.with_offer(name, "harness_tasks", name, task)
+
+    def with_offer(self, origin: str, hook: str, name: str, offer: object) -> "Registry":
+        plugin = SimpleNamespace(**{hook: hookimpl(lambda: {name: offer})})
+        return Registry({**self._plugins, origin: plugin}, self.broken)
 
     def commands(self, taken: Collection[str]) -> dict[str, Callable[..., None]]:
         commands, origins = {}, dict.fromkeys(taken, PROJECT)
@@ -175,7 +178,7 @@ class Registry:
         distinct = {Path(name).expanduser().resolve(): name for name in files}.values()
         asked = {name: load_plugin(name) for name in distinct}
         # A plugin that is both installed and asked for counts once.
-        places = {module.__file__ for module in asked.values()} - {None}
+        places = {getattr(module, "__file__", None) for module in asked.values()} - {None}
         plugins = {k: v for k, v in plugins.items() if getattr(v, "__file__", None) not in places}
         registry = cls({**plugins, **extra, **asked}, broken)
         for name in asked.keys() & registry.broken.keys():

@@ -13,6 +13,7 @@ from .._contracts.errors import HarnessError
 from .._contracts.hashing import digest, digest_files
 from .first_release import PLUGINS
 from .hooks import PROJECT
+from .live import has_no_file, is_live, live_digest, local_modules
 
 _AS_IMPORTED = WeakKeyDictionary[ModuleType, str]()
 _OUR_PACKAGES = {
@@ -44,7 +45,12 @@ class Source:
                 if version := vars(base).get("results_version"):
                     declared |= PLUGINS[version].modules if version in PLUGINS else {version: ""}
             elif module.partition(".")[0] not in sys.stdlib_module_names:
-                _collect(module, _file_of(module), self._files)
+                if is_live(base):
+                    declared[base.__qualname__] = live_digest(base)
+                files = local_modules(base) if has_no_file(base) else [(module, _file_of(module))]
+                for name, path in files:
+                    if not is_ours(name):
+                        _collect(name, path, self._files)
         self._contents = {name: digest_files([path]) for name, path in self._files.items()}
         self.digest = digest(self._contents | declared)
         self.verify()

@@ -1,37 +1,20 @@
 """Is a difference real? The Multi-Bootstrap (Sellam et al., 2022) over seeds and examples."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-from scipy.special import stdtr, stdtrit
 
-from .._contracts.results import Cell, Difference, TaskColumn, Verdict
+from .._contracts.results import Cell, TaskColumn
+from .measured import Measured, Noise
 from .resampled import Floats, resampled
+from .verdicts import ALPHA
 
 RESAMPLES = 2_000
-ALPHA, POWER = 0.05, 0.8
 _COUNTS_AT_ONCE = 250_000
-
-
-@dataclass(frozen=True)
-class Measured:
-    """A difference with its standard error, before the correction for multiple tests."""
-
-    value: float
-    error: float | None = None
-    """Its standard error, which needs two seeds on each side."""
-    degrees_of_freedom: float = 1
-
-    @property
-    def p(self) -> float:
-        if not self.error:
-            return float(self.value == 0)
-        return float(2 * stdtr(self.degrees_of_freedom, -abs(self.value) / self.error))
-
-    def quantile(self, probability: float) -> float:
-        """Of Student's t, times the standard error."""
-        return float(stdtrit(self.degrees_of_freedom, probability)) * (self.error or 0)
+_REAL, _RESAMPLED, _FOLDS = 0, slice(1, 1 + RESAMPLES), slice(1 + RESAMPLES, None)
+"""A cell's table has a line per seed, with its score on the real examples, on each resample of
+them, and on each fold."""
 
 
 class Bootstrap:
@@ -42,58 +25,104 @@ class Bootstrap:
     ) -> None:
         """With `members`, only those examples count."""
         distinct = {id(cell): np.array(cell.predictions, float) for cell in cells}
+        self._folds = column.fold_count
         if members is not None:
             distinct = {key: seeds[:, members] for key, seeds in distinct.items()}
-            clusters = column.clusters and [column.clusters[index] for index in members]
-            column = replace(column, gold=[column.gold[i] for i in members], clusters=clusters)
+            column = replace(
+                column,
+                gold=[column.gold[index] for index in members],
+                clusters=column.clusters and [column.clusters[index] for index in members],
+                folds=column.folds and [column.folds[index] for index in members],
+            )
         self._tables = dict(zip(distinct, _resample(column, list(distinct.values())), strict=True))
-        self._clusters = len(set(column.clusters or range(len(column.gold))))
+        self._examples = len(column.gold)
+        self._clusters = len(set(column.clusters or range(self._examples)))
 
     def difference(self, first: Cell, second: Cell) -> Measured:
         paired = list(first.seeds) == list(second.seeds)
-        tables = self._tables[id(first)], self._tables[id(second)]
-        return _measure(*tables, self._clusters, paired=paired)
+        return self._measure(self._tables[id(first)], self._tables[id(second)], paired=paired)
 
     def clears(self, cell: Cell, score: float) -> bool:
         """Whether the cell's 95% interval lies above `score`."""
         table = self._tables[id(cell)]
         if len(table) == 1:  # The interval then covers the choice of examples alone.
             table = np.repeat(table, 2, axis=0)
-        above = _measure(table, np.full_like(table, score), self._clusters, paired=True)
+        above = self._measure(table, np.full_like(table, score), paired=True)
         return above.value > above.quantile(1 - ALPHA / 2)
 
+    def _measure(self, ours: Floats, theirs: Floats, *, paired: bool) -> Measured:
+        value = round(float(ours[:, _REAL].mean() - theirs[:, _REAL].mean()), 12)
+        seeds = min(len(ours), len(theirs))
+        if self._clusters < 2 or (seeds < 2 and not self._folds):
+            return Measured(value)
+        # One seed gives every row the same head and order of examples, so its runs go together.
+        sides = [ours - theirs] if paired else [ours, -theirs]
+        if self._folds:
+            return self._across_folds(value, sides, self._folds)
+        random, resamples = np.random.default_rng(1), np.arange(1, 1 + RESAMPLES)
+        # Drawing all n seeds would understate their variance by (n - 1) / n, so n - 1 are drawn.
+        differences = sum(
+            side[random.integers(len(side), size=(len(side) - 1, RESAMPLES)), resamples].mean(0)
+            for side in sides
+        )
+        if not (total := round(float(np.nanvar(differences, ddof=1)), 20)):
+            return Measured(value, 0)
+        variances = [(_of_mean(side[:, _REAL]), len(side) - 1) for side in sides]
+        of_runs = sum(variance for variance, _ in variances)
+        variances.append((max(0, total - of_runs), self._clusters - 1))
+        of_examples, luck = _example_variance(sides)
+        of_seeds = max(0, of_runs - luck)
+        noise = Noise(
+            of_examples=of_examples,
+            of_seeds=of_seeds,
+            of_either=max(0, total - of_examples - of_seeds),
+            seeds=seeds,
+            examples=self._examples,
+        )
+        return replace(Measured.of(value, variances, noise), error=total**0.5)
 
-def judge(family: Sequence[Measured]) -> list[Difference]:
-    """With Holm's correction for testing them all."""
-    tested = sorted((test.p, place) for place, test in enumerate(family) if test.error is not None)
-    corrected, highest = {}, 0.0
-    for rank, (p, place) in enumerate(tested):
-        corrected[place] = highest = min(1.0, max(highest, p * (len(tested) - rank)))
-    return [
-        _judge(test, corrected[place], len(tested))
-        if place in corrected
-        else Difference(value=test.value)
-        for place, test in enumerate(family)
-    ]
+    def _across_folds(self, value: float, sides: Sequence[Floats], folds: int) -> Measured:
+        """Each run has its own seed, but all folds share their data (Nadeau and Bengio, 2003)."""
+        defined = np.isfinite(np.vstack(sides)[:, _FOLDS]).all(0)
+        if (count := int(defined.sum())) < 2:
+            return Measured(value)
+        by_fold = [side[:, _FOLDS][:, defined] for side in sides]
+        variances = [(_of_mean(side) / count, count * (len(side) - 1)) for side in by_fold]
+        of_runs = sum(variance for variance, _ in variances)
+        of_examples, luck = _example_variance(sides)
+        # Folds can differ by more than their seeds and examples explain, through their training.
+        between = _of_mean(np.sum([side.mean(0) for side in by_fold], 0))
+        of_training = max(0, between - of_runs - of_examples)
+        sharing, seeds = 1 + folds / (folds - 1), min(map(len, sides))
+        # With one seed, only the spread of the folds shows the luck of a run.
+        variances.append((sharing * of_examples, self._clusters - 1 if seeds > 1 else count - 1))
+        variances.append((sharing * of_training, count - 1))
+        noise = Noise(
+            of_examples=sharing * (of_examples + of_training),
+            of_seeds=max(0, of_runs - luck),
+            of_either=min(luck, of_runs),
+            seeds=seeds,
+            examples=self._examples,
+            folds=count,
+        )
+        # Nor can one seed say which part of the variance more seeds would remove.
+        return Measured.of(value, variances, noise if seeds > 1 else None)
 
 
-def _judge(measured: Measured, p_holm: float, tests: int) -> Difference:
-    value, half = measured.value, measured.quantile(1 - ALPHA / 2)
-    verdict: Verdict = "inconclusive" if p_holm >= ALPHA else "better" if value > 0 else "worse"
-    return Difference(
-        value=value,
-        low=value - half,
-        high=value + half,
-        p=measured.p,
-        p_holm=p_holm,
-        # At Holm's strictest level. Identical predictions say nothing of what could be detected.
-        detectable=measured.quantile(1 - ALPHA / 2 / tests) + measured.quantile(POWER) or None,
-        verdict=verdict,
-    )
+def _of_mean(scores: Floats) -> float:
+    """The variance of the mean of the lines, averaged over any columns. One line shows none."""
+    return float(np.nanmean(scores.var(0, ddof=1))) / len(scores) if len(scores) > 1 else 0
+
+
+def _example_variance(sides: Sequence[Floats]) -> tuple[float, float]:
+    """What the choice of examples adds: for any seed, and through the luck of these seeds."""
+    luck = sum(_of_mean(side[:, _RESAMPLED] - side[:, _REAL, None]) for side in sides)
+    observed = np.nanvar(np.sum([side[:, _RESAMPLED].mean(0) for side in sides], 0), ddof=1)
+    return max(0, float(observed) - luck), luck
 
 
 def _resample(column: TaskColumn, predictions: Sequence[Floats]) -> list[Floats]:
-    """Per cell, `[seeds, 1 + resamples]`: its score on the real examples, and on each resample."""
+    """Each cell's table."""
     gold = np.array(column.gold, float)
 
     def score(predicted: Floats, counts: Floats) -> Floats:
@@ -118,25 +147,5 @@ def _counts(column: TaskColumn) -> Iterator[Floats]:
         drawn = random.integers(size, size=(rows, size)) + size * np.arange(rows)[:, None]
         counts = np.bincount(drawn.ravel(), minlength=rows * size).reshape(rows, size)
         yield counts[:, cluster].astype(float)
-
-
-def _measure(ours: Floats, theirs: Floats, clusters: int, *, paired: bool) -> Measured:
-    value = round(float(ours[:, 0].mean() - theirs[:, 0].mean()), 12)
-    if min(len(ours), len(theirs), clusters) < 2:
-        return Measured(value)
-    # One seed gives every row the same head and order of examples, so its runs go together.
-    sides = [ours - theirs] if paired else [ours, -theirs]
-    random, resamples = np.random.default_rng(1), np.arange(1, 1 + RESAMPLES)
-    # Drawing all n seeds would understate their variance by (n - 1) / n, so n - 1 are drawn.
-    differences = sum(
-        side[random.integers(len(side), size=(len(side) - 1, RESAMPLES)), resamples].mean(0)
-        for side in sides
-    )
-    variance = round(float(np.nanvar(differences, ddof=1)), 20)
-    if not variance:
-        return Measured(value, 0)
-    # A variance from a few seeds is itself unsure: Student's t, with Satterthwaite's formula.
-    shares = [(side[:, 0].var(ddof=1) / len(side) / variance, len(side) - 1) for side in sides]
-    shares.append((max(0, 1 - sum(share for share, _ in shares)), clusters - 1))
-    degrees_of_freedom = sum(share for share, _ in shares) ** 2 / sum(s**2 / n for s, n in shares)
-    return Measured(value, variance**0.5, float(degrees_of_freedom))
+    if column.folds:
+        yield (np.unique(column.folds)[:, None] == column.folds).astype(float)

@@ -1,14 +1,16 @@
 """The scored examples that a method fixed or broke."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from .._contracts.answers import name_answer
-from .._contracts.results import Change, Changes
+from .._contracts.results import Cell, Change, Changes, TaskColumn
 from .._contracts.tasks import Shape
 from .._plan.run import Run
 from .._store.results import Result
+from .resampled import Floats
 from .retrieved import retrieved_texts
 
 _SHOWN, _DESCRIPTIONS_SHOWN = 8, 4
@@ -19,15 +21,15 @@ Predictions = Sequence[Sequence[float]]
 
 
 def find_changes(run: Run, results: Sequence[Result], baseline: Predictions) -> Changes:
-    """An example is fixed if most seeds get it right, and most of the baseline's do not."""
+    """The clearest are those with the largest change in the share of seeds that are right."""
     ours = [result.predictions for result in results]
     gold = np.array([example.label for example in run.data.scored.items], float)
     if run.cell.setup.shape is Shape.REGRESSION:
         gain = np.abs(baseline - gold).mean(0) - np.abs(ours - gold).mean(0)
         changed = np.abs(gain) > _REGRESSION_CHANGE * gold.std()
     else:
-        before, after = (gold == baseline).mean(0), (gold == ours).mean(0)
-        gain, changed = after - before, (before > 0.5) != (after > 0.5)
+        gain = _gain(gold, ours, baseline)
+        changed = gain != 0
     order = [index for index in np.argsort(-np.abs(gain), kind="stable") if changed[index]]
     fixed, broken = ([index for index in order if sign * gain[index] > 0] for sign in (1, -1))
 
@@ -48,3 +50,20 @@ def find_changes(run: Run, results: Sequence[Result], baseline: Predictions) -> 
         clearest_fixed=list(map(change, fixed[:_SHOWN])),
         clearest_broken=list(map(change, broken[:_SHOWN])),
     )
+
+
+def recounted(changes: Changes, column: TaskColumn, cell: Cell, baseline: Cell) -> Changes:
+    """An example counts by its change in the share of seeds that are right.
+
+    So the two counts differ by the difference in accuracy, however many seeds there are.
+    """
+    if column.shape == Shape.REGRESSION:
+        return changes
+    gain = _gain(np.array(column.gold, float), cell.predictions, baseline.predictions)
+    net, least = round(gain.sum()), round(min(gain.clip(0).sum(), (-gain).clip(0).sum()))
+    return replace(changes, fixed=least + max(net, 0), broken=least - min(net, 0))
+
+
+def _gain(gold: Floats, ours: Predictions, baseline: Predictions) -> Floats:
+    gain: Floats = (gold == ours).mean(0) - (gold == baseline).mean(0)
+    return gain

@@ -13,32 +13,41 @@ from .._plan.run import Run
 from .._plan.wording import describe_point
 from .._store.results import COSTS, ResultStore
 from .assessment import assess
-from .chance import with_chance
 from .changes import find_changes
+from .columns import make_column
 from .curves import loss_curve
+from .gathering import Gathered, gather
 from .leaderboard import Leaderboard
 from .notes import data_notes, method_notes, prompt_templates
+from .predictions import keep_texts
+from .references import find_rival
 from .retrieved import run_recall
 from .scores import group_members, score_subset
-from .selection import GridPoint, choose, describe_choice, load_grid
+from .selection import describe_choice
 
 
-def collect(comparison: Comparison, failures: Mapping[str, str]) -> Leaderboard:
+def collect(comparison: Comparison, failures: Mapping[str, str], folder: Path) -> Leaderboard:
+    """It also leaves in `folder` the texts that `Leaderboard.predictions` quotes."""
     plan = comparison.plan
     store = ResultStore(plan.request.out, comparison.progress)
-    columns = {run.cell.setup.key: _column(run) for run in comparison.first_runs}
+    columns: dict[str, TaskColumn] = {}
     cells: list[Cell] = []
     changes, baselines = {}, dict[tuple[str, str], Cell]()
     environments: dict[str, Mapping[str, object]] = {}
     for runs in comparison.runs:
-        grid = load_grid(runs, store)
-        chosen = choose(grid)
-        cells.append(cell := _cell(chosen, grid, columns[runs[0].cell.setup.key], failures))
-        environments |= {digest(r.environment): r.environment for r in chosen.results}
+        gathered = gather(runs, store)
+        run, results, setup = gathered.run, gathered.results, runs[0].cell.setup
+        if setup.key not in columns:
+            columns[setup.key] = make_column(
+                setup.task, setup.split, run.data.scored, run.data.fold
+            )
+        cells.append(cell := _cell(gathered, columns[setup.key], failures))
+        environments |= {digest(r.environment): r.environment for s in gathered.by_seed for r in s}
+        keep_texts(folder, columns[setup.key], cell, run, results)
         # A model's baseline comes before its other rows.
         baseline = baselines.setdefault((cell.model, cell.task), cell)
         if baseline is not cell and baseline.status == cell.status == "complete":
-            changes[cell.key] = find_changes(runs[0], chosen.results, baseline.predictions)
+            changes[cell.key] = find_changes(run, results, baseline.predictions)
     board = Leaderboard(
         preset=plan.preset,
         device=plan.device.kind,
@@ -48,39 +57,19 @@ def collect(comparison: Comparison, failures: Mapping[str, str]) -> Leaderboard:
         tasks=columns,
         cells=cells,
         changes=changes,
+        rival=find_rival(plan.request.against, cells),
+        folders=[folder.resolve()],
     )
     return assess(board)
 
 
-def _column(run: Run) -> TaskColumn:
-    task, examples = run.cell.setup.task, run.data.scored.items
-    groups = [example.group for example in examples]
-    # Numbered, since a cluster's name may be text from the data.
-    numbers: dict[object, int] = {}
-    names = [index if e.cluster is None else e.cluster for index, e in enumerate(examples)]
-    clusters = [numbers.setdefault(name, len(numbers)) for name in names]
-    column = TaskColumn(
-        title=task.title,
-        shape=task.shape,
-        metrics=task.metrics,
-        labels=task.labels,
-        split=run.cell.setup.split,
-        digest=run.data.scored.digest,
-        gold=[example.label for example in examples if example.label is not None],
-        groups=groups if any(groups) else None,
-        clusters=clusters if len(numbers) < len(examples) else None,
-    )
-    return with_chance(column, [len(example.choices) for example in examples])
-
-
-def _cell(
-    chosen: GridPoint, grid: Sequence[GridPoint], column: TaskColumn, failures: Mapping[str, str]
-) -> Cell:
-    run, results = chosen.runs[0], chosen.results
+def _cell(gathered: Gathered, column: TaskColumn, failures: Mapping[str, str]) -> Cell:
+    run, results, chosen = gathered.run, gathered.results, gathered.chosen
+    stored = [result for folds in gathered.by_seed for result in folds]
     planned, setup, data = run.cell, run.cell.setup, run.data
     injector, retriever = planned.method.injector, planned.method.retriever
-    status, reason = _status(grid, failures)
-    curve, terms = loss_curve(results), loss_curve(results, term=True)
+    status, reason = _status(gathered, failures)
+    curve, terms = loss_curve(stored), loss_curve(stored, term=True)
     predictions = [result.predictions for result in results]
     normalised = [r.normalised_predictions for r in results if r.normalised_predictions]
     sizes = {
@@ -92,10 +81,14 @@ def _cell(
         settings["query"] = "candidate"
     if planned.grid != setup.grid:
         settings["usual_rates"] = sorted({point.learning_rate for point in setup.grid})
+    if data.fold:
+        settings["folds"] = data.fold.count
     if setup.decoder:
         settings["prompt"] = prompt_templates(run)
     on_data = [] if data.unsupported else list(dict.fromkeys(data_notes(run)))
-    on_method = [] if data.unsupported else [*method_notes(run, results), *chosen.caveats]
+    schedules = [point.runs[0].schedule for point in chosen]
+    on_choice = [caveat for point in chosen for caveat in point.caveats][:1]
+    on_method = [] if data.unsupported else [*method_notes(run, results, schedules), *on_choice]
     return Cell(
         row=planned.row,
         method=planned.method.label,
@@ -109,7 +102,7 @@ def _cell(
         task=setup.key,
         shape=setup.shape,
         trained_on=short_name(setup.trained_on),
-        training=digest(run.identity),
+        training=digest([p.runs[0].identity for p in chosen] if data.fold else run.identity),
         settings=settings,
         status=status,
         reason=reason,
@@ -126,13 +119,13 @@ def _cell(
             if all(name in result.cost for result in results)
         },
         stages=results[0].stages if results else [],
-        runs=[result.fingerprint for result in results],
+        runs=[result.fingerprint for result in stored],
         predictions=predictions,
         normalised_predictions=normalised,
         notes=list(map(str, on_data)),
         method_notes=list(map(str, on_method)),
         caveats=[note for note in (*on_data, *on_method) if isinstance(note, Caveat)],
-        selection=describe_choice(chosen, grid),
+        selection=describe_choice(chosen, gathered.grids),
         losses={"step": curve.x, "loss": [round(loss, 4) for loss in curve.y]}
         | ({"term": [round(term, 4) for term in terms.y]} if terms.y else {}),
         digests={planned.model.name: data.weight_fingerprints[0]} | _digests(run),
@@ -156,19 +149,22 @@ def _digests(run: Run) -> dict[str, str]:
     return {loaded.title: loaded.digest for loaded in run.data.all}
 
 
-def _status(grid: Sequence[GridPoint], failures: Mapping[str, str]) -> tuple[Status, str | None]:
+def _status(gathered: Gathered, failures: Mapping[str, str]) -> tuple[Status, str | None]:
     """A cell is complete only when all of its grid is, or the rows' searches would differ."""
-    runs = [run for point in grid for run in point.runs]
-    if unsupported := runs[0].data.unsupported:
+    points = [point for grid in gathered.grids for point in grid]
+    runs = [run for point in points for run in point.runs]
+    if unsupported := gathered.run.data.unsupported:
         return "unsupported", unsupported
     failed: dict[str, list[str]] = {}
     for run in runs:
         if reason := failures.get(run.fingerprint):
-            where = f"At {describe_point(run.schedule)}: " if len(grid) > 1 else ""
-            failed.setdefault(where + reason, []).append(str(run.seed))
+            where = f"At {describe_point(run.schedule)}: " if len(run.cell.grid) > 1 else ""
+            seed, fold = divmod(run.seed, len(gathered.grids))
+            which = f"{seed} in fold {fold + 1}" if run.data.fold else str(seed)
+            failed.setdefault(where + reason, []).append(which)
     if failed:
         reasons = (f"{reason} (seed {', '.join(seeds)})" for reason, seeds in failed.items())
         return "failed", " ".join(reasons)
-    if (done := sum(len(point.results) for point in grid)) < len(runs):
+    if (done := sum(len(point.results) for point in points)) < len(runs):
         return "incomplete", f"{done} of {len(runs)} runs are done."
     return "complete", None

@@ -16,7 +16,9 @@ def loss_curve(results: Sequence[Result], *, term: bool = False) -> Line:
 
     With `term`, it is the injector's own term of the loss, and not the task's.
     """
-    losses = np.array([r.loss_terms if term else r.losses for r in results])  # [seeds, steps]
+    curves = [r.loss_terms if term else r.losses for r in results]
+    shortest = min(map(len, curves), default=0)  # Folds can differ by a step.
+    losses = np.array([curve[:shortest] for curve in curves])  # [seeds, steps]
     if not losses.size:
         return Line(x=[], y=[])
     steps = np.arange(losses.shape[1])

@@ -1,7 +1,7 @@
 """Several leaderboards as one."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from .._contracts.caveats import PREFIX
@@ -9,8 +9,8 @@ from .._contracts.errors import HarnessError
 from .._contracts.hashing import digest
 from .._contracts.results import Board, Cell, TaskColumn
 from .assessment import assess
+from .protocol import details, differing, differing_where_known, protocol
 
-_SHARED_SETTINGS = ("epochs", "max_length", "train_examples", "prompt")
 _UNMARKED = re.compile(f"(?!{PREFIX}).*( is (a partial|an altered) copy: |: --limit kept )")
 _UNRECORDED = (
     "their settings and data are the same, so a plugin's code, the device, the precision or the "
@@ -23,8 +23,10 @@ def merge(boards: Sequence[Board]) -> Board:
     for board in boards:
         for name, column in board.tasks.items():
             if not tasks.setdefault(name, column).scores_as(column):
+                folds = differing({"folds": tasks[name].fold_count}, {"folds": column.fold_count})
                 raise HarnessError(
-                    f"The leaderboards score different examples or metrics of {name}. "
+                    f"The leaderboards score different examples or metrics of {name}"
+                    f"{f' ({folds})' if folds else ''}. "
                     "Report them separately."
                 )
             if tasks[name].chance is None:  # As in the first release's leaderboards.
@@ -37,10 +39,10 @@ def merge(boards: Sequence[Board]) -> Board:
         key, cell = (cell.row, cell.task), _with_old_warnings(cell)
         cells[key] = _fuller(cells.get(key, cell), cell)
         first = firsts.setdefault((cell.model, cell.task), cell)
-        if differing := _differing(_protocol(first), _protocol(cell)):
+        if settings := differing_where_known(protocol(first), protocol(cell)):
             raise HarnessError(
                 f"The leaderboards train {cell.model} on {cell.task} with different settings "
-                f"({differing}), so their rows cannot be compared. Report them separately."
+                f"({settings}), so their rows cannot be compared. Report them separately."
             )
     environments = {digest(env): env for board in boards for env in board.environments}
     merged = replace(
@@ -53,24 +55,10 @@ def merge(boards: Sequence[Board]) -> Board:
         tasks=tasks,
         cells=list(cells.values()),
         changes={key: changed for board in boards for key, changed in board.changes.items()},
+        rival=_rival(boards, list(cells.values())),
+        folders=list(dict.fromkeys(folder for board in boards for folder in board.folders)),
     )
     return assess(merged)
-
-
-def _protocol(cell: Cell) -> dict[str, object]:
-    """What all of a model's rows on a task must share, for their differences to mean anything."""
-    settings, grid = cell.settings, cell.selection.get("grid") or [cell.settings]
-    # A row with a rate of its own is compared by the rates that its grid was scaled from.
-    rates = settings.get("usual_rates") or [point.get("learning_rate") for point in grid]
-    return {
-        **{name: settings.get(name) for name in _SHARED_SETTINGS},
-        "grid": sorted(
-            {f"{rate} with batch {point.get('batch_size')}" for rate in rates for point in grid}
-        ),
-        "selection": cell.selection.get("on"),
-        "batches": settings.get("batches", "random"),
-        "training task": (cell.trained_on, cell.shape),
-    }
 
 
 def _with_old_warnings(cell: Cell) -> Cell:
@@ -109,25 +97,18 @@ def _fuller(first: Cell, second: Cell) -> Cell:
     """Of two copies of one experiment, the one with more to show."""
     # A cell without a run has nothing to clash with, as when a plugin failed and was then fixed.
     if first.training != second.training and first.seeds and second.seeds:
-        differing = _differing(_details(first), _details(second))
+        settings = differing(details(first), details(second))
         raise HarnessError(
             f"The leaderboards trained {first.row} on {first.task} in different ways "
-            f"({differing or _UNRECORDED}), so they cannot be merged. Report them separately."
+            f"({settings or _UNRECORDED}), so they cannot be merged. Report them separately."
         )
     return max(first, second, key=lambda cell: (cell.status == "complete", len(cell.seeds)))
 
 
-def _details(cell: Cell) -> dict[str, object]:
-    """What the leaderboard records of how a cell was trained."""
-    options = {f"{cell.injector}.{name}": value for name, value in cell.options.items()}
-    options |= {f"{cell.retriever}.{name}": value for name, value in cell.retriever_options.items()}
-    digests = {f"content of {title}": value[:8] for title, value in cell.digests.items()}
-    return {**cell.settings, **options, **digests, "trained on": cell.trained_on}
-
-
-def _differing(first: Mapping[str, object], second: Mapping[str, object]) -> str:
-    names = (name for name in {**first, **second} if first.get(name) != second.get(name))
-    return "; ".join(f"{name}: {first.get(name)} and {second.get(name)}" for name in names)
+def _rival(boards: Sequence[Board], cells: Sequence[Cell]) -> str | None:
+    """The first that a leaderboard names, if a row still has that name."""
+    names = {name for cell in cells for name in (cell.method, cell.row)}
+    return next((board.rival for board in boards if board.rival in names), None)
 
 
 def _joined(values: Iterable[str]) -> str:

@@ -1,5 +1,6 @@
 """What a reader must know about a cell. Each note stands alone, so a table lists it once."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
@@ -21,6 +22,7 @@ from .._plan.wording import (
 from .._plugins.options import spell
 from .._store.results import Result
 from .._training.corpus import Shuffled
+from .._training.schedule import Schedule
 from .pitfalls import run_pitfalls
 
 Note = str | Caveat
@@ -37,16 +39,23 @@ def data_notes(run: Run) -> Iterator[Note]:
     # The formulation follows the model, so one column can hold both.
     posed = f" as {setup.shape} for {run.cell.model.name}" if task.shape is Shape.CLOZE else ""
     source = "" if setup.trained_on == setup.name else f" of {data.train.title}"
+    trained = "Each fold trained on about" if data.fold else "Trained on"
+    scored = " and ".join(data.fold.splits) if data.fold else setup.split
     training = (
         f"after the {'best' if data.validation else 'last'} epoch. "
-        f"Trained on {len(data.train.items):,}{source}: {describe_grid(setup.grid)}"
+        f"{trained} {len(data.train.items):,}{source}: {describe_grid(setup.grid)}"
     )
     if not run.schedule.epochs:
         training = f"zero-shot, with at most {run.schedule.max_length} tokens"
     yield (
         f"{task.title}{posed}: {'/'.join(task.metrics)} on {len(data.scored.items):,} "
-        f"{setup.split} examples, {training}."
+        f"{scored} examples, {training}."
     )
+    if data.fold:
+        yield (
+            f"The scores on {task.title} come from {data.fold.count}-fold cross-validation. They "
+            "are not dev scores, and cannot be compared with published ones."
+        )
     if setup.decoder:
         yield from _describe_prompts(run)
     if not run.schedule.epochs and not setup.predicts_words:
@@ -124,8 +133,8 @@ def _describe_selection(run: Run, validation: Loaded[Example]) -> Note:
     return f"{chosen} {count(len(validation.items), 'validation example')} {where}."
 
 
-def method_notes(run: Run, results: Sequence[Result]) -> Iterator[Note]:
-    """On this row alone. The table puts the row's name before each."""
+def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]) -> Iterator[Note]:
+    """On this row alone. The table puts the row's name before each. `chosen` is by fold."""
     title, data = run.cell.setup.task.title, run.data
     if data.leak:
         yield data.leak
@@ -155,7 +164,11 @@ def method_notes(run: Run, results: Sequence[Result]) -> Iterator[Note]:
             "weak-control",
         )
     if len(run.cell.setup.grid) > 1 and results:
-        yield f"for {title}, chose {describe_point(run.schedule)}."
+        points = (
+            f"{point} in {count(folds, 'fold')}" if data.fold else point
+            for point, folds in Counter(map(describe_point, chosen)).most_common()
+        )
+        yield f"for {title}, chose {'; '.join(points)}."
     yield from cap_notes(run)
     for extra in data.auxiliary:
         yield f"for {title}, also trained on {len(extra.items):,} examples of {extra.title}."

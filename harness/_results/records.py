@@ -1,7 +1,6 @@
 """The leaderboard as flat records, for a data frame or a spreadsheet."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 from statistics import fmean
 from typing import Any
 
@@ -10,9 +9,12 @@ from .._contracts.results import Cell, Difference, Score, TaskColumn
 _NAMES = ("model", "method", "injector", "retriever", "knowledge", "control", "task", "status")
 _COSTS = ("train_seconds", "peak_memory_bytes", "parameters")
 _REFERENCES = ("baseline", "random", "empty")
+_TEST = ("value", "low", "high", "p", "p_holm", "detectable", "verdict")
 
 
-def records(cell: Cell, column: TaskColumn, groups: Sequence[str]) -> list[dict[str, Any]]:
+def records(
+    cell: Cell, column: TaskColumn, groups: Sequence[str], rival: str | None
+) -> list[dict[str, Any]]:
     """A record per metric. With several, their mean has one too, and carries the differences."""
     scores = {name: cell.metrics[name] for name in column.metrics}
     if len(scores) > 1:
@@ -22,9 +24,15 @@ def records(cell: Cell, column: TaskColumn, groups: Sequence[str]) -> list[dict[
     scores |= cell.metrics
     return [
         _record(cell, column, name, score, tested=name == tested)
+        | _rival(cell, rival, tested=name == tested)
         | _groups(cell, name, groups, tested=name == tested)
         for name, score in scores.items()
     ]
+
+
+def _rival(cell: Cell, rival: str | None, *, tested: bool) -> dict[str, Any]:
+    found = cell.differences.get("rival") if tested else None
+    return {"rival": rival, **_difference("rival", found)} if rival else {}
 
 
 def _groups(cell: Cell, metric: str, groups: Sequence[str], *, tested: bool) -> dict[str, Any]:
@@ -62,8 +70,9 @@ def _record(
     return line | {
         "learning_rate": cell.settings.get("learning_rate"),
         "forgetting": cell.forgetting,
+        "folds": column.fold_count,
     }
 
 
 def _difference(kind: str, found: Difference | None) -> dict[str, Any]:
-    return {f"vs_{kind}_{f.name}": getattr(found, f.name, None) for f in fields(Difference)}
+    return {f"vs_{kind}_{name}": getattr(found, name, None) for name in _TEST}

@@ -21,9 +21,7 @@ class GridPoint:
 
     @property
     def validation_score(self) -> float | None:
-        """The mean over seeds of each one's best epoch."""
-        seeds = [result.validation_scores for result in self.results if result.validation_scores]
-        return Score.over([epochs[best_of(epochs)] for epochs in seeds]).mean
+        return validation_score(self.results)
 
     @property
     def caveats(self) -> list[Caveat]:
@@ -35,6 +33,12 @@ class GridPoint:
             "settings or the first epoch were taken."
         )
         return [Caveat(text, "selection")]
+
+
+def validation_score(results: Sequence[Result]) -> float | None:
+    """The mean over seeds of each one's best epoch."""
+    seeds = [result.validation_scores for result in results if result.validation_scores]
+    return Score.over([epochs[best_of(epochs)] for epochs in seeds]).mean
 
 
 def load_grid(runs: Sequence[Run], store: ResultStore) -> list[GridPoint]:
@@ -51,25 +55,32 @@ def choose(grid: Sequence[GridPoint]) -> GridPoint:
     return grid[best_of([point.validation_score for point in grid])]
 
 
-def describe_choice(chosen: GridPoint, grid: Sequence[GridPoint]) -> dict[str, Any]:
-    """The cell's `selection` in leaderboard.json."""
-    run = chosen.runs[0]
+def describe_choice(
+    chosen: Sequence[GridPoint], grids: Sequence[Sequence[GridPoint]]
+) -> dict[str, Any]:
+    """The cell's `selection` in leaderboard.json, given each fold's chosen point and grid."""
+    run = chosen[0].runs[0]
     if run.data.validation is None:
         return {}
-    best_epochs = (1 + best_of(result.validation_scores) for result in chosen.results)
+    best_epochs = (1 + best_of(r.validation_scores) for point in chosen for r in point.results)
     return {
         "on": run.cell.setup.select,
         "examples": len(run.data.validation.items),
         "optimistic": run.cell.setup.select == run.cell.setup.split,
         "epochs": [min(run.schedule.epochs, epoch) for epoch in best_epochs],
-        "grid": [
-            {
-                "learning_rate": point.runs[0].schedule.learning_rate,
-                "batch_size": point.runs[0].schedule.batch_size,
-                "score": point.validation_score,
-                "runs": len(point.results),
-                "train_seconds": round(sum(r.cost["train_seconds"] for r in point.results), 3),
-            }
-            for point in grid
-        ],
+        "grid": [_describe(folds) for folds in zip(*grids, strict=True)],
+    } | ({"folds": [_settings(point) for point in chosen]} if run.data.fold else {})
+
+
+def _describe(folds: Sequence[GridPoint]) -> dict[str, Any]:
+    results = [result for point in folds for result in point.results]
+    return _settings(folds[0]) | {
+        "score": Score.over([point.validation_score for point in folds]).mean,
+        "runs": len(results),
+        "train_seconds": round(sum(result.cost["train_seconds"] for result in results), 3),
     }
+
+
+def _settings(point: GridPoint) -> dict[str, Any]:
+    schedule = point.runs[0].schedule
+    return {"learning_rate": schedule.learning_rate, "batch_size": schedule.batch_size}

@@ -43,6 +43,7 @@ def keep_model(run: Run, model: nn.Module) -> Path:
             control=method.control,
             limit=request.limit,
             select=setup.select,
+            fold=(data.fold.number, data.fold.count) if data.fold else None,
             query="candidate" if method.per_candidate else "example",
             prompt=astuple(setup.task.prompt) if setup.decoder and setup.task.prompt else None,
         )
@@ -55,9 +56,10 @@ def _keep_plugin(configured: Configured[Configurable], folder: Path) -> KeptPlug
     for field in fields(configured.plugin):
         value = getattr(configured.plugin, field.name)
         if isinstance(value, Path):
-            copy = folder / "files" / configured.name / field.name / value.name
+            copy = folder / "files" / configured.name / field.name / (value.name or "folder")
             copy.parent.mkdir(parents=True)
-            value = shutil.copyfile(value, copy).relative_to(folder).as_posix()
+            shutil.copytree(value, copy) if value.is_dir() else shutil.copyfile(value, copy)
+            value = copy.relative_to(folder).as_posix()
             files.append(field.name)
         elif isinstance(value, Model):
             value = _absolute(str(value), Path.is_dir)

@@ -3,7 +3,10 @@
 import time
 from collections.abc import Sequence
 
+from torch import Tensor
+
 from .._contracts.errors import summarise
+from .._contracts.tasks import Shape
 from .._model.examples import Encoded
 from .._model.heads import Likelihood
 from .._plan.run import Run
@@ -42,6 +45,7 @@ def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
         identity={**run.identity, "scored": run.data.scored.digest},
         predictions=predictions,
         normalised_predictions=normalised,
+        probabilities=_probabilities(run, model.head.outputs(scores)),
         losses=[round(loss, 5) for loss in trained.losses],
         loss_terms=[round(term, 5) for term in trained.terms],
         cost={
@@ -67,6 +71,15 @@ def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
         made_equal=count_made_equal(examples, scored, model.backbone.tokenizer),
         caveats=list(trained.caveats),
     )
+
+
+def _probabilities(run: Run, outputs: Tensor) -> list[list[float]]:
+    if run.cell.setup.shape is Shape.REGRESSION:
+        return []
+    return [
+        [round(value, 4) for value in row[: len(run.cell.setup.task.labels or example.choices)]]
+        for example, row in zip(run.data.scored.items, outputs.tolist(), strict=True)
+    ]
 
 
 def _share_with_knowledge(examples: Sequence[Encoded]) -> float:

@@ -18,37 +18,45 @@ Stored = TypeVar("Stored")
 
 def board_json(board: LeaderboardData) -> str:
     fields = asdict(replace(board, changes={}))
-    del fields["changes"]
+    del fields["changes"], fields["folders"]
     text = json.dumps({"format": FORMAT, **fields}, indent=1, allow_nan=False)
     # A list of numbers or single words takes one line. No JSON string holds a line break.
     short = re.compile(r'\[(?:\n *[-+.\w"]+,?)+\n *\]')
     return short.sub(lambda match: "".join(match[0].split()), text) + "\n"
 
 
-def examples_json(board: LeaderboardData) -> str:
-    changes = {key: asdict(changed) for key, changed in board.changes.items()}
-    return json.dumps({"format": FORMAT, "changes": changes}, indent=1) + "\n"
+def examples_json(changes: Mapping[str, Changes]) -> str:
+    stored = {key: asdict(changed) for key, changed in changes.items()}
+    return json.dumps({"format": FORMAT, "changes": stored}, indent=1) + "\n"
+
+
+def read_changes(folder: Path) -> Mapping[str, Changes]:
+    """Those of all the folder's leaderboards."""
+    if not (folder / EXAMPLES).is_file():
+        return {}
+    return read_stored(folder / EXAMPLES, dict[str, Mapping[str, Changes]]).get("changes", {})
 
 
 def read_board(path: Path, kind: type[Board]) -> Board:
     file = path / BOARD if path.is_dir() else path
-    board = _read(file, kind)
+    board = replace(read_stored(file, kind), folders=())
     keys = [(cell.row, cell.task) for cell in board.cells]
     if not keys or len(set(keys)) < len(keys) or {task for _, task in keys} - board.tasks.keys():
         raise _damaged(file, "it has no cell, one twice, or one of a task that it does not list")
     for name, column in board.tasks.items():
-        lengths = {
-            len(values) for values in (column.gold, column.groups, column.clusters) if values
-        }
+        per_example = (column.gold, column.groups, column.clusters, column.folds)
+        lengths = {len(values) for values in per_example if values}
         if len(lengths) != 1 or not column.metrics:
             raise _damaged(file, f"the labels or metrics of {name} are not valid")
-    if path.is_dir() and (path / EXAMPLES).is_file():
-        stored = _read(path / EXAMPLES, dict[str, Mapping[str, Changes]])
-        return replace(board, changes=stored.get("changes", {}))
-    return board
+    return in_folder(board, path, read_changes(path)) if path.is_dir() else board
 
 
-def _read(path: Path, kind: type[Stored]) -> Stored:
+def in_folder(board: Board, folder: Path, changes: Mapping[str, Changes]) -> Board:
+    own = {cell.key: changes[cell.key] for cell in board.cells if cell.key in changes}
+    return replace(board, changes=own, folders=[folder.resolve()])
+
+
+def read_stored(path: Path, kind: type[Stored]) -> Stored:
     from pydantic import TypeAdapter, ValidationError
 
     try:

@@ -65,6 +65,8 @@ class Manifest:
     query: str = "example"
     prompt: Sequence[str] | None = None
     """For a decoder, the task's context and continuation."""
+    fold: Sequence[int] | None = None
+    """Under `--folds`, the fold that it was not trained on, and how many there are."""
 
 
 def kept_folder(out: Path, fingerprint: str) -> Path | None:

@@ -73,6 +73,8 @@ class Result:
     """Where a decoder scores candidates, the best of each example by its score per character."""
     loss_terms: Sequence[float] = ()
     """At each step, the term that the injector added to the loss, if it adds one."""
+    probabilities: Sequence[Sequence[float]] = ()
+    """For each scored example, those of its classes or candidates."""
 
 
 # Each key of the file, and the field that it holds.
@@ -100,6 +102,7 @@ _KEYS = {
     "made_equal": "made_equal",
     "caveats": "caveats",
     "loss_terms": "loss_terms",
+    "probabilities": "probabilities",
     "normalised_predictions": "normalised_predictions",
 }
 
@@ -111,17 +114,20 @@ class ResultStore:
         self.folder = out / "runs"
         self._progress = progress
 
-    def _path(self, fingerprint: str) -> Path:
+    def path(self, fingerprint: str) -> Path:
         return self.folder / f"{fingerprint}.json"
 
-    def load(self, fingerprint: str, examples: int) -> Result | None:
+    def fingerprints(self) -> list[str]:
+        return sorted(path.stem for path in self.folder.glob("[0-9a-f]" * 32 + ".json"))
+
+    def load(self, fingerprint: str, examples: int | None = None) -> Result | None:
         """The run's result on that many scored examples. A damaged one counts as not done."""
-        path = self._path(fingerprint)
+        path = self.path(fingerprint)
         if not path.is_file():
             return None
         try:
             result = read_result(path)
-            _verify(result, fingerprint, examples)
+            _verify(result, fingerprint, examples or len(result.predictions))
         except DamagedError as error:
             self._progress.say(f"{path} is damaged ({error}), so that run counts as not done.")
             return None
@@ -133,11 +139,11 @@ class ResultStore:
             {"text": caveat.text, "kind": caveat.kind} for caveat in result.caveats
         ]
         stored = {"format": FORMAT, **stored, "checksum": digest(stored)}
-        write_text(self._path(result.fingerprint), json.dumps(stored, allow_nan=False))
+        write_text(self.path(result.fingerprint), json.dumps(stored, allow_nan=False))
 
     def lock(self, name: str) -> AbstractContextManager[None]:
         """Keep another command that shares this folder from doing the same training."""
-        return locked(self._path(name))
+        return locked(self.path(name))
 
 
 def read_result(path: Path) -> Result:
