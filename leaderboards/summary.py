@@ -8,6 +8,7 @@ from .costs import seconds
 from .table import by_model
 
 _ONE_POINT = 0.01
+_NAMED_IN_FULL = 4
 
 Found = Sequence[tuple[Cell, Difference]]
 
@@ -75,11 +76,18 @@ def _worse_groups(board: Leaderboard, tested: Found) -> Iterator[str]:
 
 
 def _undecided(board: Leaderboard, undecided: Found, untested: Found) -> Iterator[str]:
-    if undecided:
+    if len(undecided) > _NAMED_IN_FULL:
+        values = [difference.value for _, difference in undecided]
+        rows = _and(list(dict.fromkeys(board.name(cell) for cell, _ in undecided)))
+        yield (
+            f"In {len(values)} comparisons, the test could not tell the baseline from {rows}. The "
+            f"differences run from {_points(min(values))} to {_points(max(values))} points."
+        )
+    elif undecided:
         yield f"The test could not tell the baseline from {_listed(board, undecided)}."
     if sizes := sorted(100 * d.detectable for _, d in undecided if d.detectable):
         span = " to ".join(dict.fromkeys(f"{size:.1f}" for size in (sizes[0], sizes[-1])))
-        yield f"It would have found a difference of {span} points, so a smaller one may be real."
+        yield f"The test would have found a difference of {span} points, so a smaller one may be real."
     if untested:
         yield f"One seed gives no verdict on {_listed(board, untested)}."
 
@@ -118,10 +126,14 @@ def _cost(board: Leaderboard) -> Iterator[str]:
 def _listed(board: Leaderboard, found: Found, *, points: bool = True) -> str:
     rows: dict[str, list[str]] = {}
     for cell, difference in found:
-        size = f"{100 * difference.value:+.1f}".replace("-", "\N{MINUS SIGN}") if points else ""
+        size = _points(difference.value) if points else ""
         task = f"on {board.tasks[cell.task].title}" if len(board.tasks) > 1 else ""
         rows.setdefault(board.name(cell), []).append(f"{size} {task}".strip())
     return _and([f"{row} ({', '.join(each)})" if any(each) else row for row, each in rows.items()])
+
+
+def _points(difference: float) -> str:
+    return f"{100 * difference:+z.1f}".replace("-", "\N{MINUS SIGN}")
 
 
 def _and(items: Sequence[str]) -> str:

@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from dataclasses import dataclass
@@ -36,6 +37,13 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in ("fetch_hub", "fetch_file"):
         monkeypatch.setattr(f"harness._data.locate.{name}", _offline)
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Every training collects garbage, and would spend half its time on the libraries' objects."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)
