@@ -87,7 +87,7 @@ def _undecided(board: Leaderboard, undecided: Found, untested: Found) -> Iterato
         yield f"The test could not tell the baseline from {_listed(board, undecided)}."
     if sizes := sorted(100 * d.detectable for _, d in undecided if d.detectable):
         span = " to ".join(dict.fromkeys(f"{size:.1f}" for size in (sizes[0], sizes[-1])))
-        yield f"The test would have found a difference of {span} points, so a smaller one may be real."
+        yield f"The test can detect differences of {span} points, so a smaller one may be real."
     if untested:
         yield f"One seed gives no verdict on {_listed(board, untested)}."
 

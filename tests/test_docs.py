@@ -13,7 +13,7 @@ def blocks(page, language):
 
 
 def test_the_example_task_trains(compare):
-    [code] = blocks("plugins.md", "python")
+    code = blocks("plugins.md", "python")[-1]
     Path("reviews.py").write_text(code)
     Path("data/reviews").mkdir(parents=True)
     for split in ("train", "dev"):

@@ -23,7 +23,7 @@ def test_it_is_whole_and_its_config_asks_for_it(name):
     assert (plan.preset, list(plan.seeds)) == (board.preset, list(board.seeds))
     for planned, cell in zip(plan.cells, board.cells, strict=True):
         assert (planned.row, planned.setup.key) == (cell.row, cell.task)
-        assert vars(planned.setup.grid[0]).items() <= cell.settings.items()
+        assert vars(planned.grid[0]).items() <= cell.settings.items()
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "probe-gate"])

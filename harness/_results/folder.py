@@ -19,7 +19,7 @@ from .experiments import Experiment
 from .rebuilding import with_scores
 from .survey import survey
 
-_LISTED = 12
+_LISTED = 8
 
 
 def all_boards(folder: Path, data_dir: Path | None, kind: type[Board]) -> list[Board]:
@@ -86,7 +86,11 @@ def left_out(board: LeaderboardData) -> Iterator[str]:
     for folder in board.folders:
         if in_table.issuperset(ResultStore(folder, Progress()).fingerprints()):
             continue
-        found = survey(folder, LoggedProgress())
+        try:
+            found = survey(folder, LoggedProgress())
+        except HarnessError as error:  # As from a later release's run. The table itself is sound.
+            yield f"warning: cannot tell what else {folder} holds. {error}"
+            continue
         others = [
             f"{each.cell.method} on {each.cell.task}"
             for each in found.shown
