@@ -33,7 +33,8 @@ def test_its_page_has_its_scores_its_warnings_and_its_hardware(name):
     assert f"{name}.md" in (PUBLISHED / "README.md").read_text("utf-8")
     assert all(one["device"] in page for one in board.environments)
     for cell in (cell for cell in board.cells if cell.status == "complete"):
-        assert " / ".join(map(str, cell.metrics.values())) in page
+        assert " / ".join(str(cell.metrics[m]) for m in board.tasks[cell.task].metrics) in page
+        assert all(str(score) in page for score in cell.metrics.values())
         assert all(warning.removeprefix("WARNING: ") in page for warning in cell.warnings)
         if cell.knowledge == "atomic2020":
             assert any("ATOMIC2020 is a partial copy" in warning for warning in cell.warnings)
