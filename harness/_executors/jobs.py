@@ -86,9 +86,8 @@ class JobQueue:
         for number, (key, placed) in enumerate(sharing.items(), start=1):
             runs = list(placed.values())
             row, weights = comparison.row_name(runs[0]), runs[0].data.weight_fingerprints[-1]
-            title = (
-                f"[{number}/{len(sharing)}] {row}, {describe_training(runs)}, seed {runs[0].seed}"
-            )
+            seed = runs[0].seed // (comparison.plan.request.folds or 1)
+            title = f"[{number}/{len(sharing)}] {row}, {describe_training(runs)}, seed {seed}"
             fingerprints = tuple(run.fingerprint for run in runs)
             job = Job(key=key, title=title, positions=tuple(placed), fingerprints=fingerprints)
             if runs[0].data.stages and not stage_path(weights).is_file():
