@@ -9,6 +9,7 @@ from ._contracts.formats import Chart, Format, Line
 from ._contracts.generators import Generation, Generator, Loader
 from ._contracts.injectors import Context, Injector, RetrievingInjector
 from ._contracts.knowledge import (
+    ArraySearch,
     Entry,
     FromTask,
     GoldFacts,
@@ -33,6 +34,7 @@ from ._results.leaderboard import Leaderboard
 from ._store.files import replacing
 
 __all__ = [
+    "ArraySearch",
     "Auxiliary",
     "Caveat",
     "Cell",

@@ -17,6 +17,13 @@ def seconds(cells: Sequence[Cell]) -> list[float]:
     return [sum(part.values()) for part in (trainings, stages) if part]
 
 
+def runs_on_gpu(cells: Sequence[Cell]) -> int:
+    """The most runs that were on a GPU when one of these started."""
+    runs = [count for cell in cells for count in cell.cost.get("runs_on_gpu", ())]
+    stages = [stage.get("runs_on_gpu", 1) for cell in cells for stage in cell.stages]
+    return int(max([1, *runs, *stages]))
+
+
 def cost_entries(cells: Sequence[Cell]) -> Row:
     cells = [cell for cell in cells if cell.status != "unsupported"]
     if not cells or any(cell.status != "complete" for cell in cells):
@@ -29,9 +36,10 @@ def cost_entries(cells: Sequence[Cell]) -> Row:
     timed = all(cell.cost.get("score_seconds") for cell in cells)
     scoring = sum(fmean(cell.cost["score_seconds"]) for cell in cells) if timed else None
     trainable = most("trainable_parameters", 1e6)
+    shared = f" ({runs} to a GPU)" if (runs := runs_on_gpu(cells)) > 1 else ""
     return [
-        Entry(" + ".join(f"{part:,.0f} s" for part in parts), value=sum(parts)),
-        number(scoring, "{:,.1f} s"),
+        Entry(" + ".join(f"{part:,.0f} s" for part in parts) + shared, value=sum(parts)),
+        number(scoring, "{:,.1f} s" + shared),
         number(most("peak_memory_bytes", 1e9), "{:.1f} GB"),
         number(most("parameters", 1e6), "{:,.1f} M"),
         number(trainable, "{:,.1f} M" if (trainable or 0) >= 1 else "{:.2g} M"),

@@ -7,6 +7,8 @@ from typing import Any, Literal
 
 from harness import Cell, Difference, HarnessError, Leaderboard
 
+from .costs import runs_on_gpu
+
 Outcome = Literal["pass", "inconclusive", "regressed", "missing", "failed", "slower", "new"]
 
 
@@ -123,6 +125,9 @@ def _time_checks(pairs: Mapping[tuple[str, str], tuple[Cell, Cell]], most: float
         )
         outcome: Outcome = "slower" if after > (1 + most) * before else "pass"
         reason = f"{before:,.1f} s became {after:,.1f} s, and {most:.0%} more is allowed."
+        now, then = (runs_on_gpu([cell]) for cell in cells)
+        if max(now, then) > 1:
+            reason += f" Runs to a GPU were {then} and {now}. To time runs, give each its own GPU."
         checks.append(Check(row, f"{task}, training time", outcome, reason))
     return checks
 

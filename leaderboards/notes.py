@@ -2,6 +2,8 @@
 
 from harness import Cell, Leaderboard
 
+from .costs import runs_on_gpu
+
 _WARNING = "WARNING: "
 BOLD = "Bold marks the best score and every score that the test cannot tell from it."
 
@@ -62,6 +64,11 @@ def _legend(board: Leaderboard) -> list[str]:
         f"{', plus shared stages' if staged else ''}. Scoring time leaves out retrieval. Memory is "
         "fine-tuning's peak, and Trainable counts the parameters that fine-tuning updates."
     ]
+    if runs_on_gpu(cells) > 1:
+        lines.append(
+            'A time marked "N to a GPU" is from runs that shared their GPU, which slows each. For '
+            "times that can be compared, give --workers the number of GPUs, and a new --out."
+        )
     if len(board.tasks) > 1:
         lines.append(
             "Average is the mean over the tasks of each one's mean metric. Rows that the test "

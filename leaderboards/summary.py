@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from harness import Cell, Difference, Leaderboard
 
-from .costs import seconds
+from .costs import runs_on_gpu, seconds
 from .table import by_model
 
 _ONE_POINT = 0.01
@@ -120,7 +120,8 @@ def _cost(board: Leaderboard) -> Iterator[str]:
         }
         if any(round(time) for time in times.values()):
             each = [f"{time:,.0f} s for {name}" for name, time in times.items()]
-            yield f"Training one seed, with any pretraining, took {_and(each)}."
+            shared = ", on a GPU that runs shared" * (runs_on_gpu(board.cells) > 1)
+            yield f"Training one seed, with any pretraining, took {_and(each)}{shared}."
 
 
 def _listed(board: Leaderboard, found: Found, *, points: bool = True) -> str:

@@ -6,14 +6,17 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from annotated_types import Gt
 
-from harness import Entry, HarnessError, Hit, Retriever, Search, replacing
+from harness import ArraySearch, Entry, HarnessError, Hit, Retriever, Search, replacing
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 _PLACEHOLDER = re.compile(r"\bPerson[XYZ](?:['’]s)?\b|_+")
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W\d_]+)?")
@@ -46,10 +49,9 @@ class Window(Retriever):
             index = self._build(entries)
             with replacing(path) as draft:
                 draft.write_text(json.dumps([index.by_key, index.by_word]), encoding="utf-8")
-        return lambda queries: (
-            [*index.match_keys(query), *index.match_words(query, self.min_words)]
-            for query in queries
-        )
+        if index.by_word:
+            return ArraySearch(partial(index.match_all, least=self.min_words))
+        return lambda queries: (list(index.match_keys(query)) for query in queries)
 
     def unreachable(self, entries: Sequence[Entry]) -> dict[str, int]:
         events_only, counts = self._events_only(entries), Counter[str]()
@@ -103,6 +105,12 @@ class _Index:
     def _prefixes(self) -> set[str]:
         return {key.rsplit("\t", n)[0] for key in self.by_key for n in range(key.count("\t") + 1)}
 
+    @cached_property
+    def _postings(self) -> "dict[str, NDArray[Any]]":
+        import numpy as np
+
+        return {lemma: np.array(entries) for lemma, entries in self.by_word.items()}
+
     def match_keys(self, query: str) -> Iterator[Hit]:
         # Line by line, so that no run joins the end of one text to the start of the next.
         for line in _LINE.finditer(query):
@@ -125,18 +133,29 @@ class _Index:
                     break
                 run, end = f"{run}\t{lemmas[end]}", end + 1
 
-    def match_words(self, query: str, least: int) -> Iterator[Hit]:
-        """A bare sentence scores one for each content word that it shares with the query."""
-        if not self.by_word:
-            return
-        spans = {_lemma(word[0]): word.span() for word in _WORD.finditer(query)}
-        shared: dict[int, list[tuple[int, int]]] = {}
-        for lemma, span in spans.items():
-            for entry in self.by_word.get(lemma, ()):
-                shared.setdefault(entry, []).append(span)
-        for entry, matched in shared.items():
-            if len(matched) >= least:
-                yield Hit(entry, len(matched), matched[0])
+    def match_all(
+        self, query: str, least: int
+    ) -> "tuple[NDArray[Any], NDArray[Any], NDArray[Any]]":
+        """With bare sentences, which score one for each content word shared with the query."""
+        import numpy as np
+
+        words = {_lemma(word[0]): word.span() for word in _WORD.finditer(query)}
+        words = {lemma: span for lemma, span in words.items() if lemma in self.by_word}
+        postings = [self._postings[lemma] for lemma in words]
+        shared = np.bincount(np.concatenate([np.empty(0, int), *postings]))
+        first_word = np.empty(len(shared), np.int32)
+        for word in reversed(range(len(postings))):
+            first_word[postings[word]] = word
+        entries = np.flatnonzero(shared >= least)
+        spans = np.array(list(words.values()), np.int32).reshape(-1, 2).take(first_word[entries], 0)
+        columns = entries, shared[entries], spans
+        if not (keyed := list(self.match_keys(query))):
+            return columns
+        entries, scores, spans = (
+            np.concatenate([[hit[place] for hit in keyed], column])
+            for place, column in enumerate(columns)
+        )
+        return entries, scores, spans
 
 
 def _key_words(key: str) -> list[str]:

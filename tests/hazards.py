@@ -3,6 +3,7 @@
 import os
 import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from harness import Injector, hookimpl
@@ -24,9 +25,19 @@ class Raising(Injector):
         raise ValueError("no good")
 
 
+class Crowded(Injector):
+    """Finds no memory once, if `crowded` exists."""
+
+    def wrap(self, backbone, context):
+        with suppress(FileNotFoundError):
+            Path("crowded").unlink()
+            raise RuntimeError("CUDA error: out of memory")
+        return super().wrap(backbone, context)
+
+
 @hookimpl
 def harness_injectors():
-    return {"crashing": Crashing, "raising": Raising}
+    return {"crashing": Crashing, "raising": Raising, "crowded": Crowded}
 
 
 @hookimpl

@@ -2,6 +2,7 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 
@@ -11,7 +12,7 @@ from harness._progress import Progress
 from harness._training.device import Device
 from harness._training.optimizer import Optimizer
 from harness._training.trainer import Trainer
-from launching import finish, launch, started
+from launching import finish, launch, predictions, started
 from test_injectors import RETRIEVING, VARIANTS, encode
 from test_trainer import SCHEDULE
 from tiny import task_model
@@ -78,9 +79,12 @@ def test_a_model_kept_on_the_gpu_predicts_the_same_there(harness, models):
     assert harness(f"predict {cell['runs'][0]} --split dev --device cpu").status == 0
 
 
-def test_each_gpu_gets_a_worker(models):
-    status, err = finish(
-        launch(models, f"--injectors ok --seeds {2 * torch.cuda.device_count()}", device="cuda")
-    )
+def test_runs_share_a_gpu_and_predict_as_they_do_alone(compare, models):
+    line = f"--injectors ok --seeds {2 * torch.cuda.device_count()}"
+    status, err = finish(launch(models, line, device="cuda"))
     assert status == 0, err
-    assert len({process for _, _, process, _, _ in started()}) == torch.cuda.device_count()
+    assert len({process for _, _, process, _, _ in started()}) > torch.cuda.device_count()
+    assert max(tiny.cells()["none"]["cost"]["runs_on_gpu"]) > 1
+    assert compare(f"{line} --task toy-score --device cuda --workers 0 --out alone").status == 0
+    for row, alone in predictions("alone").items():
+        np.testing.assert_allclose(predictions()[row], alone, atol=1e-3)

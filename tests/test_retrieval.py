@@ -1,14 +1,17 @@
 import re
+import shutil
 from pathlib import Path
 from tempfile import mkdtemp
 
+import numpy as np
 import pytest
 
 import tiny
-from harness import Dropped, Entry, HarnessError, Hit
-from harness._run.hits import Hits
+from harness import ArraySearch, Dropped, Entry, HarnessError, Hit
+from harness._run.hits import HitArrays, Hits
 from harness_knowledge.atomic import TEMPLATES, read_atomic
 from harness_retrievers.window import Window
+from launching import predictions
 
 HEADS = [
     "PersonX promises PersonY",
@@ -75,6 +78,41 @@ def test_a_cap_keeps_the_best_and_breaks_ties_by_seed_and_query_alone():
     assert alone.best(0, "query", seed=1, cap=6) != kept
     assert len(alone.best(0, "query", seed=0, cap=None)) == 51
     assert among_others.best(1, "other", seed=0, cap=6) == []
+
+
+@pytest.mark.parametrize("cap", [1, 3, 8])
+def test_hits_that_were_narrowed_for_a_cap_give_the_same_best_ones(cap):
+    random = np.random.default_rng(0)
+    arrays = [
+        (random.integers(40, size=n), random.integers(4, size=n), random.integers(9, size=(n, 2)))
+        for n in (0, 2, 9, 60, 200)
+    ]
+    whole = Hits.collect(ArraySearch(arrays.__getitem__)(range(len(arrays))))
+    narrowed = Hits.collect([*(HitArrays(*one) for one in arrays), [Hit(1, 2.0)]], cap)
+    assert len(narrowed.entries) < len(whole.entries)
+    for seed in range(20):
+        for index in range(len(arrays)):
+            assert narrowed.best(index, "q", seed, cap) == whole.best(index, "q", seed, cap)
+    assert narrowed.best(len(arrays), "q", 0, cap) == [Hit(1, 2.0)]
+
+
+@pytest.mark.parametrize(
+    "arrays", [([1, 2], [1.0]), ([1.5], [1.0]), ([1], [1.0], [3, 4]), ([[1]], [[1.0]])]
+)
+def test_arrays_that_are_no_hits_are_refused(arrays):
+    with pytest.raises(HarnessError, match="Give each hit a whole number"):
+        Hits.collect([HitArrays(*map(np.array, arrays))])
+
+
+def test_a_small_cap_in_the_cache_does_not_narrow_a_larger_one(harness, compare):
+    Path("facts.txt").write_text("\n".join(tiny.sentences(80)))
+    line = "--knowledge facts.txt --task toy-score --epochs 0 --injectors concat:max_knowledge="
+    assert compare(f"{line}1 --out first").status == 0
+    assert list(Path("cache").rglob("*-best-1.safetensors"))
+    assert compare(f"{line}30 --out second").status == 0
+    shutil.rmtree("cache")
+    assert compare(f"{line}30 --out fresh").status == 0
+    assert predictions("second") == predictions("fresh")
 
 
 @pytest.fixture

@@ -4,8 +4,9 @@ from pathlib import Path
 import pytest
 
 import tiny
-from harness._data.load import load_knowledge, load_split
+from harness._data.load import load_split
 from harness._data.locate import Locator
+from harness._data.parsed import load_parsed
 from harness._plan.leaks import count_seen
 from harness._progress import Progress
 from harness._training.trainer import Trainer
@@ -139,7 +140,7 @@ def test_the_real_auxiliary_questions(compare, real_data, sizes):
 
 def test_inscripts_overlap_with_mcscript_is_found(real_data):
     locator = Locator(real_data, Progress(), download=False)
-    stories = [entry.text for entry in load_knowledge("", CORPORA["inscript"].data, locator).items]
+    stories = [entry.text for entry in load_parsed("", CORPORA["inscript"].data, locator).items]
     seen = {
         split: count_seen(
             {e.text for e in load_split(TASKS["mcscript"], split, locator).items}, stories

@@ -1,16 +1,12 @@
 import os
 import signal
 from pathlib import Path
-from types import SimpleNamespace
 
 import joblib
 import psutil
 import pytest
-import torch
 
 import tiny
-from harness import ModelInfo
-from harness._executors.slots import share_machine
 from launching import finish, launch, predictions, started, wait_until
 
 needs_two_cores = pytest.mark.skipif(
@@ -42,34 +38,6 @@ def test_workers_end_with_a_command_that_is_killed(models):
     finish(command)  # It returns once the worker has let go of standard error too.
     wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
     assert len(list(Path("results/runs").glob("*.json"))) == 1
-
-
-@pytest.mark.parametrize(
-    ("device", "size", "asked", "expected"),
-    [
-        ("cpu", 256, None, (8, 1, [])),
-        ("cpu", 9216, None, (0, 8, [])),
-        ("cpu", 9216, 3, (3, 2, [])),
-        ("cpu", 256, 99, (8, 1, [])),
-        ("cpu", 256, 0, (0, 8, [])),
-        ("cuda", 9216, None, (3, 2, ["4", "GPU-ab", "7"])),
-        ("cuda", 9216, 2, (2, 4, ["4", "GPU-ab", "7"])),
-        ("cuda", 9216, 5, (3, 2, ["4", "GPU-ab", "7"])),
-    ],
-)
-def test_the_machine_is_shared_and_never_oversubscribed(monkeypatch, device, size, asked, expected):
-    monkeypatch.setattr(joblib, "cpu_count", lambda **_: 8)
-    monkeypatch.setattr(torch, "get_num_threads", lambda: 8)
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 3)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=64 << 30))
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,GPU-ab,7")
-    plan = SimpleNamespace(
-        request=SimpleNamespace(workers=asked), device=SimpleNamespace(kind=device)
-    )
-    model = SimpleNamespace(info=ModelInfo(model_type="bert", layers=2, hidden_size=size // 2))
-    runs = [SimpleNamespace(data=SimpleNamespace(model=model))]
-    slots = share_machine(SimpleNamespace(plan=plan, first_runs=runs))
-    assert (slots.workers, slots.threads, slots.gpus) == expected
 
 
 @pytest.mark.parametrize(

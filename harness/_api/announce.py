@@ -58,10 +58,10 @@ def describe_work(queue: JobQueue) -> Iterator[str]:
     for run in runs:
         if run.data.unsupported:
             yield f"Skipped  {run.cell.row} on {run.cell.setup.name}: {run.data.unsupported}"
-    if request.executor == "local" and (slots := share_machine(comparison)).workers:
-        limit = f", since there is no {'GPU' if slots.gpus else 'core'} for more"
-        reason = limit if slots.workers < (request.workers or 0) else ""
-        yield f"Workers  {slots.workers}, of {count(slots.threads, 'thread')} each{reason}"
+    if queue.jobs and request.executor == "local" and (slots := share_machine(comparison)).workers:
+        gpus = f", on {count(len(set(slots.gpus)), 'GPU')}" if slots.gpus else ""
+        limit = ", since there is no core for more" * (slots.workers < (request.workers or 0))
+        yield f"Workers  {slots.workers}, of {count(slots.threads, 'thread')} each{gpus}{limit}"
     total = sum(
         len(cell_runs) for cell_runs in comparison.runs if not cell_runs[0].data.unsupported
     )

@@ -7,6 +7,7 @@ from .._contracts.errors import HarnessError
 from .._executors.dispatch import execute
 from .._executors.jobs import JobQueue
 from .._plan.comparison import load_comparison
+from .._plan.hardware import find_device
 from .._plan.inputs import Inputs
 from .._plan.plan import make_plan
 from .._plan.request import Request
@@ -32,9 +33,19 @@ def plan_comparison(request: Request, registry: Registry) -> JobQueue:
     """Resolve the request, load its data, and find the runs that are not stored yet."""
     progress = ConsoleProgress()
     inputs = Inputs(registry, request.data_dir, progress, download=True)
-    plan = make_plan(request, inputs)
-    progress.say("\n".join(describe_plan(plan)))
-    queue = JobQueue(load_comparison(plan, inputs))
+
+    def prepare() -> JobQueue:
+        plan = make_plan(request, inputs, recalling=True)
+        progress.say("\n".join(describe_plan(plan)))
+        return JobQueue(load_comparison(plan, inputs))
+
+    queue = prepare()
+    trains_here = queue.jobs and request.executor == "local"
+    if trains_here and find_device(request) != queue.comparison.plan.device:
+        progress.say(
+            "This machine's device has changed since the last command, and so the plan is:"
+        )
+        queue = prepare()
     progress.say("\n".join(describe_work(queue)) + "\n")
     return queue
 

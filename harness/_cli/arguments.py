@@ -63,7 +63,7 @@ Plugins = Annotated[
 ]
 
 CheckpointSeconds = Annotated[int | None, _option("N", "Between checkpoints.  [default: 300]")]
-Workers = Annotated[int | None, _option("N", "Runs at once.  [default: by GPUs or cores]")]
+Workers = Annotated[int | None, _option("N", "Runs at once.  [default: by memory and cores]")]
 Executor = Annotated[str | None, _option("local|slurm", "[default: local]")]
 Partition = Annotated[str | None, _option("NAME", "Slurm: the partition.")]
 Gpus = Annotated[int | None, _option("0|1", "Slurm: GPUs per run.  [default: 0]")]

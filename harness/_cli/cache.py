@@ -16,6 +16,7 @@ app = Typer(help="Show what the cache holds, or clear it.")
 
 _KINDS = {
     "data": "downloaded data sets",
+    "prepared": "parsed knowledge, and checks that need not be repeated",
     "retrieval": "indexes and hits",
     "stages": "weights after pretraining, and their checkpoints",
     "vectors": "frozen sentence vectors",
@@ -44,7 +45,7 @@ def show(as_json: AsJson = False) -> None:
 def clear(
     kinds: Annotated[
         list[str] | None,
-        Argument(metavar="[KIND]...", help="data, retrieval, stages or vectors. By default, all."),
+        Argument(metavar="[KIND]...", help="One that `show` lists. By default, all."),
     ] = None,
 ) -> None:
     """Delete what the cache holds. Results stay. Do not run it beside a comparison."""

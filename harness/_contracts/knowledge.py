@@ -1,13 +1,16 @@
 """Knowledge, and finding the part of it that bears on a text."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 from .configurable import Configurable
 from .data import Data
 from .tasks import Example
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 
 class Entry(NamedTuple):
@@ -72,6 +75,19 @@ class Hit(NamedTuple):
     """Higher is better. A cap keeps the best."""
     span: tuple[int, int] | None = None
     """The characters of the query that matched, if any did."""
+
+
+@dataclass(frozen=True)
+class ArraySearch:
+    """A `Search` that the harness can ask for NumPy arrays, which is far faster for many hits."""
+
+    arrays: "Callable[[str], tuple[NDArray[Any], NDArray[Any], NDArray[Any] | None]]"
+    """Gives one query's entries, their scores and any spans, the last as `[hits, 2]`."""
+
+    def __call__(self, queries: Sequence[str]) -> Iterator[list[Hit]]:
+        for entries, scores, spans in map(self.arrays, queries):
+            each = [None] * len(entries) if spans is None else map(tuple, spans.tolist())
+            yield list(map(Hit._make, zip(entries.tolist(), scores.tolist(), each, strict=True)))
 
 
 Search = Callable[[Sequence[str]], Iterable[Iterable[Hit]]]

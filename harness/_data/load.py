@@ -14,7 +14,7 @@ from .._contracts.hashing import digest
 from .._contracts.knowledge import Entry, Triple
 from .._contracts.tasks import Example, Shape, Task
 from .accents import composed
-from .locate import Locator
+from .locate import Located, Locator
 
 
 @dataclass(frozen=True)
@@ -69,15 +69,16 @@ def load_split(task: Task, split: str, locator: Locator) -> Loaded[Example]:
         raise HarnessError(
             f"{task.title} has no labelled {split} split. It has: {', '.join(task.splits)}."
         )
-    loaded = load_items(f"{task.title} {split}", task.splits[split], locator)
+    title, data = f"{task.title} {split}", task.splits[split]
+    loaded = load_items(title, data, locator.locate(title, data))
     check_examples(loaded.title, loaded.items, task.shape, len(task.labels))
     return _sized(loaded, len(loaded.items))
 
 
-def load_knowledge(title: str, data: Data[Entry], locator: Locator) -> Loaded[Entry]:
+def load_knowledge(title: str, data: Data[Entry], located: Located[Entry]) -> Loaded[Entry]:
     # As plain entries, since a large source's triples would take much more memory.
     loaded = load_items(
-        title, data, locator, lambda entry: Entry(*entry) if isinstance(entry, Triple) else entry
+        title, data, located, lambda entry: Entry(*entry) if isinstance(entry, Triple) else entry
     )
     unique = list(dict.fromkeys(loaded.items))
     dropped = Counter(loaded.dropped) + Counter(duplicate=len(loaded.items) - len(unique))
@@ -85,7 +86,7 @@ def load_knowledge(title: str, data: Data[Entry], locator: Locator) -> Loaded[En
 
 
 def load_triples(title: str, data: Data[Entry], locator: Locator) -> Loaded[Triple]:
-    loaded = load_items(title, data, locator)
+    loaded = load_items(title, data, locator.locate(title, data))
     triples = [entry for entry in dict.fromkeys(loaded.items) if isinstance(entry, Triple)]
     return Loaded(title, triples, {}, len(triples), None)
 
@@ -99,10 +100,9 @@ def check_examples(title: str, examples: Sequence[Example], shape: Shape, classe
 def load_items(
     title: str,
     data: Data[Item],
-    locator: Locator,
+    located: Located[Item],
     convert: Callable[[Item], Item] = lambda item: item,
 ) -> Loaded[Item]:
-    located = locator.locate(title, data)
     items: list[Item] = []
     dropped, caveats = Counter[str](), list[Caveat]()
     for item in located.read():

@@ -23,6 +23,8 @@ class Located(Generic[Item]):
     paths: Sequence[Path]
     read: Callable[[], Iterable[Item | Dropped | Caveat]]
     size: int | None = None
+    reader: Callable[..., Any] | None = None
+    """The function that `read` calls, if the paths are all that it is given."""
 
 
 class Locator:
@@ -96,7 +98,7 @@ def _search(root: Path, data: Data[Item]) -> Located[Item] | None:
                 matches = [_matching(folder, pattern) for pattern in origin.patterns]
                 if all(matches):
                     paths = [path for match in matches for path in match]
-                    return Located(paths, partial(origin.read, *paths), origin.size)
+                    return Located(paths, partial(origin.read, *paths), origin.size, origin.read)
             elif isinstance(origin, Hub) and (paths := _shards(folder, origin)):
                 return Located(paths, partial(_read_hub, origin, paths))
     return None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from .._plan.comparison import Comparison
@@ -12,6 +12,7 @@ from .._plan.wording import describe_training
 from .._run.status import Failures, is_done
 from .._store.results import ResultStore
 from .._store.stages import stage_path
+from .._training.sharing import Sharing
 
 if TYPE_CHECKING:
     from .._run.runner import Runner
@@ -33,10 +34,17 @@ class Job:
     is_pretraining: bool = False
     after: str | None = None
     """The key of the pretraining job that must finish first, if there is one."""
+    sharing: Sharing = field(default_factory=Sharing)
+
+    @property
+    def kind(self) -> tuple[int, bool]:
+        """Jobs of one kind need about the same memory."""
+        return self.positions[0][0], self.is_pretraining
 
     def execute(self, runner: Runner, runs: Sequence[Run]) -> Failures:
         from .._run.execute import execute_runs, execute_stages  # They import transformers.
 
+        runner.sharing = self.sharing
         if self.is_pretraining:
             return execute_stages(runner, runs[0], self.title)
         return execute_runs(runner, runs, self.title)

@@ -83,9 +83,15 @@ class Worker:
         try:
             runs, runner = self._runs_of(job), self._runner
         except Exception as error:
+            job.sharing.give_way(error)
             self._progress.say(f"{job.title} failed. {summarise(error)}")
             return job.failing(failure_reason(error))
-        return job.execute(runner, runs)
+        failures = job.execute(runner, runs)
+        if self._plan.device.kind == "cuda":
+            from .._training.memory import release_gpu_memory
+
+            release_gpu_memory()
+        return failures
 
     def _runs_of(self, job: Job) -> list[Run]:
         plan = self._plan

@@ -1,4 +1,7 @@
-"""A worker process. It reads its config and then jobs, and answers each with a line of JSON."""
+"""A worker process. It reads its config and then jobs, and answers each with a line of JSON.
+
+The answer is the job's failures, or null if it found no memory on a GPU that it shares.
+"""
 
 import json
 import os
@@ -10,6 +13,7 @@ from queue import SimpleQueue
 
 from pydantic import TypeAdapter
 
+from .._training.sharing import CrowdedError
 from .jobs import Job
 from .remote import Worker, WorkerConfig
 
@@ -34,7 +38,9 @@ def serve() -> None:
     threading.Thread(target=listen, daemon=True).start()
     worker = Worker(TypeAdapter(WorkerConfig).validate_json(lines.get()))
     while line := lines.get().strip():
-        failures = worker.execute(TypeAdapter(Job).validate_json(line))
+        failures = None
+        with suppress(CrowdedError):
+            failures = worker.execute(TypeAdapter(Job).validate_json(line))
         sys.stdout.flush()
         print(json.dumps(failures), file=answers, flush=True)
 

@@ -111,6 +111,6 @@ def _all_that_wrap_sees(cell: PlannedCell, context: RunContext) -> list[Any]:
 def _numerics(plan: Plan) -> dict[str, Any]:
     return {
         "numerics": CORE_VERSION,
-        "device": named_fields(plan.device, ("kind", "precision")),
+        "device": {"kind": plan.device.kind, "precision": plan.device.precision},
         "token_budget": plan.request.token_budget,
     }

@@ -36,7 +36,7 @@ class GeneratedTask:
     @cached_property
     def _made(self) -> Generation:
         def load(title: str, data: Data[Item]) -> Sequence[Item]:
-            return load_items(title, data, self._locator).items
+            return load_items(title, data, self._locator.locate(title, data)).items
 
         return self._generator.generate(load)
 

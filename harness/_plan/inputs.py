@@ -19,10 +19,11 @@ from .._contracts.tasks import Example, Task, without_facts
 from .._data.facts import pool_facts, share_in_source
 from .._data.folds import Fold, make_folds
 from .._data.holdout import hold_out
-from .._data.load import Loaded, load_knowledge, load_split, load_triples
+from .._data.load import Loaded, load_split, load_triples
 from .._data.locate import Locator
 from .._data.own.finding import own_task
 from .._data.own.naming import GENERATED, POOL, is_own
+from .._data.parsed import load_parsed
 from .._model.files import ModelFiles, check_config, open_model_files
 from .._plugins.registry import Registry
 from .._progress import Progress
@@ -160,7 +161,7 @@ class Inputs:
         if isinstance(source.data, GoldFacts):
             return self._pooled_facts(source.title, source.data.task)
         if not isinstance(source.data, FromTask):
-            return load_knowledge(source.title, source.data, self._locator)
+            return load_parsed(source.title, source.data, self._locator)
         split = self.split(source.data.task, "train")
         entries = list(dict.fromkeys(source.data.convert(list(map(without_facts, split.items)))))
         return Loaded(source.title, entries, {}, len(entries), None, split.caveats)

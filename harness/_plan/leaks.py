@@ -3,11 +3,13 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import partial
 
 from .._contracts.caveats import Caveat
 from .._contracts.stages import MaskedLM, Pretraining
 from .._contracts.tasks import Example
 from .._data.load import Loaded
+from .._store.memos import MANY, remembered
 from .._training.corpus import sentences, training_texts
 
 _NOT_A_LETTER = re.compile(r"[\W_]+")
@@ -32,15 +34,35 @@ def find_leak(
     auxiliary: Sequence[Loaded[Example]],
     scored: Loaded[Example],
     validation: Loaded[Example] | None,
+    fingerprint: str,
 ) -> Caveat | None:
-    """A warning, if an injector's stages train on scored or validation passages."""
+    """A warning, if an injector's stages train on scored or validation passages.
+
+    `fingerprint` stands for all that the stages train on.
+    """
+    find = partial(_describe_leak, stages, auxiliary, scored, validation)
+    if sum(len(stage.texts) for stage in stages if isinstance(stage, MaskedLM)) < MANY:
+        text = find()
+    else:
+        splits = [
+            split and [split.title, split.digest] for split in (scored, validation, *auxiliary)
+        ]
+        text = remembered(["leak", fingerprint, splits], None, find)
+    return Caveat(text, "leak") if text else None
+
+
+def _describe_leak(
+    stages: Sequence[MaskedLM | Pretraining],
+    auxiliary: Sequence[Loaded[Example]],
+    scored: Loaded[Example],
+    validation: Loaded[Example] | None,
+) -> str | None:
     texts = [text for stage in stages for text in training_texts(stage)]
     texts += [example.text for extra in auxiliary for example in extra.items]
     if seen := _seen_in(scored, texts):
-        return Caveat(f"its stages train on {seen}, which may raise its score.", "leak")
+        return f"its stages train on {seen}, which may raise its score."
     if validation and (seen := _seen_in(validation, texts)):
-        effect = "which may mislead the choice of its settings"
-        return Caveat(f"its stages train on {seen}, {effect}.", "leak")
+        return f"its stages train on {seen}, which may mislead the choice of its settings."
     return None
 
 

@@ -108,6 +108,8 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None)
         for option in part.models:
             inputs.fetch(option)
 
+    weights = weight_fingerprints(stages, cell, context, plan)
+    checked = [] if context.reads_generated else stages
     return RunData(
         model=model,
         train=train,
@@ -118,11 +120,11 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None)
         knowledge=context.sources.get(setup.knowledge) if method.retriever else None,
         context=context,
         stages=stages,
-        weight_fingerprints=weight_fingerprints(stages, cell, context, plan),
+        weight_fingerprints=weights,
         grouping=_grouping(setup, inputs),
         unsupported=unsupported or why_stages_fall_short(cell, model, asked),
         overlap=find_overlap(train, scored, same_task=setup.trained_on == setup.name),
-        leak=find_leak([] if context.reads_generated else stages, auxiliary, scored, validation),
+        leak=find_leak(checked, auxiliary, scored, validation, weights[-1]),
         facts_in_source={
             name: share
             for name, source in context.sources.items()

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import median_low
-from typing import TYPE_CHECKING
 
 from .._contracts.errors import HarnessError, MissingInputError, unknown
 from .._contracts.knowledge import Retriever
@@ -17,15 +16,14 @@ from .._contracts.rows import find_row
 from .._contracts.tasks import WITH_CANDIDATES, Settings, Shape, Task
 from .._data.own.naming import short_name
 from .._plugins.options import Configured
+from .._training.device import Device, choose_device
 from .._training.schedule import Schedule
 from .folds import check_folds
+from .hardware import recall_device
 from .inputs import Inputs
 from .methods import Method, check_methods, choose_methods, choose_retrievers
 from .presets import PRESETS
 from .request import Request
-
-if TYPE_CHECKING:
-    from .._training.device import Device
 
 _DECODER_LENGTH = 1024
 """A candidate's likelihood needs all of its tokens, so a decoder's rows are seldom cut."""
@@ -105,13 +103,13 @@ class Plan:
     cells: Sequence[PlannedCell]
 
 
-def make_plan(request: Request, inputs: Inputs) -> Plan:
-    _check_names(request, inputs)
-    # Only now, so that a typing mistake is answered without waiting for torch.
-    from .._training.device import choose_device
-
+def make_plan(request: Request, inputs: Inputs, *, recalling: bool = False) -> Plan:
+    """With `recalling`, the device may be one that an earlier command found."""
+    _check_names(request, inputs)  # First, so that a typing mistake does not wait for torch.
     if request.executor == "slurm":
         device = choose_device(_slurm_device(request), request.precision, elsewhere=True)
+    elif recalling:
+        device = recall_device(request)
     else:
         device = choose_device(request.device, request.precision)
     preset = request.preset or ("standard" if device.kind == "cuda" else "quick")

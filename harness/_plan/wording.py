@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from .._contracts.knowledge import Entry, Retriever
 from .._data.load import Loaded
 from .._plugins.options import Configured
+from .._store.memos import MANY, remembered
 from .._training.schedule import Schedule
 from .run import Run
 
@@ -14,7 +15,12 @@ def count(number: int, noun: str) -> str:
 
 
 def describe_unreachable(retriever: Configured[Retriever], source: Loaded[Entry]) -> Iterator[str]:
-    for reason, number in retriever.plugin.unreachable(source.items).items():
+    def find() -> dict[str, int]:
+        return {why: int(n) for why, n in retriever.plugin.unreachable(source.items).items()}
+
+    name = ["unreachable", retriever.identity, source.title]
+    counts = find() if len(source.items) < MANY else remembered(name, source.digest, find)
+    for reason, number in counts.items():
         yield (
             f"{retriever.name} can never match {number:,} of the {len(source.items):,} entries of "
             f"{source.title}, since {reason}."

@@ -11,7 +11,7 @@ from .._plan.comparison import Comparison
 from .._plan.fingerprint import schedule_fields
 from .._plan.run import Run
 from .._plan.wording import describe_point
-from .._store.results import COSTS, ResultStore
+from .._store.results import ResultStore, costs_by_seed
 from .assessment import assess
 from .changes import find_changes
 from .columns import make_column
@@ -113,11 +113,7 @@ def _cell(gathered: Gathered, column: TaskColumn, failures: Mapping[str, str]) -
             group: score_subset(column, predictions, members, normalised)
             for group, members in group_members(column).items()
         },
-        cost={
-            name: [result.cost[name] for result in results]
-            for name in (*COSTS, "trainable_parameters")
-            if all(name in result.cost for result in results)
-        },
+        cost=costs_by_seed(results),
         stages=results[0].stages if results else [],
         runs=[result.fingerprint for result in stored],
         predictions=predictions,

@@ -125,6 +125,8 @@ def _stage(folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The folds share a stage, unless it trains on their own examples."""
     distinct = {stage["fingerprint"]: stage for stage in folds}.values()
     joined = {**folds[0], "seconds": sum(stage["seconds"] for stage in distinct)}
+    if shared := [stage["runs_on_gpu"] for stage in distinct if "runs_on_gpu" in stage]:
+        joined["runs_on_gpu"] = max(shared)
     for name in ("held_out_loss", "general_loss"):
         if all(stage.get(name) for stage in distinct):
             joined[name] = _combined(fmean, [stage[name] for stage in distinct])

@@ -12,7 +12,7 @@ from .._contracts.caveats import Caveat
 from .._contracts.hashing import digest
 from .._contracts.metrics import best_of
 from .._contracts.results import Cell, TaskColumn
-from .._store.results import COSTS, Result
+from .._store.results import Result, costs_by_seed
 from .protocol import REBUILT
 from .scores import group_members, score_subset
 from .selection import validation_score
@@ -61,7 +61,7 @@ def rebuild_cell(runs: Sequence[Result]) -> Cell:
         seeds=[result.seed for result in results],
         metrics={},
         groups={},
-        cost={name: [result.cost[name] for result in results] for name in COSTS},
+        cost=costs_by_seed(results),
         stages=first.stages,
         runs=[result.fingerprint for result in results],
         predictions=[result.predictions for result in results],

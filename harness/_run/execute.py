@@ -65,6 +65,7 @@ def _fail(runner: Runner, runs: Sequence[Run], title: str, error: Exception) -> 
 
 
 def _log(runner: Runner, fingerprint: str, title: str, error: Exception) -> None:
+    runner.sharing.give_way(error)
     log = runner.store.folder / f"{fingerprint}.log"
     runner.progress.say(f"{title} failed. {summarise(error)} (traceback: {log})")
     with suppress(OSError):  # A full disk may be why it failed.

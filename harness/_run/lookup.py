@@ -54,8 +54,8 @@ class Lookup:
 
         asked = [queries_of(e, per_candidate=self.method.per_candidate) for e in examples]
         queries = [query for example in asked for query in example]
-        hits, entries = self.retrieval.hits(queries, title), self.retrieval.entries
-        lists = []
+        hits = self.retrieval.hits(queries, title, injector.max_knowledge)
+        entries, lists = self.retrieval.entries, []
         for index, query in enumerate(queries):
             best = hits.best(index, query, self.seed, injector.max_knowledge)
             if self.method.control == "random":

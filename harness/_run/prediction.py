@@ -54,6 +54,7 @@ def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
             "peak_memory_bytes": trained.peak_memory,
             "parameters": sum(parameter.numel() for parameter in model.parameters()),
             "trainable_parameters": sum(p.numel() for p in model.parameters() if p.requires_grad),
+            **trainer.sharing.record,
         },
         max_length=preprocessor.max_length,
         truncated={name: sum(e.truncated for e in split) for name, split in splits.items()},

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import digest
-from .._contracts.knowledge import Entry, Hit, Retriever, Search
+from .._contracts.knowledge import ArraySearch, Entry, Hit, Retriever, Search
 from .._data.accents import composed
 from .._data.load import Loaded
 from .._plugins.options import Configured
@@ -16,7 +16,7 @@ from .._progress import Progress
 from .._store.files import locked
 from .._store.receipts import discard_damaged, has_receipt, write_receipt
 from .._store.retrieval import load_hits, retrieval_folder, save_hits
-from .hits import Hits
+from .hits import HitArrays, Hits
 
 _QUERIES_PER_CALL = 1024
 
@@ -55,19 +55,21 @@ class Retrieval:
         self._retriever.source.verify()  # Before any of its hits reach the cache.
         return search
 
-    def hits(self, queries: Sequence[str], title: str) -> Hits:
-        """A hit's span counts the characters of `composed(query)`."""
-        path = self._folder / f"{digest(list(map(composed, queries)))}.safetensors"
-        with locked(path):
-            if arrays := load_hits(path, self._progress):
+    def hits(self, queries: Sequence[str], title: str, cap: int | None = None) -> Hits:
+        """A hit's span counts the characters of `composed(query)`. See `Hits.collect` for `cap`."""
+        whole = self._folder / f"{digest(list(map(composed, queries)))}.safetensors"
+        narrowed = whole.with_stem(f"{whole.stem}-best-{cap}")
+        with locked(whole):
+            if arrays := load_hits(narrowed, self._progress) or load_hits(whole, self._progress):
                 return Hits(*arrays)
-            hits = self.search(queries, title)
-            save_hits(path, [hits.bounds, hits.entries, hits.scores, hits.spans])
+            hits = self.search(queries, title, cap)
+            path = whole if hits.places is None else narrowed
+            save_hits(path, [hits.bounds, hits.entries, hits.scores, hits.spans, hits.places])
         return hits
 
-    def search(self, queries: Sequence[str], title: str) -> Hits:
+    def search(self, queries: Sequence[str], title: str, cap: int | None = None) -> Hits:
         """Like `hits`, without the cache."""
-        hits = Hits.collect(self._in_chunks(queries, title))
+        hits = Hits.collect(self._in_chunks(queries, title), cap)
         name = self._retriever.name
         if ((hits.entries < 0) | (hits.entries >= len(self.entries))).any():
             raise HarnessError(f"The retriever {name} gave a hit that is not one of the entries.")
@@ -75,16 +77,24 @@ class Retrieval:
             raise HarnessError(f"The retriever {name} gave a score that is not a number.")
         return hits
 
-    def _in_chunks(self, queries: Sequence[str], title: str) -> Iterable[Iterable[Hit]]:
+    def _in_chunks(self, queries: Sequence[str], title: str) -> Iterable[Iterable[Hit] | HitArrays]:
         starts = range(0, len(queries), _QUERIES_PER_CALL)
         with self._progress.track(f"{self._retriever.label} on {title}", len(starts)) as advance:
             for start in starts:
                 chunk = list(map(composed, queries[start : start + _QUERIES_PER_CALL]))
-                answers = list(self._search(chunk))
-                if len(answers) != len(chunk):
+                # One at a time, since a query's hits can be many before the cap.
+                answered = 0
+                for hits in self._answers(chunk):
+                    answered += 1
+                    yield hits
+                if answered != len(chunk):
                     raise HarnessError(
-                        f"The retriever {self._retriever.name} answered {len(answers)} of "
+                        f"The retriever {self._retriever.name} answered {answered} of "
                         f"{len(chunk)} queries. It must give a list for each, even an empty one."
                     )
-                yield from answers
                 advance()
+
+    def _answers(self, queries: Sequence[str]) -> Iterable[Iterable[Hit] | HitArrays]:
+        if isinstance(search := self._search, ArraySearch):
+            return (HitArrays(*search.arrays(query)) for query in queries)
+        return search(queries)

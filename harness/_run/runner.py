@@ -26,6 +26,7 @@ from .._training.best_epoch import BestEpoch
 from .._training.checkpoint import Checkpoint
 from .._training.drift import WeightDrift
 from .._training.memory import peak_memory
+from .._training.sharing import Sharing
 from .._training.task_model import TaskModel
 from .._training.trainer import Trainer
 from .encoding import Preprocessor
@@ -72,10 +73,13 @@ class Runner:
         self.plan, self.progress = plan, progress
         self.store = ResultStore(plan.request.out, progress)
         self.trackers = Trackers(registry, progress)
+        self.sharing = Sharing()
         self._once = Once()
 
     def trainer(self) -> Trainer:
-        return Trainer(self.plan.device, self.progress, self.plan.request.token_budget)
+        return Trainer(
+            self.plan.device, self.progress, self.plan.request.token_budget, self.sharing
+        )
 
     def load(self, files: ModelFiles) -> Pretrained:
         tokenizer = self._once(("tokenizer", files), lambda: load_tokenizer(files))

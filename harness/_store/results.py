@@ -25,7 +25,8 @@ FORMAT = 2
 MATRICES = ("query", "key", "value", "attention_output", "intermediate", "output")
 """The weight matrices of a layer whose drift is recorded."""
 COSTS = ("train_seconds", "score_seconds", "peak_memory_bytes", "parameters")
-"""Every run has these. One from after the first release also has `trainable_parameters`."""
+"""Every run has these. One from after the first release also has `trainable_parameters`, and
+one that shared a GPU has `runs_on_gpu`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,6 +76,16 @@ class Result:
     """At each step, the term that the injector added to the loss, if it adds one."""
     probabilities: Sequence[Sequence[float]] = ()
     """For each scored example, those of its classes or candidates."""
+
+
+def costs_by_seed(results: Sequence[Result]) -> dict[str, list[int | float]]:
+    costs = {
+        name: [result.cost[name] for result in results]
+        for name in (*COSTS, "trainable_parameters")
+        if all(name in result.cost for result in results)
+    }
+    on_gpu = [result.cost.get("runs_on_gpu", 1) for result in results]
+    return costs | ({"runs_on_gpu": on_gpu} if any(runs > 1 for runs in on_gpu) else {})
 
 
 # Each key of the file, and the field that it holds.

@@ -12,15 +12,16 @@ from .._progress import Progress
 from .files import cache_dir
 from .tensors import DamagedError, save_tensors, verify_tensors
 
-_ARRAYS = ("bounds", "entries", "scores", "spans")
+_ARRAYS = ("bounds", "entries", "scores", "spans", "places")
+"""Only hits that were narrowed for a cap have the last."""
 
 
 def retrieval_folder(name: str) -> Path:
     return cache_dir() / "retrieval" / name
 
 
-def save_hits(path: Path, arrays: Sequence[NDArray[Any]]) -> None:
-    named = dict(zip(_ARRAYS, arrays, strict=True))
+def save_hits(path: Path, arrays: Sequence[NDArray[Any] | None]) -> None:
+    named = {name: a for name, a in zip(_ARRAYS, arrays, strict=True) if a is not None}
     save_tensors(path, lambda file, metadata: save_file(named, file, metadata), _label(path))
 
 
@@ -33,7 +34,8 @@ def load_hits(path: Path, progress: Progress) -> list[NDArray[Any]] | None:
         with safe_open(path, framework="numpy") as file:
             if has_checksum and not _label(path).items() <= file.metadata().items():
                 raise DamagedError("it holds other hits")
-            return [file.get_tensor(name) for name in _ARRAYS] if has_checksum else None
+            names = _ARRAYS[: len(file.keys())]
+            return list(map(file.get_tensor, names)) if has_checksum else None
     except (SafetensorError, DamagedError):
         progress.say(f"{path} is damaged, and will be made again.")
         return None

@@ -1,14 +1,18 @@
-"""Which hardware runs the model, and at what precision."""
+"""Which hardware runs the model, and at what precision.
+
+torch is imported only where it is used, since a command with nothing to train does without it.
+"""
 
 import platform
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
-
-import torch
+from typing import TYPE_CHECKING
 
 from .._contracts.errors import HarnessError, unknown
-from .memory import keep_freed_memory, limit_kernels
+
+if TYPE_CHECKING:
+    import torch
 
 _KINDS, _PRECISIONS = ("auto", "cpu", "cuda"), ("auto", "fp32", "bf16", "fp16")
 _FIRST_WITH_TENSOR_CORES = (7, 0)
@@ -27,26 +31,40 @@ class Device:
 
     kind: str
     precision: str
+    known_name: str = field(default="", compare=False)
+    """Its `name`, if an earlier command found that."""
 
     @property
     def name(self) -> str:
+        if self.known_name:
+            return self.known_name
+        import torch
+
         if self.kind == "cuda":
             return torch.cuda.get_device_name()
         return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
 
-    def autocast(self) -> torch.autocast:
+    def autocast(self) -> "torch.autocast":
+        import torch
+
         half = torch.float16 if self.precision == "fp16" else torch.bfloat16
         return torch.autocast(self.kind, half, enabled=self.precision != "fp32")
 
     def token_budget(self, layers: int, hidden_size: int) -> int:
         """How many tokens one forward and backward pass may hold."""
-        memory: float = _CPU_ACTIVATIONS
+        import torch
+
+        per_token = activation_bytes(layers, hidden_size)
         if self.kind == "cuda":
-            memory = _GPU_ACTIVATION_SHARE * torch.cuda.get_device_properties().total_memory
-        return int(memory / (_ACTIVATION_BYTES * layers * hidden_size))
+            return gpu_token_budget(torch.cuda.get_device_properties().total_memory, per_token)
+        return _CPU_ACTIVATIONS // per_token
 
     def prepare(self) -> None:
         """Change the process-wide settings that suit batches of ever-changing shapes."""
+        import torch
+
+        from .memory import keep_freed_memory, limit_kernels
+
         if self.kind == "cuda":
             # cuDNN's attention builds a new plan for every shape.
             torch.backends.cuda.enable_cudnn_sdp(False)
@@ -57,6 +75,8 @@ class Device:
                 limit_kernels(0 if self.precision == "fp32" else _KERNELS_OF_A_LAYER)
 
     def environment(self) -> dict[str, object]:
+        import torch
+
         return {
             "device": self.name,
             "threads": torch.get_num_threads(),
@@ -64,6 +84,16 @@ class Device:
             "python": platform.python_version(),
             **{name: version(name) for name in ("knowledge-harness", "torch", "transformers")},
         }
+
+
+def activation_bytes(layers: int, hidden_size: int) -> int:
+    """What one token keeps for the backward pass."""
+    return _ACTIVATION_BYTES * layers * hidden_size
+
+
+def gpu_token_budget(gpu_memory: int, per_token: int) -> int:
+    """By the whole GPU even if runs share it, so that sharing changes no result."""
+    return int(_GPU_ACTIVATION_SHARE * gpu_memory / per_token)
 
 
 def choose_device(kind: str, precision: str, *, elsewhere: bool = False) -> Device:
@@ -77,6 +107,8 @@ def choose_device(kind: str, precision: str, *, elsewhere: bool = False) -> Devi
     if elsewhere:
         usual = "bf16" if kind == "cuda" else "fp32"
         return Device(kind, usual if precision == "auto" else precision)
+    import torch
+
     if kind == "auto":
         kind = "cuda" if torch.cuda.is_available() else "cpu"
     if kind == "cuda" and not torch.cuda.is_available():
@@ -92,6 +124,8 @@ def choose_device(kind: str, precision: str, *, elsewhere: bool = False) -> Devi
 
 def _require_kernels() -> None:
     """Without this, the first operation would fail with "no kernel image is available"."""
+    import torch
+
     architectures = torch.cuda.get_arch_list()
     major, minor = torch.cuda.get_device_capability()
     built = [m for name in architectures if (m := re.match(r"(sm|compute)_(\d+)(\d)", name))]
@@ -111,6 +145,8 @@ def _require_kernels() -> None:
 
 def _fastest_precision(kind: str) -> str:
     """Half precision only in hardware: emulated, it is slower than fp32."""
+    import torch
+
     if kind == "cpu":
         capabilities = torch.cpu.get_capabilities()
         return "bf16" if any(map(capabilities.get, ("avx512_bf16", "amx_bf16"))) else "fp32"

@@ -33,6 +33,12 @@ def limit_kernels(count: int) -> None:
     os.environ.setdefault("LRU_CACHE_CAPACITY", "1")
 
 
+def release_gpu_memory() -> None:
+    """torch would keep a finished run's memory, which other workers on the GPU may need."""
+    gc.collect()
+    torch.cuda.empty_cache()
+
+
 @contextmanager
 def peak_memory(device: str) -> Iterator[Callable[[], int]]:
     """Yield a function for the most bytes held so far: by tensors on a GPU, else by the process."""

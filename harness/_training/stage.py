@@ -55,4 +55,8 @@ def train_stage(
         )
         memory = peak()
     losses = {"before": before, "after": held_out_loss()}
-    return {**stage.report, "held_out_loss": losses, "peak_memory_bytes": memory}
+    return {
+        **stage.report,
+        "held_out_loss": losses,
+        "peak_memory_bytes": memory,
+    } | trainer.sharing.record

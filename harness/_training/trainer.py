@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, Protocol, TypeVar
 
 import torch
@@ -19,6 +19,7 @@ from .checkpoint import Checkpoint, State
 from .device import Device
 from .optimizer import Optimizer
 from .schedule import Schedule
+from .sharing import Sharing
 from .signals import postponed
 from .weights import Changing
 
@@ -70,6 +71,7 @@ class Trainer:
     progress: Progress
     token_budget: int | None = None
     """Tokens per micro-batch: by default, what should fit the device. It halves if that fails."""
+    sharing: Sharing = field(default_factory=Sharing)
 
     def train(
         self,
@@ -164,6 +166,8 @@ class Trainer:
                 with budgeted(budget):
                     return [work(micro_batch) for micro_batch in self.micro_batches(model, items)]
             except torch.OutOfMemoryError as error:
+                # Another budget draws other dropout masks, and neighbours must not change a result.
+                self.sharing.give_way(error)
                 if budget <= _LEAST_BUDGET:
                     raise HarnessError(
                         f"The device ran out of memory at {budget} tokens per micro-batch. "

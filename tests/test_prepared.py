@@ -1,0 +1,100 @@
+"""What one command keeps in the cache, so that the next starts at once."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tiny
+from harness._data import parsed
+from harness._plan import hardware, leaks, wording
+from harness._plan.inputs import Inputs
+from harness._plugins.registry import Registry
+from harness._progress import Progress
+from harness._store import memos
+from launching import HAZARDS
+
+ROWS = [
+    "PersonX calls the caf\u0065\u0301\txWant\tto book",
+    "PersonX calls the caf\u0065\u0301\txWant\tto book.",
+    "PersonX helps\toReact\tnone",
+    'kettle\tObjectUse\tboil "water"',
+]
+
+
+@pytest.fixture
+def parses(monkeypatch):
+    """Has an item for each time that a source was parsed."""
+    calls, load = [], parsed.load_knowledge
+    monkeypatch.setattr(parsed, "load_knowledge", lambda *given: calls.append(1) or load(*given))
+    monkeypatch.setattr(parsed, "_LARGE", 0)
+    return calls
+
+
+def atomic(rows):
+    (folder := Path("data/atomic2020")).mkdir(parents=True, exist_ok=True)
+    (folder / "mine.tsv").write_text("\n".join(rows), encoding="utf-8")
+    inputs = Inputs(Registry.discover(), folder.parent, Progress(), download=False)
+    loaded = inputs.knowledge("atomic2020")
+    return loaded, loaded.digest, loaded.is_composed, list(map(type, loaded.items))
+
+
+def test_a_parsed_source_is_the_same_as_one_that_is_read(parses, monkeypatch):
+    first, again = atomic(ROWS), atomic(ROWS)
+    assert len(parses) == 1
+    monkeypatch.setattr(parsed, "_LARGE", 1 << 30)
+    assert first == again == atomic(ROWS)
+    assert (len(again[0].items), again[0].dropped["duplicate"], again[2]) == (2, 1, False)
+
+
+def test_it_is_parsed_again_if_its_file_the_code_or_the_copy_changes(parses, monkeypatch):
+    atomic(ROWS)
+    edited = [row.replace("boil", "heat") for row in ROWS]
+    expected = atomic(edited)
+    assert "heat" in expected[0].items[-1].text
+    [copy] = Path("cache/prepared").glob("[!.]*")
+    copy.write_bytes(copy.read_bytes().replace(b"heat", b"cool"))
+    assert atomic(edited) == expected
+    monkeypatch.setattr(memos, "_code", lambda: "another release")
+    assert atomic(edited) == expected
+    assert len(parses) == 4
+
+
+def test_a_cache_that_cannot_be_written_changes_nothing(parses):
+    Path("cache").touch()
+    assert atomic(ROWS) == atomic(ROWS)
+    assert len(parses) == 2
+
+
+def test_remembered_warnings_follow_the_knowledge(compare, monkeypatch):
+    for module in (leaks, wording):
+        monkeypatch.setattr(module, "MANY", 0)
+    scored = [f"the big old grey fat cat\t{example.text}" for example in tiny.examples(12, 1, int)]
+    for lines, warned in ([], False), (scored, True):
+        Path("facts.tsv").write_text("\n".join(["key\ttext", "owl\tAn owl.", *lines]))
+        for _ in range(2):
+            printed = compare("--injectors continue,concat --epochs 0 --knowledge facts.tsv").out
+            printed = " ".join(printed.split())
+            assert ("its stages train on" in printed, "never match" in printed) == (warned, warned)
+
+
+def test_a_device_that_has_changed_is_noticed_before_training(compare, monkeypatch):
+    with monkeypatch.context() as earlier:
+        earlier.setattr(hardware, "_probe", lambda _: ["cpu", "bf16", "another processor"])
+        assert compare("--injectors none --epochs 0").status == 0
+    outcome = compare("--injectors none")
+    assert "device has changed" in outcome.err
+    assert tiny.board()["precision"] == "fp32"
+
+
+def test_a_command_with_nothing_to_train_does_not_import_torch(compare, plugins, models):
+    plugins.clear()
+    line = "--injectors ok,continue --task toy --seeds 1 --device cpu --precision fp32"
+    more = ["--plugin", HAZARDS, "--model", models["bert"]]
+    first = compare(line, *more)
+    command = [sys.executable, "-X", "importtime", "-m", "harness", "compare", *line.split(), *more]
+    again = subprocess.run(command, capture_output=True, encoding="utf-8", check=True)
+    assert first.out.endswith(again.stdout)
+    imported = {line.rpartition("|")[2].strip() for line in again.stderr.splitlines()}
+    assert imported & {"numpy", "torch", "transformers"} == {"numpy"}
