@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 from unittest import mock
 
+import first_release
 import pytest
 from tabulate import tabulate
 
@@ -19,7 +20,11 @@ FIGURES = pytest.StashKey[dict]()
 def pytest_addoption(parser):
     parser.addoption("--model", default="google-bert/bert-base-uncased", help="A Hub id or folder.")
     parser.addoption("--device", default="auto", help="auto, cpu or cuda.")
-    parser.addoption("--steps", type=int, help="Timed steps. By default 4, or 30 on a GPU.")
+    parser.addoption(
+        "--steps",
+        type=int,
+        help="Timed steps, tripled beside Trainer. By default 4, or 30 on a GPU.",
+    )
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -68,6 +73,11 @@ def window(inputs):
 @pytest.fixture(scope="session")
 def retrieval(inputs, window):
     return Retrieval(window, inputs.knowledge("atomic2020"), Progress())
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    return first_release.install(tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture(scope="session")

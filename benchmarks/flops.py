@@ -24,7 +24,8 @@ def useful_flops(work: Workload) -> float:
 
     def count(layer: Any, inputs: Any, _: Any) -> None:
         nonlocal total
-        total += 3 * 2 * inputs[0].numel() * layer.out_features
+        products = 2 + layer.weight.requires_grad
+        total += products * 2 * inputs[0].numel() * layer.out_features
 
     for module in model.modules():
         if isinstance(module, torch.nn.Linear):

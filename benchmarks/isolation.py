@@ -6,11 +6,13 @@ Apart, no contender inherits another's allocator settings or memory.
 import multiprocessing
 import resource
 import sys
+import time
 from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, Self
 
+Tick = Callable[[], None]
 Loop = Callable[..., None]
 """Takes `tick` and then its own arguments. It calls `tick()` once ready, and after each step."""
 
@@ -23,10 +25,14 @@ class Stepped:
         self._process.start()
         theirs.close()
         self.peak_memory: int = self._pipe.recv()
+        self.seconds: list[float] = []
+        """Of each step so far."""
 
     def step(self) -> None:
+        started = time.perf_counter()
         self._pipe.send(None)
         self.peak_memory = self._pipe.recv()
+        self.seconds.append(time.perf_counter() - started)
 
     def __enter__(self) -> Self:
         return self

@@ -1,0 +1,44 @@
+"""Times the product and a peer step by step in turn, so that a shared machine treats both alike."""
+
+import pickle
+import random
+import statistics
+from dataclasses import replace
+from typing import NamedTuple
+
+from first_release import released
+from peers import tuned_trainer
+
+from contenders import product
+from isolation import Stepped
+from workload import Workload
+
+
+class Timing(NamedTuple):
+    seconds: float
+    """Per step."""
+    peak_memory: int
+
+
+def beside_trainer(work: Workload, precision: str) -> tuple[Timing, Timing]:
+    """The peer's and the product's. The product has the same examples, in random batches."""
+    warm_up, *timed = work.batches
+    cases, size = [case for batch in timed for case in batch], len(warm_up)
+    random.Random(0).shuffle(cases)
+    shuffled = [cases[start : start + size] for start in range(0, len(cases), size)]
+    with Stepped(tuned_trainer, work, precision) as peer:
+        return _in_turn(peer, replace(work, batches=[warm_up, *shuffled]), precision)
+
+
+def beside_release(work: Workload, precision: str, path: list[str]) -> tuple[Timing, Timing]:
+    with Stepped(released, path, pickle.dumps(work), precision) as peer:
+        return _in_turn(peer, work, precision)
+
+
+def _in_turn(peer: Stepped, work: Workload, precision: str) -> tuple[Timing, Timing]:
+    with Stepped(product, work, precision) as ours:
+        for _ in work.batches:
+            peer.step()
+            ours.step()
+    first, second = (Timing(statistics.mean(s.seconds[1:]), s.peak_memory) for s in (peer, ours))
+    return first, second
