@@ -14,6 +14,16 @@ from .dropout import cheap_mask
 def attend(queries: Tensor, keys: Tensor, values: Tensor, layout: Layout, rate: float) -> Tensor:
     """All are `[tokens, heads, size]`. `rate` is the dropout on the weights."""
     q, k, v = layout.queries.pad(queries), layout.keys.pad(keys), layout.keys.pad(values)
+    return _attend_padded(q, k, v, layout, rate)
+
+
+def attend_stacked(stacked: Tensor, layout: Layout, rate: float) -> Tensor:
+    """`attend` for every token, given `[tokens, 3, heads, size]`, which is padded just once."""
+    q, k, v = layout.keys.pad(stacked).unbind(1)
+    return _attend_padded(q, k, v, layout, rate)
+
+
+def _attend_padded(q: Tensor, k: Tensor, v: Tensor, layout: Layout, rate: float) -> Tensor:
     if rate and q.device.type == "cpu" and all(real is None for real in layout.keys.masks):
         # The fused CPU kernel has no dropout. Products this short are faster in fp32.
         with torch.autocast("cpu", enabled=False):
@@ -24,10 +34,9 @@ def attend(queries: Tensor, keys: Tensor, values: Tensor, layout: Layout, rate: 
         blocks = zip(
             layout.queries.split(q), layout.keys.split(k), layout.keys.split(v), strict=True
         )
-        masks = (real if real is None else real[:, None, None] for real in layout.keys.masks)
         parts = [
             scaled_dot_product_attention(*block, mask, dropout_p=rate).transpose(1, 2).flatten(0, 1)
-            for block, mask in zip(blocks, masks, strict=True)
+            for block, mask in zip(blocks, layout.keys.biases(v.dtype), strict=True)
         ]
         mixed = torch.cat(parts) if len(parts) > 1 else parts[0]
     return layout.queries.unpad(mixed)

@@ -13,7 +13,8 @@ from .._contracts.nn.backbone import Added, Backbone, Layer, Memory, Steps
 from .._contracts.nn.packing import Packed
 from .._contracts.nn.rows import Row
 from .._contracts.nn.tokenizer import Tokenizer
-from .attention import attend
+from .attention import attend, attend_stacked
+from .casting import cast_together, is_plain_linear, is_untouched, trains_in_half_precision
 from .config import feed_forward
 from .dropout import Dropout
 from .families import Family
@@ -41,15 +42,61 @@ class PackedLayer(Layer):
         self._dropout = Dropout(rate if family.drops_attention_output else 0)
         self._attention_rate: float = getattr(config, family.attention_dropout)
 
+    def forward(self, states: Tensor, packed: Packed, *, reads_only: bool = False) -> Tensor:
+        return cast(Tensor, self.output_norm(self.residual_sum(states, packed, reads_only)))
+
+    def residual_sum(self, states: Tensor, packed: Packed, reads_only: bool) -> Tensor:
+        """The layer's output before its last norm."""
+        if trains_in_half_precision(states) and self._is_plain:
+            return self._in_half_precision(states, packed, reads_only)
+        attended = self.attend(states, packed, reads_only=reads_only)
+        return cast(Tensor, attended + self.mlp(attended))
+
+    @property
+    def _is_plain(self) -> bool:
+        """Whether an injector has left alone all that `_in_half_precision` does not call."""
+        mlp = self.mlp
+        return (
+            type(self) is PackedLayer
+            and "attend" not in vars(self)
+            and type(mlp) is nn.Sequential
+            and is_untouched(mlp)
+            and len(mlp) == 4
+            and all(map(is_plain_linear, (self.attention_output, mlp[0], mlp[2])))
+        )
+
+    def _in_half_precision(self, states: Tensor, packed: Packed, reads_only: bool) -> Tensor:
+        """The same sum, with one cast of the weights and one product for query, key and value."""
+        expand, activation, contract, dropout = self.mlp
+        groups: list[tuple[nn.Module, ...]] = [(self.attention_output,), (expand,), (contract,)]
+        projections = (self.query, self.key, self.value)
+        if not reads_only and all(map(is_plain_linear, projections)):
+            groups.append(projections)
+        output, widen, narrow, *stacked = cast_together(groups, states.device)
+        if stacked:
+            qkv = stacked[0](states).unflatten(-1, (3, self.heads, -1))
+            mixed = attend_stacked(qkv, packed._layout(reads_only=False), self._rate).flatten(1)
+        else:
+            states, mixed = self._mix(states, packed, reads_only)
+        attended = self.attention_norm(states + self._dropout(output(mixed)))
+        return cast(Tensor, attended + dropout(narrow(activation(widen(attended)))))
+
     def attend(self, states: Tensor, packed: Packed, *, reads_only: bool = False) -> Tensor:
+        return self._add_and_norm(*self._mix(states, packed, reads_only))
+
+    def _mix(self, states: Tensor, packed: Packed, reads_only: bool) -> tuple[Tensor, Tensor]:
+        """The states of the tokens that attend, and what they take from their rows."""
         attending = states.index_select(0, packed.reads) if reads_only else states
         q, k, v = (
             part.unflatten(-1, (self.heads, -1))
             for part in (self.query(attending), self.key(states), self.value(states))
         )
-        rate = self._attention_rate if self.training else 0
-        mixed = attend(q, k, v, packed._layout(reads_only=reads_only), rate).flatten(1)
-        return self._add_and_norm(attending, mixed)
+        layout = packed._layout(reads_only=reads_only)
+        return attending, attend(q, k, v, layout, self._rate).flatten(1)
+
+    @property
+    def _rate(self) -> float:
+        return self._attention_rate if self.training else 0
 
     def attend_with(self, memory: Memory, states: Tensor, packed: Packed) -> Tensor:
         """`attend` for every token, over the text and the memory."""
@@ -58,8 +105,7 @@ class PackedLayer(Layer):
             for project in (self.query, self.key, self.value)
         )
         mask = packed.real[:, None, None].float().log()
-        rate = self._attention_rate if self.training else 0
-        mixed = attend_with_memory((q, k, v), mask, memory, packed.pad(states), rate)
+        mixed = attend_with_memory((q, k, v), mask, memory, packed.pad(states), self._rate)
         return self._add_and_norm(states, packed.unpad(mixed.transpose(1, 2).flatten(2)))
 
     def _add_and_norm(self, attending: Tensor, mixed: Tensor) -> Tensor:
@@ -141,12 +187,15 @@ def _apply(
         # A layer that an injector has put in may take no such argument.
         output: Tensor = layer(states, packed, **({"reads_only": True} if last else {}))
         return output
-    if memory is None:
-        attended = layer.attend(states, packed, reads_only=last)
-    else:
+    if memory is not None:
         attended = cast(PackedLayer, layer).attend_with(memory, states, packed)
         attended = attended.index_select(0, packed.reads) if last else attended
-    total = attended + layer.mlp(attended)
+        total = attended + layer.mlp(attended)
+    elif isinstance(layer, PackedLayer):
+        total = layer.residual_sum(states, packed, last)
+    else:
+        attended = layer.attend(states, packed, reads_only=last)
+        total = attended + layer.mlp(attended)
     if added and last:
         total = total + torch.zeros_like(states).index_add(0, *added).index_select(0, packed.reads)
     elif added:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
 from .._contracts.nn.backbone import Backbone
+from .._model.casting import sharing_copies
 from .._model.micro_batches import budgeted, divide
 from .._progress import Progress
 from .batches import Matches, plan_batches
@@ -129,7 +130,7 @@ class Trainer:
         """Accumulate the batch's gradient, a micro-batch at a time, and return its loss."""
 
         def accumulate(micro_batch: list[Item]) -> Tensor:
-            with self.device.autocast():
+            with self.device.autocast(), sharing_copies():
                 loss = model.loss(micro_batch, batch)
             (scaler.scale(loss.sum()) if scaler else loss.sum()).backward()
             return loss.detach()

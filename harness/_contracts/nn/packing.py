@@ -40,6 +40,7 @@ class Blocks:
         self.sizes = [block.size for block in real]
         self.masks = [None if block.all() else indices(block, device).bool() for block in real]
         """Per block, which places hold a real token; None if all do."""
+        self._biases: dict[torch.dtype, list[Tensor | None]] = {}
 
         source = np.concatenate(sources)
         self._gather = self._scatter = None
@@ -54,9 +55,20 @@ class Blocks:
     def unpad(self, padded: Tensor) -> Tensor:
         return padded if self._scatter is None else padded.index_select(0, self._scatter)
 
+    def biases(self, dtype: torch.dtype) -> list[Tensor | None]:
+        """`masks` as terms for attention's logits, which every layer would otherwise make anew."""
+        if dtype not in self._biases:
+            self._biases[dtype] = [
+                None if real is None else real[:, None, None].float().log().to(dtype)
+                for real in self.masks
+            ]
+        return self._biases[dtype]
+
     def split(self, padded: Tensor) -> list[Tensor]:
         """Views of `[places, heads, size]`, as one `[rows, heads, width, size]` per block."""
-        blocks = zip(padded.split_with_sizes(self.sizes), self.shapes, strict=True)
+        # The backward pass of a split copies, even if there is just one part.
+        parts = padded.split_with_sizes(self.sizes) if len(self.sizes) > 1 else [padded]
+        blocks = zip(parts, self.shapes, strict=True)
         return [torch.unflatten(block, 0, shape).transpose(1, 2) for block, shape in blocks]
 
 

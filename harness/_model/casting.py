@@ -1,0 +1,108 @@
+"""A layer's weights cast to half precision together, in place of autocast's one at a time.
+
+Autocast launches a kernel for every weight and bias, and another for every gradient. On a GPU,
+launching kernels is most of a step's time.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+Group = tuple[nn.Module, ...]
+Apply = Callable[[Tensor], Tensor]
+
+_COPIES: ContextVar[dict[object, list[Apply]] | None] = ContextVar("half copies", default=None)
+
+
+def trains_in_half_precision(states: Tensor) -> bool:
+    """Without gradients, autocast keeps its copies from pass to pass, so it costs little."""
+    return torch.is_grad_enabled() and torch.is_autocast_enabled(states.device.type)
+
+
+def is_plain_linear(module: nn.Module) -> bool:
+    """Whether the module's weights say all that calling it does. An adapter or a hook does more."""
+    return (
+        type(module) is nn.Linear
+        and type(module.weight) is type(module.bias) is nn.Parameter
+        and is_untouched(module)
+    )
+
+
+def is_untouched(module: nn.Module) -> bool:
+    return "forward" not in vars(module) and not (
+        module._forward_hooks
+        or module._forward_pre_hooks
+        or module._backward_hooks
+        or module._backward_pre_hooks
+    )
+
+
+@contextmanager
+def sharing_copies() -> Iterator[None]:
+    """Passes within this share one copy of each weight, however often a plugin calls the model."""
+    earlier = _COPIES.set({})
+    try:
+        yield
+    finally:
+        _COPIES.reset(earlier)
+
+
+def cast_together(groups: Sequence[Group], device: torch.device) -> list[Apply]:
+    """For each group of plain linear layers, one product that gives their outputs side by side."""
+    dtype = torch.get_autocast_dtype(device.type)
+    stacks: list[list[Any]] = []
+    for group in groups:
+        stacks += [[module.weight for module in group], [module.bias for module in group]]
+    weights = [weight for stack in stacks for weight in stack]
+    shared = _COPIES.get()
+    copies = {} if shared is None else shared
+    key = (dtype, *weights, *(weight.requires_grad for weight in weights))
+    if key not in copies:
+        apply: Callable[..., Sequence[Tensor]] = _Cast.apply
+        half = apply(dtype, [[len(weight) for weight in stack] for stack in stacks], *weights)
+        copies[key] = [
+            partial(nn.functional.linear, weight=weight, bias=bias)
+            for weight, bias in zip(half[::2], half[1::2], strict=True)
+        ]
+    return copies[key]
+
+
+class _Cast(torch.autograd.Function):
+    """Stacks weights in another precision. `rows` has the length of each weight, stack by stack."""
+
+    @staticmethod
+    def forward(
+        ctx: Any, dtype: torch.dtype, rows: list[list[int]], *weights: Tensor
+    ) -> tuple[Tensor, ...]:
+        remaining, stacks, frozen, places = iter(weights), [], [], list[Tensor]()
+        for lengths in rows:
+            parts = list(islice(remaining, len(lengths)))
+            stacks.append(parts[0].new_empty(sum(lengths), *parts[0].shape[1:], dtype=dtype))
+            places += _split(stacks[-1], lengths)
+            if not any(part.requires_grad for part in parts):
+                frozen.append(stacks[-1])
+        torch._foreach_copy_(places, weights)
+        ctx.rows, ctx.dtype = rows, weights[0].dtype
+        ctx.mark_non_differentiable(*frozen)
+        ctx.set_materialize_grads(False)
+        return tuple(stacks)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
+        half = [gradient for gradient in gradients if gradient is not None]
+        full = [torch.empty_like(gradient, dtype=ctx.dtype) for gradient in half]
+        torch._foreach_copy_(full, half)
+        remaining, parts = iter(full), list[Tensor | None]()
+        for gradient, lengths in zip(gradients, ctx.rows, strict=True):
+            parts += [None] * len(lengths) if gradient is None else _split(next(remaining), lengths)
+        return None, None, *parts
+
+
+def _split(stack: Tensor, lengths: list[int]) -> Sequence[Tensor]:
+    return stack.split_with_sizes(lengths) if len(lengths) > 1 else [stack]
