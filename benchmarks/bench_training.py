@@ -2,13 +2,13 @@
 
 import pytest
 import transformers
-from peers import grouped_batches
-from side_by_side import beside_release, beside_trainer
 
 from harness import Example
 from harness._training.device import Device
 
 from flops import product_rate, useful_flops
+from peers import grouped_batches
+from side_by_side import beside_release, beside_trainer
 from workload import Case, Workload, rte_cases, typical_batches
 
 

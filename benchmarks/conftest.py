@@ -2,7 +2,6 @@ import os
 from pathlib import Path
 from unittest import mock
 
-import first_release
 import pytest
 from tabulate import tabulate
 
@@ -13,6 +12,8 @@ from harness._plugins.registry import Registry
 from harness._progress import Progress
 from harness._run.retrieval import Retrieval
 from harness._training.device import choose_device
+
+import first_release
 
 FIGURES = pytest.StashKey[dict]()
 

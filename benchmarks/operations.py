@@ -3,13 +3,26 @@
 It uses only names that the first release also has, so that it can count that release's too.
 """
 
+import pickle
+import sys
 from collections import Counter
-from typing import Any
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+from unittest import mock
 
+import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+_ALLOCATING = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
 
-class Counting(TorchDispatchMode):
+
+class Count(NamedTuple):
+    launching: int
+    """Those that compute or copy. A view or an allocation launches no kernel."""
+    dispatched: int
+
+
+class _Counting(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()
         self.counts = Counter[Any]()
@@ -17,3 +30,42 @@ class Counting(TorchDispatchMode):
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.counts[func] += 1
         return func(*args, **(kwargs or {}))
+
+
+def count(path: list[str], pickled_work: bytes) -> Count:
+    """Per step in bf16, with the CPU made to take the GPU's branches. Call it in a new process.
+
+    `path` goes before the import path. The model must have no attention dropout: a GPU's kernel
+    does that in the same call, and a CPU's cannot.
+    """
+    sys.path[:0] = path
+    from harness._model import dropout
+    from harness.nn import Packed
+
+    import contenders
+
+    steps = sys.modules[Packed.__module__]._LENGTH_STEP
+    steps["cpu"] = steps["cuda"]
+    work, mode, ticks = pickle.loads(pickled_work), _Counting(), iter(range(sys.maxsize))
+    with ExitStack() as stack:
+        for module in (dropout, torch.nn.functional):
+            stack.enter_context(mock.patch.object(module, "dropout", _fused_dropout))
+
+        def tick() -> None:
+            if next(ticks) == 1:  # The first step also makes the optimizer's state.
+                stack.enter_context(mode)
+
+        contenders.product(tick, work, "bf16")
+    launching = sum(
+        times
+        for operation, times in mode.counts.items()
+        if operation.namespace == "aten"
+        and not operation.is_view
+        and operation.overloadpacket.__name__ not in (*_ALLOCATING, "_unsafe_view")
+    )
+    timed = len(work.batches) - 1
+    return Count(round(launching / timed), round(mode.counts.total() / timed))
+
+
+def _fused_dropout(values: torch.Tensor, rate: float, *_: object) -> torch.Tensor:
+    return torch.native_dropout(values, rate, True)[0] if rate else values

@@ -51,8 +51,9 @@ def train(
     examples: Sequence[Example],
     sampling: str,
     callbacks: list[Any] | None = None,
+    epochs: int = 1,
 ) -> Callable[[Sequence[Example]], Any]:
-    """Train for an epoch with fused AdamW, and return a function that predicts."""
+    """Train with fused AdamW, and return a function that predicts."""
     tokenizer = transformers.AutoTokenizer.from_pretrained(work.model)
     if masked := work.method == "continue":
         model = transformers.AutoModelForMaskedLM.from_pretrained(work.model)
@@ -77,7 +78,7 @@ def train(
             train_sampling_strategy=sampling,
             optim="adamw_torch_fused",
             learning_rate=work.schedule.learning_rate,
-            num_train_epochs=1,
+            num_train_epochs=epochs,
             use_cpu=work.device == "cpu",
             bf16=precision == "bf16",
             fp16=precision == "fp16",

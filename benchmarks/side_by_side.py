@@ -6,11 +6,10 @@ import statistics
 from dataclasses import replace
 from typing import NamedTuple
 
-from first_release import released
-from peers import tuned_trainer
-
 from contenders import product
+from first_release import released
 from isolation import Stepped
+from peers import tuned_trainer
 from workload import Workload
 
 
