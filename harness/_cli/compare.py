@@ -1,11 +1,13 @@
 """`harness compare`."""
 
+import gc
 from typing import Annotated
 
 from typer import Context, Exit, Option
 
 from .._contracts.errors import HarnessError
 from .._plugins.registry import installed_plugins
+from .._store.garbage import collector_paused
 from . import arguments as flags
 
 
@@ -74,6 +76,10 @@ def compare(
     elif estimate:
         print_estimates(plan_comparison(request, registry), as_json=table_format == "json")
     else:
-        outcome = run_comparison(plan_comparison(request, registry))
+        with collector_paused():
+            queue = plan_comparison(request, registry)
+            if not queue.jobs:
+                gc.freeze()  # The command is about to end, so no collection need walk its data.
+        outcome = run_comparison(queue)
         print(render(outcome.leaderboard), end="")
         raise Exit(exit_status(outcome))

@@ -1,6 +1,5 @@
 """A large built-in knowledge source is parsed once, and later commands read it from the cache."""
 
-import gc
 from collections.abc import Callable
 from dataclasses import asdict
 from inspect import isfunction
@@ -13,6 +12,7 @@ from .._contracts.caveats import Caveat
 from .._contracts.data import Data
 from .._contracts.hashing import digest_files
 from .._contracts.knowledge import Entry
+from .._store.garbage import collector_paused
 from .._store.memos import remembered
 from .load import Loaded, load_knowledge
 from .locate import Locator
@@ -57,14 +57,9 @@ def _columns(loaded: Loaded[Entry]) -> dict[str, Any]:
 
 def _restore(columns: dict[str, Any]) -> Loaded[Entry]:
     keys, events = (map(columns[n].__getitem__, columns["key_numbers"]) for n in ("keys", "events"))
-    was_collecting = gc.isenabled()
-    gc.disable()  # It would walk the growing list again and again, for most of the time.
-    try:
+    with collector_paused():
         fields = zip(columns["texts"], keys, events, strict=True)
         entries: list[Any] = list(map(tuple.__new__, repeat(Entry), fields))
-    finally:
-        if was_collecting:
-            gc.enable()
     title, dropped, rows, official_rows = columns["counts"]
     caveats = [Caveat(**caveat) for caveat in columns["caveats"]]
     loaded = Loaded(title, entries, dropped, rows, official_rows, caveats)
