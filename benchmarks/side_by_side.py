@@ -3,6 +3,7 @@
 import pickle
 import random
 import statistics
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +13,9 @@ from isolation import Stepped
 from peers import tuned_trainer
 from workload import Workload
 
+Start = Callable[..., Stepped]
+"""Starts a loop with its arguments: the peer's first, and then the product's."""
+
 
 class Timing(NamedTuple):
     seconds: float
@@ -19,23 +23,25 @@ class Timing(NamedTuple):
     peak_memory: int
 
 
-def beside_trainer(work: Workload, precision: str) -> tuple[Timing, Timing]:
+def beside_trainer(work: Workload, precision: str, start: Start = Stepped) -> tuple[Timing, Timing]:
     """The peer's and the product's. The product has the same examples, in random batches."""
     warm_up, *timed = work.batches
     cases, size = [case for batch in timed for case in batch], len(warm_up)
     random.Random(0).shuffle(cases)
     shuffled = [cases[start : start + size] for start in range(0, len(cases), size)]
-    with Stepped(tuned_trainer, work, precision) as peer:
-        return _in_turn(peer, replace(work, batches=[warm_up, *shuffled]), precision)
+    with start(tuned_trainer, work, precision) as peer:
+        return _in_turn(peer, replace(work, batches=[warm_up, *shuffled]), precision, start)
 
 
-def beside_release(work: Workload, precision: str, path: list[str]) -> tuple[Timing, Timing]:
-    with Stepped(released, path, pickle.dumps(work), precision) as peer:
-        return _in_turn(peer, work, precision)
+def beside_release(
+    work: Workload, precision: str, path: list[str], start: Start = Stepped
+) -> tuple[Timing, Timing]:
+    with start(released, path, pickle.dumps(work), precision) as peer:
+        return _in_turn(peer, work, precision, start)
 
 
-def _in_turn(peer: Stepped, work: Workload, precision: str) -> tuple[Timing, Timing]:
-    with Stepped(product, work, precision) as ours:
+def _in_turn(peer: Stepped, work: Workload, precision: str, start: Start) -> tuple[Timing, Timing]:
+    with start(product, work, precision) as ours:
         for _ in work.batches:
             peer.step()
             ours.step()
