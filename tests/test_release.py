@@ -34,7 +34,7 @@ COMPARE = [
 # Options that the release did not have, with the defaults that do what it did.
 ADDED_OPTIONS = [("loss_on", "text"), ("wordings", None)]
 
-pytestmark = pytest.mark.release
+pytestmark = [pytest.mark.release, pytest.mark.xdist_group("release")]
 
 
 class Release:
