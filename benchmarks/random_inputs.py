@@ -27,7 +27,7 @@ class Sizes:
 
 # Those of bert-base-uncased, SmolLM2-135M and RTE.
 REAL = Sizes(
-    encoder={"layers": 12, "hidden": 768, "heads": 12, "vocab_size": 30522},
+    encoder={"layers": 12, "hidden": 768, "heads": 12, "tokens": 30522},
     decoder={
         "num_hidden_layers": 30,
         "hidden_size": 576,
@@ -35,7 +35,7 @@ REAL = Sizes(
         "num_attention_heads": 9,
         "num_key_value_heads": 3,
         "head_dim": 64,
-        "vocab_size": 49152,
+        "tokens": 49152,
         "tie_word_embeddings": True,
     },
     examples=2490,
@@ -46,8 +46,8 @@ REAL = Sizes(
     runs_in_turn=4,
 )
 TOY = Sizes(
-    encoder={"layers": 2},
-    decoder={"num_hidden_layers": 2},
+    encoder={"layers": 2, "tokens": 400},
+    decoder={"num_hidden_layers": 2, "tokens": 400},
     examples=64,
     epochs=1,
     steps=2,

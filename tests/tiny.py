@@ -24,7 +24,7 @@ NOUNS = ("cat", "dog", "bird", "horse", "fox", "owl", "goat", "frog")
 WORDS = (*VERBS, *NOUNS, "the", "and", "a", "good", "bad", "person", "feels")
 
 
-def save_model(family, folder, *, layers=3, hidden=32, heads=4, positions=64, **config):
+def save_model(family, folder, *, layers=3, hidden=32, heads=4, positions=64, tokens=0, **config):
     import torch
     import transformers as stock
 
@@ -33,12 +33,12 @@ def save_model(family, folder, *, layers=3, hidden=32, heads=4, positions=64, **
         merges = [(f"Ġ{word[:end]}", word[end]) for word in WORDS for end in range(len(word))]
         merges = list(dict.fromkeys(merges))
         pieces += ["".join(merge) for merge in merges]
-        tokenizer = stock.RobertaTokenizer(vocab=_numbered(pieces), merges=merges)
+        tokenizer = stock.RobertaTokenizer(vocab=_numbered(pieces, tokens), merges=merges)
     else:
         pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, *".,?'"]
         pieces += [prefix + letter for prefix in ("", "##") for letter in string.ascii_lowercase]
         kind = stock.BertTokenizer if family == "bert" else stock.DistilBertTokenizer
-        tokenizer = kind(vocab=_numbered(pieces))
+        tokenizer = kind(vocab=_numbered(pieces, tokens))
 
     # Weights this large make a mistake in the attention show in the output.
     config = {"vocab_size": len(tokenizer), "initializer_range": 0.2} | config
@@ -82,7 +82,7 @@ DECODERS = {
 }
 
 
-def save_stock(kind, folder, **more):
+def save_stock(kind, folder, *, tokens=0, **more):
     """Any of those architectures, with a byte-level tokenizer that has no padding token."""
     import tokenizers
     import torch
@@ -93,7 +93,7 @@ def save_stock(kind, folder, **more):
     merges = [(f"Ġ{word[:end]}", word[end]) for word in WORDS for end in range(len(word))]
     merges = list(dict.fromkeys(merges))
     pieces = ["<s>", "<pad>", "</s>", "<mask>", "Ġ", "Ċ", *string.printable[:94]]
-    model = tokenizers.models.BPE(_numbered([*pieces, *map("".join, merges)]), merges)
+    model = tokenizers.models.BPE(_numbered([*pieces, *map("".join, merges)], tokens), merges)
     backend = tokenizers.Tokenizer(model)
     backend.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     backend.decoder = tokenizers.decoders.ByteLevel()
@@ -107,8 +107,8 @@ def save_stock(kind, folder, **more):
 
     sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4}
     sizes |= {"intermediate_size": 64, "max_position_embeddings": 256, "initializer_range": 0.2}
-    tokens = {"vocab_size": len(tokenizer), "bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
-    config = stock.AutoConfig.for_model(kind, **sizes | tokens | (ENCODERS | DECODERS)[kind] | more)
+    ids = {"vocab_size": len(tokenizer), "bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
+    config = stock.AutoConfig.for_model(kind, **sizes | ids | (ENCODERS | DECODERS)[kind] | more)
     torch.manual_seed(0)
     auto = stock.AutoModelForMaskedLM if kind in ENCODERS else stock.AutoModelForCausalLM
     auto.from_config(config).save_pretrained(folder)
@@ -116,8 +116,11 @@ def save_stock(kind, folder, **more):
     return folder
 
 
-def _numbered(pieces):
-    return {piece: number for number, piece in enumerate(dict.fromkeys(pieces))}
+def _numbered(pieces, tokens):
+    """Unused pieces are added if there would be fewer than `tokens`."""
+    pieces = list(dict.fromkeys(pieces))
+    pieces += [f"[unused{number}]" for number in range(tokens - len(pieces))]
+    return {piece: number for number, piece in enumerate(pieces)}
 
 
 def load(folder):
