@@ -1,14 +1,15 @@
 """Where the time of a bf16 step goes on a CPU, in the product and in its peer."""
 
 import json
+from functools import partial
 
 import pytest
-from profiles import KINDS, PRODUCTS, profiled
 
 from harness._training.device import choose_device
 
 from isolation import Stepped
 from peers import grouped_batches
+from profiles import KINDS, PRODUCTS, profiled
 from side_by_side import beside_release, beside_trainer
 from workload import Workload, rte_cases, typical_batches
 
@@ -28,12 +29,13 @@ def bench_profile(
 
     cases = rte_cases(inputs, retrieval, descriptions)
     if descriptions:
-        peer, batches = "first release", typical_batches(cases, size, 3)
+        peer, beside = "first release", partial(beside_release, path=release)
+        batches = typical_batches(cases, size, 3)
     else:
-        peer, batches = "Trainer", grouped_batches(cases, model, size, 6)
+        peer, beside = "Trainer", beside_trainer
+        batches = grouped_batches(cases, model, size, 6)
     work = Workload(method=method, model=model, device="cpu", batches=batches)
-    arguments = (work, "bf16", release, start) if descriptions else (work, "bf16", start)
-    timings = benchmark.pedantic(beside_release if descriptions else beside_trainer, arguments)
+    timings = benchmark.pedantic(beside, (work, "bf16"), {"start": start})
     for who, file, timing in zip((peer, "harness"), files, timings, strict=True):
         step = json.loads(file.read_text())
         row = {"Work": f"{method}, {who}", "GFLOP": f"{step['flops'] / 1e9:,.0f}"}

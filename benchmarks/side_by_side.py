@@ -28,7 +28,7 @@ def beside_trainer(work: Workload, precision: str, start: Start = Stepped) -> tu
     warm_up, *timed = work.batches
     cases, size = [case for batch in timed for case in batch], len(warm_up)
     random.Random(0).shuffle(cases)
-    shuffled = [cases[start : start + size] for start in range(0, len(cases), size)]
+    shuffled = [cases[first : first + size] for first in range(0, len(cases), size)]
     with start(tuned_trainer, work, precision) as peer:
         return _in_turn(peer, replace(work, batches=[warm_up, *shuffled]), precision, start)
 
