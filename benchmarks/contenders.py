@@ -43,7 +43,9 @@ def prepare(work: Workload, cases: Sequence[Case]) -> tuple[Any, Any]:
     tokenizer = load_tokenizer(files)
     pretrained, examples = load_pretrained(files, tokenizer), [case.example for case in cases]
     if work.method == "continue":
-        texts = MaskedTexts([one.text for one in examples], tokenizer, MAX_LENGTH, pairs=False)
+        texts = MaskedTexts(
+            [one.text for one in examples], tokenizer, MAX_LENGTH, pairs=False, seed=0
+        )
         return MaskedModel(pretrained, next_sentence=False), texts
     context: Any = SimpleNamespace(shape=Shape.CLASSIFICATION)
     model = TaskModel(pretrained, INJECTORS[work.method], context, 2, 0)

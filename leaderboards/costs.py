@@ -11,7 +11,7 @@ COSTS = ("Train time", "Scoring time", "Memory", "Parameters", "Trainable")
 
 
 def seconds(cells: Sequence[Cell]) -> list[float]:
-    """One seed's fine-tuning for all the tasks, and then the shared stages if there are any."""
+    """One seed's fine-tuning for all the tasks, and then its stages if there are any."""
     trainings = {cell.training: fmean(cell.cost["train_seconds"]) for cell in cells}
     stages = {stage["fingerprint"]: stage["seconds"] for cell in cells for stage in cell.stages}
     return [sum(part.values()) for part in (trainings, stages) if part]

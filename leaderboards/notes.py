@@ -5,7 +5,7 @@ from harness import Cell, Leaderboard
 from .costs import runs_on_gpu
 
 _WARNING = "WARNING: "
-BOLD = "Bold marks the best score and every score that the test cannot tell from it."
+BOLD = "Bold marks the best score, and any that the test shows to be within 2 points of it."
 
 
 class Notes:
@@ -61,7 +61,7 @@ def _legend(board: Leaderboard) -> list[str]:
     lines = [
         f"Train time is per seed{', at the chosen settings' if searched else ''}, over all tasks"
         f"{' and folds' if any(task.folds for task in board.tasks.values()) else ''}"
-        f"{', plus shared stages' if staged else ''}. Scoring time leaves out retrieval. Memory is "
+        f"{', plus its stages' if staged else ''}. Scoring time leaves out retrieval. Memory is "
         "fine-tuning's peak, and Trainable counts the parameters that fine-tuning updates."
     ]
     if runs_on_gpu(cells) > 1:
@@ -69,10 +69,15 @@ def _legend(board: Leaderboard) -> list[str]:
             'A time marked "N to a GPU" is from runs that shared their GPU, which slows each. For '
             "times that can be compared, give --workers the number of GPUs, and a new --out."
         )
+    if any(cell.deterministic for cell in cells):
+        lines.append(
+            "A score with no SD has nothing random in it, so it is computed once, and tested over "
+            "the examples alone."
+        )
     if len(board.tasks) > 1:
         lines.append(
             "Average is the mean over the tasks of each one's mean metric. Rows that the test "
-            "cannot tell from the best average share the first rank."
+            "shows to be within 2 points of the best average share the first rank."
         )
     if any(task.chance is not None for task in board.tasks.values()):
         lines.append(

@@ -110,10 +110,13 @@ def _grid(
 
 
 def _caption(board: Leaderboard) -> str:
-    done = [len(cell.seeds) for cell in board.cells if cell.status == "complete"]
+    complete = [cell for cell in board.cells if cell.status == "complete"]
+    done = [len(cell.seeds) for cell in complete if not cell.deterministic]
     least, most = min(done or [len(board.seeds)]), max(done or [len(board.seeds)])
     seeds = f"{least} to {most}" if least < most else most
     spread = f"mean ± SD over {seeds} seeds" if most > 1 else "one seed"
+    if complete and not done:
+        spread = "one run, since nothing is random"
     models = list(by_model(board))
     about = [f"Preset {board.preset}", *(models if len(models) == 1 else ())]
     about.append(f"{board.device} {board.precision}")

@@ -55,6 +55,13 @@ def little_general_text(monkeypatch):
     monkeypatch.setattr(forgetting, "general_texts", lambda: texts)
 
 
+@pytest.fixture
+def tiny_validation(monkeypatch):
+    """Lets a toy task's few examples choose an epoch or settings, which is otherwise refused."""
+    monkeypatch.setattr("harness._data.holdout._LEAST", 1)
+    monkeypatch.setattr("harness._data.holdout._WANTED", 1)
+
+
 def _offline(*_):
     from harness import HarnessError
 

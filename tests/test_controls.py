@@ -75,7 +75,7 @@ def test_shuffling_keeps_each_texts_words_and_the_held_out_texts():
     stage = MaskedLM(
         texts=texts, epochs=1, learning_rate=1, batch_size=1, max_length=9, max_texts=20
     )
-    (held, real), (same, shuffled) = split_texts(stage), split_texts(Shuffled(**vars(stage)))
+    (held, real), (same, shuffled) = split_texts(stage, 0), split_texts(Shuffled(**vars(stage)), 0)
     assert held == same
     for a, b in zip(real, shuffled, strict=True):
         assert a != b

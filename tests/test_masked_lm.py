@@ -93,9 +93,9 @@ def test_half_of_the_pairs_follow_each_other_and_the_rest_come_from_another_text
 def test_held_out_texts_are_never_trained_on_and_the_cap_holds():
     texts = [f"text {number % 200}" for number in range(400)]
     settings = {"epochs": 1, "learning_rate": 1, "batch_size": 1, "max_length": 9}
-    held_out, training = split_texts(MaskedLM(texts=texts, **settings))
+    held_out, training = split_texts(MaskedLM(texts=texts, **settings), 0)
     assert (len(held_out), len(training), len({*held_out, *training})) == (10, 190, 200)
-    capped = split_texts(MaskedLM(texts=texts, max_texts=50, **settings))
+    capped = split_texts(MaskedLM(texts=texts, max_texts=50, **settings), 0)
     assert capped == (held_out, training[:50])
 
 

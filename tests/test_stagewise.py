@@ -7,7 +7,7 @@ import tiny
 from harness._data.load import load_split
 from harness._data.locate import Locator
 from harness._data.parsed import load_parsed
-from harness._plan.leaks import count_seen
+from harness._plan.leaks import find_repeating
 from harness._progress import Progress
 from harness._training.trainer import Trainer
 from harness_knowledge.passages import CORPORA
@@ -141,14 +141,14 @@ def test_the_real_auxiliary_questions(compare, real_data, sizes):
 def test_inscripts_overlap_with_mcscript_is_found(real_data):
     locator = Locator(real_data, Progress(), download=False)
     stories = [entry.text for entry in load_parsed("", CORPORA["inscript"].data, locator).items]
-    seen = {
-        split: count_seen(
-            {e.text for e in load_split(TASKS["mcscript"], split, locator).items}, stories
+    repeating = {
+        split: find_repeating(
+            stories, {e.text for e in load_split(TASKS["mcscript"], split, locator).items}
         )
         for split in ("train", "dev", "test")
     }
-    assert seen["dev"] + seen["test"] >= 55
-    assert 178 <= sum(seen.values()) <= 250, seen
+    assert len(repeating["dev"] | repeating["test"]) >= 55
+    assert 178 <= len(set().union(*repeating.values())) <= 250
 
 
 def test_a_stage_that_trains_on_the_held_out_slice_is_reported(compare):

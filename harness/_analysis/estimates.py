@@ -29,18 +29,21 @@ def estimate_jobs(queue: JobQueue) -> Iterator[Forecast]:
     if not queue.jobs:
         return
     runner, row_name = checked_runner(queue), queue.comparison.row_name
-    stages: dict[str, Run] = {}
+    stages: dict[str, dict[str, Run]] = {}
     seeds: dict[str, list[Job]] = {}
     for job in queue.jobs:
         run = queue.runs_of(job)[0]
         if job.is_pretraining:
-            stages |= dict.fromkeys(run.data.weight_fingerprints[1:], run)
+            recipes = run.data.weight_fingerprints[1:]
+            for recipe, weights in zip(recipes, run.stage_fingerprints, strict=True):
+                if not stage_path(weights).is_file():
+                    stages.setdefault(recipe, {})[weights] = run
         else:
             seeds.setdefault(digest(run.identity), []).append(job)
 
-    for weights, run in stages.items():
-        if not stage_path(weights).is_file():
-            yield Forecast(row_name(run), "pretraining", _stage(runner, run, weights), 1)
+    for by_seed in stages.values():
+        weights, run = next(iter(by_seed.items()))
+        yield Forecast(row_name(run), "pretraining", _stage(runner, run, weights), len(by_seed))
     for jobs in seeds.values():
         runs = queue.runs_of(jobs[0])
         estimate = _fine_tuning(runner, runs[0])
@@ -50,7 +53,7 @@ def estimate_jobs(queue: JobQueue) -> Iterator[Forecast]:
 def _stage(runner: Runner, run: Run, weights: str) -> Estimate:
     pretrained = runner.load(run.data.model)
     stage, _, encoder = next(found for found in each_stage(pretrained, run) if found[1] == weights)
-    prepared = prepare_stage(pretrained, encoder, stage)
+    prepared = prepare_stage(pretrained, encoder, stage, run.repeat)
     return estimate_training(runner.trainer(), prepared.model, prepared.training, prepared.schedule)
 
 

@@ -62,9 +62,11 @@ def describe_work(queue: JobQueue) -> Iterator[str]:
         gpus = f", on {count(len(set(slots.gpus)), 'GPU')}" if slots.gpus else ""
         limit = ", since there is no core for more" * (slots.workers < (request.workers or 0))
         yield f"Workers  {slots.workers}, of {count(slots.threads, 'thread')} each{gpus}{limit}"
-    total = sum(
-        len(cell_runs) for cell_runs in comparison.runs if not cell_runs[0].data.unsupported
-    )
+    supported = [run for own in comparison.runs for run in own if not run.data.unsupported]
+    due = {run.fingerprint for job in queue.trainings for run in queue.runs_of(job)}
+    total = sum(run.first is None or run.fingerprint in due for run in supported)
+    if total < len(supported):
+        yield "Seeds    A row that trains nothing is scored once, unless it proves to be random."
     pending, trainings = sum(len(job.positions) for job in queue.trainings), len(queue.trainings)
     shared = f", in {count(trainings, 'training')}" if trainings < pending else ""
     yield f"To do    {pending}{shared}; {total - pending} already in {request.out}"
@@ -109,8 +111,5 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
         needs_one = request.controls and not method.control and method.injector.name != BASELINE
         if needs_one and not any(map(method.controlled, request.controls)):
             yield f"{method.label} has no control of that kind."
-        if run.data.overlap:
-            yield run.data.overlap.text
-        for caveat in () if run.data.unsupported else (run.data.leak, *run.data.context.caveats):
-            if caveat:
-                yield f"{run.cell.row}: {caveat.text}"
+        for caveat in () if run.data.unsupported else run.data.context.caveats:
+            yield f"{run.cell.row}: {caveat.text}"

@@ -179,6 +179,12 @@ class _Synthetic(Inputs):
         )
         return Loaded(task, items, {}, len(items), None)
 
+    def training(
+        self, task: str, scored: str, split: str | None, limit: int | None, select: str
+    ) -> tuple[Loaded[Example], Loaded[Example] | None]:
+        """The checks look at the training examples, which are therefore the scored ones too."""
+        return super().training(task, scored, None, limit, select)
+
     def knowledge(self, name: str) -> Loaded[Entry]:
         entries = synthetic.entries(self._variant)
         return Loaded(name, [Entry(*entry) for entry in entries], {}, len(entries), None)

@@ -61,7 +61,7 @@ def labels(sandbox: Sandbox, spec: str) -> None:
 def apart(sandbox: Sandbox, spec: str) -> None:
     dev = _read(sandbox, spec, "dev")
     repeats = count_repeats(dev, _read(sandbox, spec, "train"))
-    # Real data sets have a few, of which the leaderboard warns.
+    # Real data sets have a few, which training leaves out.
     require(
         repeats <= len(dev) / 4,
         f"{repeats:,} of dev's {len(dev):,} examples are in train. Check each split's files.",

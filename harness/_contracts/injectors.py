@@ -38,7 +38,7 @@ class Context(Protocol):
         """The name of the task that is trained on, which is usually the same."""
 
     def examples(self, task: str) -> Sequence[Example]:
-        """The training examples of a task, by name. They never include a validation example.
+        """The training examples of a task, by name. They include no scored or validation example.
 
         For the task that is trained on, these are the run's own, after `--limit`. They come
         without their gold facts.
@@ -95,8 +95,11 @@ class RetrievingInjector(Injector):
 
     max_knowledge: Annotated[int, Gt(0)] = 32
     """The most descriptions that an example gets."""
-    description_length: Annotated[int, Gt(0)] = 24
-    """Tokens per description, not counting special ones."""
+    description_length: Annotated[int, Gt(0)] | None = None
+    """A cap on each description's tokens. By default a description is whole, if the model has room.
+
+    `wrap` always finds a number here: without a cap, half of what the model takes.
+    """
 
     @property
     def retrieves(self) -> bool:

@@ -47,7 +47,7 @@ class Score:
 
 @dataclass(frozen=True, kw_only=True)
 class Difference:
-    """One cell's score minus another's, with its significance test if there are several seeds."""
+    """One cell's score minus another's, with its significance test if one can be made."""
 
     value: float
     low: float | None = None
@@ -91,14 +91,23 @@ class TaskColumn:
     """The same for each group."""
     folds: Sequence[int] | None = None
     """Under cross-validation, the fold in which each example was scored, from 0."""
+    by_fold: bool = False
+    """Whether a score is the mean of the folds' scores. Older leaderboards pool the predictions."""
 
     @property
     def fold_count(self) -> int | None:
         return max(self.folds) + 1 if self.folds else None
 
+    @property
+    def is_averaged(self) -> bool:
+        """Whether that makes a difference, as it does for every metric but accuracy."""
+        return self.by_fold and set(self.metrics) != {"accuracy"}
+
     def scores_as(self, other: TaskColumn) -> bool:
         """Whether both score the same examples by the same metrics."""
-        mine, theirs = ((c.digest, list(c.gold), list(c.metrics)) for c in (self, other))
+        mine, theirs = (
+            (c.digest, list(c.gold), list(c.metrics), c.is_averaged) for c in (self, other)
+        )
         return mine == theirs
 
 
@@ -161,8 +170,8 @@ class Cell:
     group_differences: Mapping[str, Mapping[str, Difference]] = field(default_factory=dict)
     """`differences` again, for each group of examples."""
     among_best: Sequence[str] = ()
-    """Where the test cannot tell it from its model's best row: on the `task`, on the `average` over
-    tasks, and on each `group:NAME`."""
+    """Where it is its model's best row, or is shown to be within two points of that: on the `task`,
+    on the `average` over tasks, and on each `group:NAME`."""
 
     def __post_init__(self) -> None:
         # The notes decide which warnings there are, since older leaderboards have only those.
@@ -177,6 +186,11 @@ class Cell:
         means = [score.mean for score in scores if score.mean is not None]
         defined = self.status == "complete" and len(means) == len(scores)
         return statistics.fmean(means) if defined else None
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether nothing in it is random, so that its one run stands for every seed."""
+        return bool(self.settings.get("deterministic"))
 
     @property
     def forgetting(self) -> float | None:

@@ -8,7 +8,7 @@ from .tasks import Example
 
 @dataclass(frozen=True, kw_only=True)
 class MaskedLM:
-    """A stage of masked-LM training before the task, run once for all tasks and seeds.
+    """A stage of masked-LM training before the task, run once for each seed.
 
     A decoder trains on the same texts with its own objective, next-token prediction.
     """
@@ -37,7 +37,7 @@ class MaskedLM:
 class Pretraining:
     """A stage with an objective of its own, which `Encoder.stage_loss` gives.
 
-    It trains the encoder that `wrap` returns, and is run once for all seeds.
+    It trains the encoder that `wrap` returns, and is run once for each seed.
     """
 
     title: str

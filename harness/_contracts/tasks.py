@@ -98,7 +98,7 @@ class Task:
     labels: tuple[str, ...] = ()
     """Class names. F1 is that of the second."""
     max_length: int | None = None
-    """Tokens per example under every preset, for a task with long texts."""
+    """A cap on an example's tokens, under every preset. By default, it is what the model takes."""
     settings: Mapping[str, Settings] = field(default_factory=dict)
     """By preset name."""
     train_on: Mapping[Shape, str] = field(default_factory=dict)

@@ -8,7 +8,7 @@ import numpy as np
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
 from .._contracts.tasks import Example, Shape, Task
-from .holdout import cluster_members
+from .copies import cluster_members
 from .load import Loaded
 
 

@@ -8,17 +8,31 @@ import numpy as np
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
 from .._contracts.tasks import Example
+from .copies import cluster_members
 from .load import Loaded
 
-_VALIDATION_SHARE, _MOST = 0.1, 2_000
+_VALIDATION_SHARE, _LARGEST_SHARE, _MOST = 0.1, 1 / 3, 2_000
+_WANTED, _LEAST = 50, 30
+"""A smaller validation set would choose by luck."""
 
 
 def hold_out(split: Loaded[Example]) -> tuple[Loaded[Example], Loaded[Example]]:
     """The training set and a validation set, so that nothing is tuned on the scored split."""
-    rest, held_out = divide_clusters(split.items, _VALIDATION_SHARE, "holdout", split.title)
+    share = max(_VALIDATION_SHARE, min(_LARGEST_SHARE, _WANTED / len(split.items)))
+    rest, held_out = divide_clusters(split.items, share, "holdout", split.title)
     return replace(split, items=rest), replace(
-        split, items=held_out, title=f"{split.title} (validation part)"
+        split, items=held_out, dropped={}, title=f"{split.title} (validation part)"
     )
+
+
+def check_validation(validation: Loaded[Example]) -> None:
+    if len(validation.items) < _LEAST:
+        raise HarnessError(
+            f"{validation.title} has {len(validation.items)} examples, and it takes {_LEAST} to "
+            f"choose an epoch or settings by more than luck. Train on {3 * _LEAST} examples or "
+            "more with --select holdout, or give one --lr and one --batch-size with "
+            "--select last."
+        )
 
 
 def divide_clusters(
@@ -34,13 +48,3 @@ def divide_clusters(
             break
     rest = [example for index, example in enumerate(examples) if index not in held_out]
     return rest, [examples[index] for index in sorted(held_out)]
-
-
-def cluster_members(examples: Sequence[Example]) -> list[list[int]]:
-    """The examples that must stay on the same side of a split."""
-    clusters: dict[str, list[int]] = {}
-    for index, example in enumerate(examples):
-        # By the first text, since pairs that share a premise are nearly copies.
-        name = example.text if example.cluster is None else example.cluster
-        clusters.setdefault(name, []).append(index)
-    return list(clusters.values())

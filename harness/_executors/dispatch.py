@@ -27,12 +27,14 @@ def execute(queue: JobQueue) -> None:
         _require_slurm()
     runner = checked_runner(queue)
     with handling([signal.SIGTERM], terminate):
-        if request.executor == "slurm":
-            from .slurm import run_on_slurm
+        while queue.jobs:
+            if request.executor == "slurm":
+                from .slurm import run_on_slurm
 
-            run_on_slurm(queue)
-        else:
-            run_locally(queue, runner)
+                run_on_slurm(queue)
+            else:
+                run_locally(queue, runner)
+            queue.advance()
 
 
 def checked_runner(queue: JobQueue) -> Runner:

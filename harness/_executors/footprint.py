@@ -44,5 +44,10 @@ def _batch_tokens(run: Run) -> float:
     length = fmean(len(example.query) for example in examples) / _CHARACTERS_PER_TOKEN
     rows = fmean(len(example.choices) or 1 for example in examples)
     injector = run.cell.method.retrieving
-    knowledge = injector.max_knowledge * injector.description_length if injector else 0
+    knowledge = 0.0
+    if injector:
+        entries = run.data.knowledge.items[:1000] if run.data.knowledge else ()
+        texts = [entry.text for entry in entries] or [f for e in examples for f in e.facts] or [""]
+        each = fmean(map(len, texts)) / _CHARACTERS_PER_TOKEN
+        knowledge = injector.max_knowledge * min(each, injector.description_length or each)
     return schedule.batch_size * (rows * min(length, schedule.max_length) + knowledge)

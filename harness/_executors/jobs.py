@@ -60,6 +60,11 @@ class JobQueue:
         self.comparison = comparison
         self.failures: Failures = {}
         self._store = ResultStore(comparison.plan.request.out, comparison.progress)
+        self._asked = set[str]()
+        self.jobs = self._pending()
+
+    def advance(self) -> None:
+        """Go on to the later seeds of untrained rows whose first seed proved to be random."""
         self.jobs = self._pending()
 
     @property
@@ -80,27 +85,34 @@ class JobQueue:
             self.failures |= job.failing(f"Its pretraining failed. {reason}")
         return bool(reason)
 
+    def _is_due(self, run: Run) -> bool:
+        if run.data.unsupported or run.fingerprint in self._asked or is_done(run, self._store):
+            return False
+        return run.first is None or self._store.load(run.first.fingerprint) is not None
+
     def _pending(self) -> list[Job]:
         comparison = self.comparison
         # Tasks that train on the same data, as WSC273 and PDP do, share one training.
         sharing: dict[str, dict[tuple[int, int], Run]] = {}
         for cell, cell_runs in enumerate(comparison.runs):
             for index, run in enumerate(cell_runs):
-                if not (run.data.unsupported or is_done(run, self._store)):
+                if self._is_due(run):
                     sharing.setdefault(run.training_key, {})[cell, index] = run
+        self._asked |= {run.fingerprint for placed in sharing.values() for run in placed.values()}
 
         pretrainings: dict[str, Job] = {}
         trainings = []
         for number, (key, placed) in enumerate(sharing.items(), start=1):
             runs = list(placed.values())
-            row, weights = comparison.row_name(runs[0]), runs[0].data.weight_fingerprints[-1]
-            seed = runs[0].seed // (comparison.plan.request.folds or 1)
+            row, seed = comparison.row_name(runs[0]), runs[0].repeat
             title = f"[{number}/{len(sharing)}] {row}, {describe_training(runs)}, seed {seed}"
             fingerprints = tuple(run.fingerprint for run in runs)
             job = Job(key=key, title=title, positions=tuple(placed), fingerprints=fingerprints)
-            if runs[0].data.stages and not stage_path(weights).is_file():
-                first = replace(job, key=weights, title=f"{row}: pretraining", is_pretraining=True)
-                pretrainings.setdefault(weights, first)
-                job = replace(job, after=weights)
+            for weights in runs[0].stage_fingerprints[-1:]:
+                if not stage_path(weights).is_file():
+                    title = f"{row}: pretraining, seed {seed}"
+                    first = replace(job, key=weights, title=title, is_pretraining=True)
+                    pretrainings.setdefault(weights, first)
+                    job = replace(job, after=weights)
             trainings.append(job)
         return [*pretrainings.values(), *trainings]

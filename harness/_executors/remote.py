@@ -41,7 +41,6 @@ class WorkerConfig:
     def of(cls, plan: Plan, threads: int) -> Self:
         # Nothing is left for other hardware to decide.
         decided = {
-            "preset": plan.preset,
             "device": plan.device.kind,
             "precision": plan.device.precision,
             "executor": "local",

@@ -26,9 +26,11 @@ class Encoded:
     knowledge: Sequence[Sequence[Description]] = ((),)
     """One list of descriptions that all its rows share, or a list for each row."""
     knowledge_truncated: bool = False
-    """Whether descriptions were cut so that they fit in the rows."""
+    """Whether a description was cut short or left out, for its cap or for lack of room."""
     entries: Sequence[Sequence[int]] = ()
-    """For each list of descriptions, the retrieved entries that were not cut to fit."""
+    """For each list of descriptions, the entries that they are, in order."""
+    cut_entries: Sequence[tuple[int, int, int]] = ()
+    """For each entry that was cut short: its list, its place there, and the characters left."""
     characters: tuple[int, ...] = ()
     """The length of each of a decoder's continuations, by which `accuracy_norm` divides."""
     candidate_lengths: tuple[int, ...] = ()
@@ -76,16 +78,6 @@ def encode_examples(
             lengths = tuple(min(len(a[1]) - len(asked), len(b[1])) for a, b in pairs)
         encoded.append(Encoded(rows, fitted != full, example.label, candidate_lengths=lengths))
     return encoded
-
-
-def crowds_candidates(examples: Sequence[Example], tokenizer: Tokenizer, max_length: int) -> bool:
-    """Whether truncating the longer segment, as is usual, would cut a candidate of any example."""
-    room, shape = max_length - tokenizer.overhead(2), Shape.MULTIPLE_CHOICE
-    for example in examples:
-        full = [tokenizer.encode(texts) for texts in _segments(example, shape)]
-        if _cuts_candidate(example, full, _truncate(example, shape, full, room)):
-            return True
-    return False
 
 
 def _truncate(example: Example, shape: Shape, rows: Rows, room: int) -> Rows:

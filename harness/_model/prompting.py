@@ -1,16 +1,21 @@
 """Lays examples out as a decoder's rows, by the rules of lm-evaluation-harness."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from string import ascii_uppercase
 
 from .._contracts.errors import HarnessError
+from .._contracts.hashing import digest
 from .._contracts.nn.rows import Row
-from .._contracts.nn.tokenizer import Tokenizer, Tokens
+from .._contracts.nn.tokenizer import MARK, DecoderTokenizer, Tokenizer, Tokens
 from .._contracts.prompts import OF_A_BLANK, Prompt, fields_of
 from .._contracts.tasks import Example
 from .examples import Encoded
 
 _POSSESSIVES = ("my", "his", "her", "our", "their")
+
+Pairs = list[tuple[str, str]]
+"""The context and the continuation of each candidate, or else the context alone."""
 
 
 def default_prompt(example: Example) -> Prompt:
@@ -27,8 +32,8 @@ def default_prompt(example: Example) -> Prompt:
     return Prompt(start + "{before}", "{choice}{after}")
 
 
-def render(example: Example, prompt: Prompt | None) -> list[tuple[str, str]]:
-    """The context and the continuation of each candidate, or else the context alone."""
+def render(example: Example, prompt: Prompt | None, *, shuffle: bool = False) -> Pairs:
+    """With `shuffle`, the candidates get their letters in an order that the text decides."""
     prompt = prompt or default_prompt(example)
     values = {"text": example.text, "pair": example.pair or ""}
     if not example.choices:
@@ -48,44 +53,96 @@ def render(example: Example, prompt: Prompt | None) -> list[tuple[str, str]]:
     choices = example.verbatim_choices or example.choices
     if used & {"letter", "lettered_choices"} and len(choices) > len(ascii_uppercase):
         raise HarnessError(f"There are no letters for {len(choices)} candidates. Use {{choice}}.")
-    lettered = zip(ascii_uppercase, choices, strict=False)
-    values["lettered_choices"] = "\n".join(f"{letter}. {choice}" for letter, choice in lettered)
+    order = list(range(len(choices)))
+    if shuffle:
+        order.sort(key=lambda place: digest([example.text, example.pair, choices[place]]))
+    letters = dict(zip(order, ascii_uppercase, strict=False))
+    values["lettered_choices"] = "\n".join(f"{letters[i]}. {choices[i]}" for i in letters)
     candidates = (
-        values | {"choice": choice, "letter": ascii_uppercase[place : place + 1]}
+        values | {"choice": choice, "letter": letters.get(place, "")}
         for place, choice in enumerate(choices)
     )
     return [(prompt.context.format(**v), prompt.continuation.format(**v)) for v in candidates]
 
 
 def encode_prompts(
-    examples: Sequence[Example], prompt: Prompt | None, tokenizer: Tokenizer, max_length: int
+    examples: Sequence[Example],
+    prompt: Prompt | None,
+    tokenizer: Tokenizer,
+    max_length: int,
+    *,
+    shuffle: bool = False,
+    lines: Sequence[Sequence[Sequence[str]]] = (),
 ) -> list[Encoded]:
-    rendered = [render(example, prompt) for example in examples]
-    # One call for all, which the tokenizer runs in parallel and remembers.
-    tokenizer.encode([text for pairs in rendered for a, b in pairs for text in (a.rstrip(), a + b)])
+    """`lines` are those that an encoder will put before each row of each example.
+
+    The rows come without them, but with the tokens that their candidates have in the joined text.
+    """
+    assert isinstance(tokenizer, DecoderTokenizer)
+    prompt = prompt and Prompt(*map(tokenizer.mark_controls, (prompt.context, prompt.continuation)))
+    rendered = [render(example, prompt, shuffle=shuffle) for example in examples]
+    bare = _tokenise(rendered, [[()] * len(pairs) for pairs in rendered], tokenizer)
+    joined = _tokenise(rendered, lines, tokenizer) if lines else bare
     encoded = []
-    for example, pairs in zip(examples, rendered, strict=True):
-        full = [_tokenise(*pair, tokenizer) for pair in pairs]
-        targets = tuple(continuation for _, continuation in full) if example.choices else ()
-        rows = tuple(_row(*parts, tokenizer, max_length) for parts in full)
-        if not all(targets):
+    for example, pairs, own, after_lines in zip(examples, rendered, bare, joined, strict=True):
+        targets = tuple(continuation for _, continuation in after_lines)
+        if example.choices and not all(targets):
+            empty = tuple(text.replace(MARK, "") for text in pairs[targets.index(())])
             raise HarnessError(
-                f"A candidate has no token to score, since its continuation is empty or merges "
-                f"with the context: {pairs[targets.index(())]!r}. Change the prompt."
+                f"A candidate has no token to score, since its continuation is empty: {empty!r}. "
+                "Change the prompt."
             )
-        truncated = any(
-            len(row) < tokenizer.start + len(context) + len(continuation)
-            for row, (context, continuation) in zip(rows, full, strict=True)
+        rows, truncated = [], False
+        for (before, after), (context, _), scored in zip(pairs, own, targets, strict=True):
+            rows.append(row := _row(context, scored, tokenizer, max_length))
+            if len(row) < tokenizer.start + len(context) + len(scored):
+                truncated = True
+            else:
+                tokenizer.remember(row, before if after else before.rstrip(), after)
+        characters = tuple(max(1, len(b.replace(MARK, "").removeprefix(" "))) for _, b in pairs)
+        targets = targets if example.choices else ()
+        encoded.append(
+            Encoded(tuple(rows), truncated, example.label, targets, characters=characters)
         )
-        characters = tuple(max(1, len(text.removeprefix(" "))) for _, text in pairs)
-        encoded.append(Encoded(rows, truncated, example.label, targets, characters=characters))
     return encoded
 
 
-def _tokenise(context: str, continuation: str, tokenizer: Tokenizer) -> tuple[Tokens, Tokens]:
+def _tokenise(
+    rendered: Sequence[Pairs], lines: Sequence[Sequence[Sequence[str]]], tokenizer: DecoderTokenizer
+) -> list[list[tuple[Tokens, Tokens]]]:
     """White space at the end of the context belongs to the continuation's first token."""
-    alone, whole = tokenizer.encode([context.rstrip(), context + continuation])
-    return alone, whole[len(alone) :] if continuation else ()
+    texts = [
+        [
+            (
+                alone := tokenizer.after_lines(own, a.rstrip()),
+                tokenizer.after_lines(own, a) + b if b else alone,
+            )
+            for (a, b), own in zip(pairs, before, strict=True)
+        ]
+        for pairs, before in zip(rendered, lines, strict=True)
+    ]
+    # One call for all, which the tokenizer runs in parallel and remembers.
+    tokenizer.encode([text for example in texts for pair in example for text in pair])
+    return [
+        _divide(pairs, list(map(tokenizer.encode, example)))
+        for pairs, example in zip(rendered, texts, strict=True)
+    ]
+
+
+def _divide(pairs: Pairs, tokens: Sequence[Sequence[Tokens]]) -> list[tuple[Tokens, Tokens]]:
+    """Each whole text as its context and the tokens that are scored.
+
+    Where "play" and "ing" become one token, that token is scored. So is "play" for the other
+    candidates of that context, or their likelihoods would be of different texts.
+    """
+    merged: dict[str, int] = {}
+    for (context, _), (alone, whole) in zip(pairs, tokens, strict=True):
+        kept = len(list(takewhile(bool, map(int.__eq__, alone, whole))))
+        merged[context] = max(merged.get(context, 0), len(alone) - kept)
+    return [
+        (whole[: (at := max(0, len(alone) - merged[context]))], whole[at:])
+        for (context, _), (alone, whole) in zip(pairs, tokens, strict=True)
+    ]
 
 
 def _row(context: Tokens, continuation: Tokens, tokenizer: Tokenizer, max_length: int) -> Row:

@@ -1,7 +1,6 @@
 """The context that an injector is given."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 from .._contracts.caveats import Caveat
@@ -11,6 +10,7 @@ from .._contracts.tasks import Example, Shape, without_facts
 from .._data.load import Loaded
 from .._data.own.naming import GENERATED
 from .inputs import Inputs
+from .leaks import without_repeats
 
 Item = TypeVar("Item")
 
@@ -28,13 +28,14 @@ class RunContext:
         knowledge: str,
         limit: int | None,
         select: str,
+        split: str = "dev",
         missing: list[str] | None = None,
     ) -> None:
         """In a dry run, `missing` collects absent inputs so that the injector asks for the rest."""
         self.shape = shape
         self._inputs, self._task, self._trained_on = inputs, task, trained_on
         self._knowledge, self._limit, self._select = knowledge, limit, select
-        self._missing = missing
+        self._split, self._missing = split, missing
         self._sealed = False
         self.sources: dict[str, Loaded[Entry]] = {}
         self.triple_sources: dict[str, Loaded[Triple]] = {}
@@ -78,13 +79,16 @@ class RunContext:
 
     def _training_examples(self, task: str) -> Loaded[Example]:
         inputs = self._inputs
-        train, validation = inputs.training(self._trained_on, self._task, self._limit, self._select)
+        train, validation = inputs.training(
+            self._trained_on, self._task, self._split, self._limit, self._select
+        )
         split = inputs.split(task, "train")
         # By content, since one data set can have two names.
         if split.digest == inputs.split(self._trained_on, "train").digest:
             return train
-        held_out = {example.query for example in validation.items} if validation else set()
-        return replace(split, items=[e for e in split.items if e.query not in held_out])
+        for unseen in filter(None, [inputs.split(self._task, self._split), validation]):
+            split = without_repeats(split, unseen.items, same_task=False)
+        return split
 
     def _read_name(self, attribute: str, name: str) -> str:
         if self._sealed and not self.reads_task_names:

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from .._contracts.caveats import Caveat
 from .._contracts.knowledge import Entry, Retriever
 from .._contracts.stages import MaskedLM, Pretraining
 from .._contracts.tasks import Example
@@ -35,15 +34,15 @@ class RunData:
     stages: Sequence[MaskedLM | Pretraining]
     """The pretraining that comes before fine-tuning, in order."""
     weight_fingerprints: Sequence[str]
-    """Fingerprints of the pretrained weights, and then of the weights after each stage."""
+    """Of the pretrained weights, and then of each stage's recipe, which has no seed."""
     grouping: tuple[Configured[Retriever], Loaded[Entry]] | None
     """Under `--batches shared`, the retrieval that decides the batches of every row."""
     unsupported: str | None
     """Why the method cannot run here, if it cannot."""
-    overlap: Caveat | None
-    """A warning, if the training set has scored examples."""
-    leak: Caveat | None
-    """A warning, if the injector's stages train on scored or validation passages."""
+    texts_left_out: int
+    """How many of the stages' texts repeated a scored or validation passage."""
+    shuffles: bool
+    """Whether a prompt's lettered candidates are shuffled."""
     facts_in_source: Mapping[str, float]
     """If the scored examples have gold facts, the share that is in each source that is read."""
 

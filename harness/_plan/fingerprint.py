@@ -11,13 +11,12 @@ from .._contracts.hashing import digest, named_fields
 from .._contracts.metrics import metric_digests
 from .._contracts.stages import MaskedLM, Pretraining, trains_encoder
 from .._data.own.naming import short_name
-from .._training.corpus import Shuffled
 from .._training.schedule import Schedule
 from .context import RunContext
 from .data import RunData
 from .plan import Plan, PlannedCell
 
-CORE_VERSION = 2
+CORE_VERSION = 3
 """Raise this with any change to the core that changes results, and all stored runs are redone."""
 
 _SCHEDULE = (
@@ -33,7 +32,7 @@ _STAGE = ("epochs", "learning_rate", "batch_size", "max_length", "max_texts", "n
 
 
 def run_identity(
-    plan: Plan, cell: PlannedCell, data: RunData, schedule: Schedule, corrections: Sequence[str]
+    plan: Plan, cell: PlannedCell, data: RunData, schedule: Schedule
 ) -> dict[str, Any]:
     """Everything but the seed that affects the trained model. It holds no path."""
     setup, method, context = cell.setup, cell.method, data.context
@@ -73,8 +72,8 @@ def run_identity(
         identity["verbatim"] = [digest(choices) for choices in verbatim if any(choices)]
     if data.fold:
         identity["fold"] = [data.fold.number, data.fold.count, data.fold.pool.digest]
-    if corrections:
-        identity["corrections"] = corrections
+    if data.shuffles:
+        identity["shuffled"] = True
     return identity
 
 
@@ -86,7 +85,7 @@ def schedule_fields(schedule: Schedule) -> dict[str, Any]:
 def weight_fingerprints(
     stages: Sequence[MaskedLM | Pretraining], cell: PlannedCell, context: RunContext, plan: Plan
 ) -> list[str]:
-    """Of the pretrained weights, and then of the weights after each stage."""
+    """Of the pretrained weights, and then of each stage's recipe. A run adds its seed."""
     chain = [cell.model.digest]
     for stage in stages:
         if isinstance(stage, MaskedLM):
@@ -96,7 +95,7 @@ def weight_fingerprints(
             fields = named_fields(stage, ()) | {"examples": examples}
         if trains_encoder(stage):
             fields["encoder"] = _all_that_wrap_sees(cell, context)
-        fields |= {"shuffled": True} if isinstance(stage, Shuffled) else {}
+        fields |= {"shuffled": True} if cell.method.control == "random" else {}
         chain.append(digest([chain[-1], fields, _numerics(plan)]))
     return chain
 

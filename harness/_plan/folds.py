@@ -5,6 +5,7 @@ from dataclasses import replace
 from .._contracts.errors import HarnessError
 from .._contracts.knowledge import Entry, FromTask
 from .._contracts.tasks import Example, Task
+from .._data.copies import without_copies
 from .._data.folds import Fold
 from .._data.load import Loaded
 from .inputs import Inputs, Once
@@ -58,5 +59,4 @@ class FoldInputs(Inputs):
         # By content, since one data set can have two names, or be a part of another.
         if split.digest == self._whole.split(self._task, "train").digest:
             return self._fold.train
-        scored = {example.query for example in self._fold.scored.items}
-        return replace(split, items=[e for e in split.items if e.query not in scored])
+        return replace(split, items=without_copies(split.items, self._fold.scored.items))

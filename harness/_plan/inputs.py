@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -18,19 +18,18 @@ from .._contracts.models import Model
 from .._contracts.tasks import Example, Task, without_facts
 from .._data.facts import pool_facts, share_in_source
 from .._data.folds import Fold, make_folds
-from .._data.holdout import hold_out
+from .._data.holdout import check_validation, hold_out
 from .._data.load import Loaded, load_split, load_triples
 from .._data.locate import Locator
 from .._data.own.finding import own_task
 from .._data.own.naming import GENERATED, POOL, is_own
 from .._data.parsed import load_parsed
-from .._model.files import ModelFiles, check_config, open_model_files
+from .._model.files import ModelFiles, open_model_files
+from .._model.outline import Outline, outline_of
 from .._plugins.registry import Registry
 from .._progress import Progress
 from .generated import GeneratedTask
-
-if TYPE_CHECKING:
-    from .._contracts.nn.tokenizer import Tokenizer
+from .leaks import without_repeats
 
 Value = TypeVar("Value")
 
@@ -99,18 +98,32 @@ class Inputs:
         )
 
     def training(
-        self, task: str, scored: str, limit: int | None, select: str
+        self, task: str, scored: str, split: str | None, limit: int | None, select: str
     ) -> tuple[Loaded[Example], Loaded[Example] | None]:
-        """The training set from `task`, and any validation set, for scoring the task `scored`."""
+        """The training set from `task`, and any validation set, for scoring the task `scored`.
+
+        `split` is the one that is scored, and is None if nothing will be trained on this data.
+        """
 
         def load() -> tuple[Loaded[Example], Loaded[Example] | None]:
-            adapted = _adapt(self.split(task, "train"), task, self.task(task), self.task(scored))
-            train = sample(adapted, limit)
+            train = _adapt(self.split(task, "train"), task, self.task(task), self.task(scored))
+            validation = self.split(scored, "dev") if select == "dev" else None
+            for unseen in filter(None, [self.split(scored, split), validation]) if split else ():
+                train = without_repeats(train, unseen.items, same_task=task == scored)
+                if not train.items:
+                    raise HarnessError(
+                        f"Every example of {train.title} repeats one of {unseen.title}, so none is "
+                        "left to train on. Give it examples of its own."
+                    )
+            train = sample(train, limit)
             if select == "holdout":
-                return hold_out(train)
-            return train, self.split(scored, "dev") if select == "dev" else None
+                train, validation = hold_out(train)
+                train = without_repeats(train, validation.items, same_task=True)
+            if validation:
+                check_validation(validation)
+            return train, validation
 
-        return self._once_per_fold(("training", task, scored, limit, select), load)
+        return self._once_per_fold(("training", task, scored, split, limit, select), load)
 
     def folds(self, task: str, count: int) -> list[Fold]:
         def make() -> list[Fold]:
@@ -189,25 +202,19 @@ class Inputs:
             self.progress.say(f"Downloading {model}")
         return model.folder
 
-    def tokenizer(self, files: ModelFiles) -> "Tokenizer":
-        from .._model.pretrained import load_tokenizer
-
-        return self._once(("tokenizer", files), lambda: load_tokenizer(files))
-
-    def is_decoder(self, model: Model) -> bool:
+    def outline(self, model: Model) -> Outline | None:
         """By its config, which also refuses an unsupported model before its weights are fetched."""
 
-        def check() -> bool:
-            if model.local_folder():
-                return self._opened(model).info.decoder
+        def read() -> Outline | None:
+            config = self._opened(model).config if model.local_folder() else model.hub_config()
             # Without a config the model cannot be had at all, which fetching it will report.
-            return bool(config := model.hub_config()) and check_config(model, config or {})
+            return outline_of(model, config) if config else None
 
-        return self._once(("decoder", model), check)
+        return self._once(("outline", model), read)
 
     def model_files(self, model: Model) -> ModelFiles:
         def open_files() -> ModelFiles:
-            self.is_decoder(model)
+            self.outline(model)
             self.fetch(model)
             return self._opened(model)
 

@@ -1,124 +1,123 @@
-"""Finds scored examples and passages among what is trained on."""
+"""Keeps scored examples and passages out of all that is trained on."""
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
 
-from .._contracts.caveats import Caveat
+import numpy as np
+import regex
+from numpy.typing import NDArray
+
+from .._contracts.hashing import digest
 from .._contracts.stages import MaskedLM, Pretraining
 from .._contracts.tasks import Example
+from .._data.copies import content, plain, without_copies
 from .._data.load import Loaded
 from .._store.memos import MANY, remembered
-from .._training.corpus import sentences, training_texts
+from .._training.corpus import sentences
 
-_NOT_A_LETTER = re.compile(r"[\W_]+")
+REPEATS = "repeats a scored or validation example"
+"""The reason under which a training set counts the rows that it left out."""
+
+_NOT_A_LETTER = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+_UNSPACED_ENDS = re.compile("[\u3002\uff01\uff1f\u0964]")
 # Shorter sentences, such as "It was fun.", recur by chance.
 _DISTINCTIVE_LENGTH = 20
 
 
-def find_overlap(
-    train: Loaded[Example], scored: Loaded[Example], *, same_task: bool
-) -> Caveat | None:
-    """A warning, if the training set has scored examples or, from another task, their passages."""
-    seen = None if same_task else _seen_in(scored, {example.text for example in train.items})
-    if not seen and (repeats := count_repeats(scored.items, train.items)):
-        seen = f"{repeats:,} of the {len(scored.items):,} examples of {scored.title}"
-    if not seen:
-        return None
-    return Caveat(f"{train.title} has {seen}, which may raise every score there.", "leak")
+def without_repeats(
+    train: Loaded[Example], unseen: Sequence[Example], *, same_task: bool
+) -> Loaded[Example]:
+    """Without copies of `unseen` and, for another task's data, without their passages.
 
-
-def find_leak(
-    stages: Sequence[MaskedLM | Pretraining],
-    auxiliary: Sequence[Loaded[Example]],
-    scored: Loaded[Example],
-    validation: Loaded[Example] | None,
-    fingerprint: str,
-) -> Caveat | None:
-    """A warning, if an injector's stages train on scored or validation passages.
-
-    `fingerprint` stands for all that the stages train on.
+    A task's own splits may ask different questions about one text.
     """
-    find = partial(_describe_leak, stages, auxiliary, scored, validation)
-    if sum(len(stage.texts) for stage in stages if isinstance(stage, MaskedLM)) < MANY:
-        text = find()
-    else:
-        splits = [
-            split and [split.title, split.digest] for split in (scored, validation, *auxiliary)
-        ]
-        text = remembered(["leak", fingerprint, splits], None, find)
-    return Caveat(text, "leak") if text else None
+    kept = without_copies(train.items, unseen)
+    if not same_task:
+        repeating = find_repeating([e.text for e in kept], {e.text for e in unseen})
+        kept = [example for index, example in enumerate(kept) if index not in repeating]
+    if not (count := len(train.items) - len(kept)):
+        return train
+    earlier = train.dropped.get(REPEATS, 0)
+    return replace(train, items=kept, dropped={**train.dropped, REPEATS: earlier + count})
 
 
-def _describe_leak(
-    stages: Sequence[MaskedLM | Pretraining],
-    auxiliary: Sequence[Loaded[Example]],
-    scored: Loaded[Example],
-    validation: Loaded[Example] | None,
-) -> str | None:
-    texts = [text for stage in stages for text in training_texts(stage)]
-    texts += [example.text for extra in auxiliary for example in extra.items]
-    if seen := _seen_in(scored, texts):
-        return f"its stages train on {seen}, which may raise its score."
-    if validation and (seen := _seen_in(validation, texts)):
-        return f"its stages train on {seen}, which may mislead the choice of its settings."
-    return None
+def without_passages(
+    stage: MaskedLM | Pretraining, unseen: Sequence[Example]
+) -> tuple[MaskedLM | Pretraining, int]:
+    """The stage without texts that repeat the examples' passages, and how many those were.
 
-
-def _seen_in(split: Loaded[Example], texts: Iterable[str]) -> str | None:
-    passages = {example.text for example in split.items}
-    seen = count_seen(passages, texts)
-    return f"{seen:,} of the {len(passages):,} passages of {split.title}" if seen else None
+    Gold facts stay, since a task that names them is about learning them.
+    """
+    texts = stage.texts if isinstance(stage, MaskedLM) else [e.query for e in stage.examples]
+    gold = {plain(fact) for example in unseen for fact in example.facts}
+    repeating = find_repeating(texts, {example.text for example in unseen})
+    if not (repeating := {index for index in repeating if plain(texts[index]) not in gold}):
+        return stage, 0
+    kept = [index for index in range(len(texts)) if index not in repeating]
+    if isinstance(stage, Pretraining):
+        return replace(stage, examples=[stage.examples[i] for i in kept]), len(repeating)
+    spans = [stage.spans[i] for i in kept] if len(stage.spans) == len(texts) else stage.spans
+    return replace(stage, texts=[texts[i] for i in kept], spans=spans), len(repeating)
 
 
 def count_repeats(scored: Iterable[Example], training: Iterable[Example]) -> int:
-    """How many scored examples are trained on, whatever their label, case and spacing."""
-
-    def content(example: Example) -> tuple[object, ...]:
-        texts = (example.text, example.pair or "", *sorted(example.choices), *example.entities)
-        composed = (unicodedata.normalize("NFC", text) for text in texts)
-        return (example.blank, *("".join(text.lower().split()) for text in composed))
-
     known = set(map(content, training))
     return sum(content(example) in known for example in scored)
 
 
-def count_seen(passages: Iterable[str], texts: Iterable[str]) -> int:
-    """How many passages have half or more of their letters in sentences that the texts have.
+def find_repeating(texts: Sequence[str], passages: Collection[str]) -> set[int]:
+    """The texts with a sentence of a passage, if together they have half of that passage.
 
     Copies of a passage differ in spacing, case, the odd spelling and what is appended to them.
     """
-    known = {sentence for text in texts for sentence in _letters(text)}
-    if not known:
-        return 0
-    seen = 0
-    for passage in passages:
-        parts = _letters(passage)
-        distinctive = [
-            sentence for sentence in parts if len(sentence) >= _DISTINCTIVE_LENGTH
-        ] or parts
-        shared = sum(len(sentence) for sentence in distinctive if sentence in known)
-        seen += shared >= max(_DISTINCTIVE_LENGTH, sum(map(len, distinctive)) / 2)
-    return seen
+
+    def find() -> list[int]:
+        owners, hashes = _index(tuple(texts))
+        wanted = [hash(sentence) for passage in passages for sentence in _letters(passage)]
+        suspects = {i: _letters(texts[i]) for i in owners[np.isin(hashes, wanted)].tolist()}
+        known = {sentence for parts in suspects.values() for sentence in parts}
+        repeated = {sentence for passage in passages for sentence in _shared(passage, known)}
+        return [index for index, parts in suspects.items() if not repeated.isdisjoint(parts)]
+
+    if len(texts) < MANY:
+        return set(find())
+    return set(remembered(["leak", digest(list(texts)), digest(sorted(passages))], None, find))
+
+
+@lru_cache(maxsize=1)
+def _index(texts: tuple[str, ...]) -> NDArray[Any]:
+    """Each sentence's text and hash. Every fold searches the same large corpus."""
+    pairs = ((i, hash(sentence)) for i, text in enumerate(texts) for sentence in _letters(text))
+    return np.fromiter(pairs, np.dtype((np.int64, 2))).T
+
+
+def _shared(passage: str, known: Collection[str]) -> list[str]:
+    """The passage's sentences that are known, if those have half or more of its letters."""
+    parts = _letters(passage)
+    distinctive = [part for part in parts if len(part) >= _DISTINCTIVE_LENGTH] or parts
+    shared = [sentence for sentence in distinctive if sentence in known]
+    least = max(_DISTINCTIVE_LENGTH, sum(map(len, distinctive)) / 2)
+    return shared if sum(map(len, shared)) >= least else []
 
 
 def quotes(texts: Sequence[str], example: Example) -> bool:
     """Whether one of the texts has the example's own, as its sentences or inside a longer one."""
-    if not texts:
-        return False
-    letters = "".join(_letters(example.text))
+    parts = [_letters(text) for text in texts]
+    letters = "".join(_letters(example.text)) if texts else ""
     # A question that its answer completes, as in "The sun is a source of", begins many a fact.
     is_complete = example.pair or not example.choices or example.text.rstrip()[-1:] in ".?!"
-    if (
-        is_complete
-        and len(letters) >= _DISTINCTIVE_LENGTH
-        and any(letters in "".join(_letters(text)) for text in texts)
-    ):
+    if len(letters) < _DISTINCTIVE_LENGTH:
+        return False
+    if is_complete and any(letters in "".join(own) for own in parts):
         return True
-    return bool(count_seen([example.text], texts))
+    return bool(_shared(example.text, {sentence for own in parts for sentence in own}))
 
 
 def _letters(text: str) -> list[str]:
-    composed = unicodedata.normalize("NFC", text)
-    return [_NOT_A_LETTER.sub("", sentence).lower() for sentence in sentences(composed)]
+    parts = (part for each in sentences(text) for part in _UNSPACED_ENDS.split(each))
+    letters = (_NOT_A_LETTER.sub("", unicodedata.normalize("NFKC", part)) for part in parts)
+    return [sentence.casefold() for sentence in letters if sentence]

@@ -11,14 +11,13 @@ from .._contracts.stages import Auxiliary, MaskedLM, Pretraining, Stage, trains_
 from .._data.folds import Fold
 from .._data.load import Loaded, check_examples
 from .._plugins.options import Configured
-from .._training.corpus import as_control
 from .context import RunContext
-from .corrections import find_corrections
 from .data import RunData
 from .fingerprint import run_identity, weight_fingerprints
 from .folds import FoldInputs
 from .inputs import Inputs, sample
-from .leaks import find_leak, find_overlap
+from .leaks import without_passages, without_repeats
+from .letters import must_shuffle
 from .plan import Plan, PlannedCell, TaskSetup
 from .run import Run
 from .support import why_no_gold_control, why_not_this_model, why_stages_fall_short
@@ -35,16 +34,11 @@ def load_runs(plan: Plan, cell: PlannedCell, inputs: Inputs) -> list[Run]:
 
 def _runs(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None) -> list[Run]:
     data = _load_data(plan, cell, inputs, fold)
-    corrections = list(find_corrections(cell, data, inputs))
-    identities = [
-        (point, run_identity(plan, cell, data, point, corrections)) for point in cell.grid
-    ]
-    # No two folds start from the same head, so the luck of a seed averages out over them.
-    seeds = [seed * fold.count + fold.number for seed in plan.seeds] if fold else plan.seeds
+    identities = [(point, run_identity(plan, cell, data, point)) for point in cell.grid]
     return [
-        Run(plan=plan, cell=cell, data=data, schedule=schedule, seed=seed, identity=identity)
+        Run(plan=plan, cell=cell, data=data, schedule=schedule, repeat=seed, identity=identity)
         for schedule, identity in identities
-        for seed in seeds
+        for seed in plan.seeds
     ]
 
 
@@ -72,7 +66,8 @@ def missing_inputs(plan: Plan, inputs: Inputs) -> list[str]:
 def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None) -> RunData:
     setup, method, limit = cell.setup, cell.method, plan.request.limit
     injector = method.injector.plugin
-    train, validation = inputs.training(setup.trained_on, setup.name, limit, setup.select)
+    split = setup.split if setup.grid[0].epochs else None
+    train, validation = inputs.training(setup.trained_on, setup.name, split, limit, setup.select)
     scored, model = inputs.split(setup.name, setup.split), inputs.model_files(cell.model)
     if model.info.decoder != setup.decoder:
         raise HarnessError(
@@ -90,26 +85,31 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None)
             f"The injector {method.injector.name} has a stage on the bare model after one on its "
             "own encoder. Put it first, or give it wrapped=True."
         )
-    if context.reads_generated:  # A fact that was held out would be scored and never taught.
-        stages = [replace(stage, hold_out=False) for stage in stages]
-    if method.control == "random":
-        stages = list(map(as_control, stages))
+    unseen, left_out = [*scored.items, *(validation.items if validation else ())], 0
+    for place, whole in enumerate(stages):
+        if context.reads_generated:  # The task asks for these facts, so every one is taught.
+            stages[place] = replace(whole, hold_out=False)
+        else:
+            stages[place], count = without_passages(whole, unseen)
+            left_out += count
     auxiliary = []
     for stage in asked:
         if isinstance(stage, Auxiliary):
             check_examples(stage.title, stage.examples, setup.shape, len(setup.task.labels))
             examples = Loaded(stage.title, stage.examples, {}, len(stage.examples), None)
-            auxiliary.append(sample(examples, limit))
+            auxiliary.append(sample(without_repeats(examples, unseen, same_task=False), limit))
     if not unsupported:
         # Tried now, so that descriptions which do not fit the task are refused before training.
-        for split in (train, scored):
-            injector.describe(replace(split.items[0], label=None, facts=()))
+        for examples in (train, scored):
+            injector.describe(replace(examples.items[0], label=None, facts=()))
     for part in method.parts:
         for option in part.models:
             inputs.fetch(option)
 
     weights = weight_fingerprints(stages, cell, context, plan)
-    checked = [] if context.reads_generated else stages
+    prompted = (
+        ((setup.task.prompt, scored), (setup.training_prompt, train)) if setup.decoder else ()
+    )
     return RunData(
         model=model,
         train=train,
@@ -123,8 +123,8 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None)
         weight_fingerprints=weights,
         grouping=_grouping(setup, inputs),
         unsupported=unsupported or why_stages_fall_short(cell, model, asked),
-        overlap=find_overlap(train, scored, same_task=setup.trained_on == setup.name),
-        leak=find_leak(checked, auxiliary, scored, validation, weights[-1]),
+        texts_left_out=left_out,
+        shuffles=any(must_shuffle(p, s.items) for p, s in prompted[: 2 if split else 1]),
         facts_in_source={
             name: share
             for name, source in context.sources.items()
@@ -159,6 +159,7 @@ def _ask_injector(
         knowledge=setup.knowledge,
         limit=plan.request.limit,
         select=setup.select,
+        split=setup.split,
         missing=missing,
     )
     stages: list[Stage] = []

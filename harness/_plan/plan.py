@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from statistics import median_low
@@ -15,6 +15,7 @@ from .._contracts.prompts import Prompt
 from .._contracts.rows import find_row
 from .._contracts.tasks import WITH_CANDIDATES, Settings, Shape, Task
 from .._data.own.naming import short_name
+from .._model.outline import Outline
 from .._plugins.options import Configured
 from .._training.device import Device, choose_device
 from .._training.schedule import Schedule
@@ -24,9 +25,6 @@ from .inputs import Inputs
 from .methods import Method, check_methods, choose_methods, choose_retrievers
 from .presets import PRESETS
 from .request import Request
-
-_DECODER_LENGTH = 1024
-"""A candidate's likelihood needs all of its tokens, so a decoder's rows are seldom cut."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +47,8 @@ class TaskSetup:
     decoder: bool
     training_prompt: Prompt | None
     """That of the task which is trained on."""
+    options: Mapping[str, Mapping[str, object]]
+    """By an injector's name, the task's defaults for its options."""
 
     @property
     def key(self) -> str:
@@ -113,11 +113,11 @@ def make_plan(request: Request, inputs: Inputs, *, recalling: bool = False) -> P
     else:
         device = choose_device(request.device, request.precision)
     preset = request.preset or ("standard" if device.kind == "cuda" else "quick")
-    methods = {name: _methods(inputs.task(name), preset, request, inputs) for name in request.task}
-    labels = dict.fromkeys(label for rows in methods.values() for label in rows)
     cells = []
     for model in _models(request.model or _default_models(request, preset, inputs)):
         setups = [_task_setup(name, model, preset, request, inputs) for name in request.task]
+        methods = {setup.name: _methods(setup, preset, request, inputs) for setup in setups}
+        labels = dict.fromkeys(label for rows in methods.values() for label in rows)
         cells += [
             PlannedCell(model, methods[setup.name][label], setup)
             for label in labels
@@ -136,12 +136,21 @@ def make_plan(request: Request, inputs: Inputs, *, recalling: bool = False) -> P
     )
 
 
-def _methods(task: Task, preset: str, request: Request, inputs: Inputs) -> dict[str, Method]:
+def _methods(setup: TaskSetup, preset: str, request: Request, inputs: Inputs) -> dict[str, Method]:
     caps = dict(PRESETS[preset].caps)
-    settings = task.settings.get(preset, Settings())
+    settings = setup.task.settings.get(preset, Settings())
     if settings.max_knowledge:
         caps["max_knowledge"] = settings.max_knowledge
-    return choose_methods(request, inputs.registry, task, caps, settings.options)
+    return choose_methods(request, inputs.registry, setup.task, caps, setup.options)
+
+
+def _preset_for_rates(preset: str, request: Request, model: Outline | None) -> str:
+    """The machine decides how much is trained, but a learning rate must suit the model."""
+    if model is None:
+        return preset
+    if model.is_small:
+        return request.preset or "quick"
+    return "standard" if preset == "quick" else preset
 
 
 def _slurm_device(request: Request) -> str:
@@ -204,9 +213,10 @@ def _task_setup(
     name: str, model: Model, preset: str, request: Request, inputs: Inputs
 ) -> TaskSetup:
     task = inputs.task(name)
-    shape, decoder = task.shape, False
+    shape, outline = task.shape, None
     with suppress(MissingInputError):  # An absent folder is reported with the other inputs.
-        decoder = inputs.is_decoder(model)
+        outline = inputs.outline(model)
+    decoder = outline is not None and outline.decoder
     if shape is Shape.CLOZE and request.formulation != "auto":
         shape = Shape(request.formulation)
     elif shape is Shape.CLOZE and task.formulation:
@@ -223,15 +233,18 @@ def _task_setup(
 
     # Epochs and learning rate suit the data trained on; the length must suit both tasks.
     length = max(filter(None, (source.max_length, task.max_length)), default=None)
-    if length is None and decoder and shape in WITH_CANDIDATES:
-        length = _DECODER_LENGTH
+    for_rates = _preset_for_rates(preset, request, outline)
     task_settings = vars(source.settings.get(preset, Settings()))
+    if for_rates != preset:
+        rate = source.settings.get(for_rates, Settings()).learning_rate
+        usual = PRESETS[for_rates].schedule.learning_rate
+        task_settings = task_settings | {"learning_rate": rate or usual}
     grid = PRESETS[preset].schedules(
-        {"max_length": length}, task_settings, request.schedule_for(name)
+        {"max_length": length or (outline and outline.max_length)},
+        task_settings,
+        request.schedule_for(name),
     )
     select = request.select or PRESETS[preset].select or ("holdout" if len(grid) > 1 else "last")
-    if request.folds and select == "dev":  # The preset's choice, for which no split is left.
-        select = "holdout"
     if select == "last" and len(grid) > 1:
         raise HarnessError(
             f"--select last cannot choose among the {len(grid)} settings of {task.title}. "
@@ -251,6 +264,7 @@ def _task_setup(
         is_own=inputs.is_own(name),
         decoder=decoder,
         training_prompt=source.prompt,
+        options=task.settings.get(for_rates, Settings()).options,
     )
 
 

@@ -15,6 +15,7 @@ class Preset:
     models: tuple[str, ...]
     seeds: int
     schedule: Schedule
+    """Its `max_length` stands only for a model whose config is not here. Others use their own."""
     caps: Mapping[str, object]
     """Defaults for every injector that has an option of that name, built in or not."""
     grid: Mapping[str, Sequence[float]] = field(default_factory=dict)
@@ -39,21 +40,21 @@ PRESETS = {
     "quick": Preset(
         models=("google/bert_uncased_L-2_H-128_A-2",),
         seeds=3,
-        schedule=Schedule(epochs=3, learning_rate=1e-4, batch_size=32, max_length=128),
+        schedule=Schedule(epochs=3, learning_rate=1e-4, batch_size=32, max_length=512),
         caps={"max_knowledge": 8, "max_texts": 50_000, "max_passages": 2_000},
     ),
     "standard": Preset(
         models=("google-bert/bert-base-uncased",),
         seeds=5,
-        schedule=Schedule(epochs=3, learning_rate=2e-5, batch_size=32, max_length=128),
+        schedule=Schedule(epochs=3, learning_rate=2e-5, batch_size=32, max_length=512),
         caps={},
     ),
     "paper": Preset(
         models=("google-bert/bert-base-uncased", "FacebookAI/roberta-large"),
         seeds=5,
-        schedule=Schedule(epochs=10, learning_rate=2e-5, batch_size=32, max_length=128),
+        schedule=Schedule(epochs=10, learning_rate=2e-5, batch_size=32, max_length=512),
         caps={},
         grid={"learning_rate": (1e-5, 2e-5, 5e-5), "batch_size": (8, 16, 32, 64)},
-        select="dev",
+        select="holdout",
     ),
 }

@@ -1,4 +1,4 @@
-"""Finds the rows that the test cannot tell from the best one."""
+"""Finds the best row, and those that are shown to be about as good."""
 
 from collections.abc import Iterator, Sequence
 from statistics import fmean
@@ -8,6 +8,9 @@ from .measured import average
 from .references import Pair
 from .subsets import Subsets
 from .verdicts import judge
+
+_MARGIN = 0.02
+"""A row is level with the best if the 95% interval of their difference lies within this."""
 
 Tests = Sequence[tuple[Pair, str | None, Difference]]
 """The table's own tests, each on a whole task or on a group."""
@@ -60,4 +63,7 @@ def _on_average(cells: Sequence[Cell], subsets: Subsets) -> Iterator[Cell]:
 
 
 def _is_level(difference: Difference) -> bool:
-    return difference.verdict not in ("better", "worse")
+    """An inconclusive test is not enough, since a noisy row cannot be told from anything."""
+    if difference.verdict != "inconclusive" or difference.low is None or difference.high is None:
+        return difference.value == 0
+    return difference.value == 0 or max(-difference.low, difference.high) <= _MARGIN

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._contracts.results import Cell, TaskColumn
 from .measured import Measured, Noise
-from .resampled import Floats, resampled
+from .resampled import Floats, column_metric
 from .verdicts import ALPHA
 
 RESAMPLES = 2_000
@@ -39,26 +39,34 @@ class Bootstrap:
         self._clusters = len(set(column.clusters or range(self._examples)))
 
     def difference(self, first: Cell, second: Cell) -> Measured:
-        paired = list(first.seeds) == list(second.seeds)
-        return self._measure(self._tables[id(first)], self._tables[id(second)], paired=paired)
+        cells = (first, second)
+        # A cell with nothing random in it would give every seed the same predictions.
+        seeds = max([len(cell.seeds) for cell in cells if not cell.deterministic], default=2)
+        tables = [np.repeat(self._tables[id(c)], seeds if c.deterministic else 1, 0) for c in cells]
+        paired = first.deterministic or second.deterministic or [*first.seeds] == [*second.seeds]
+        return self._measure(*tables, paired=paired, cells=cells)
 
     def clears(self, cell: Cell, score: float) -> bool:
         """Whether the cell's 95% interval lies above `score`."""
         table = self._tables[id(cell)]
         if len(table) == 1:  # The interval then covers the choice of examples alone.
             table = np.repeat(table, 2, axis=0)
-        above = self._measure(table, np.full_like(table, score), paired=True)
+        above = self._measure(table, np.full_like(table, score), paired=True, cells=[cell])
         return above.value > above.quantile(1 - ALPHA / 2)
 
-    def _measure(self, ours: Floats, theirs: Floats, *, paired: bool) -> Measured:
+    def _measure(
+        self, ours: Floats, theirs: Floats, *, paired: bool, cells: Sequence[Cell]
+    ) -> Measured:
         value = round(float(ours[:, _REAL].mean() - theirs[:, _REAL].mean()), 12)
-        seeds = min(len(ours), len(theirs))
-        if self._clusters < 2 or (seeds < 2 and not self._folds):
+        seeds, staged = min(len(ours), len(theirs)), any(cell.stages for cell in cells)
+        folds = None if all(cell.deterministic for cell in cells) else self._folds
+        # A seed's folds share its stage, so they cannot show that stage's luck.
+        if self._clusters < 2 or (seeds < 2 and (staged or not folds)):
             return Measured(value)
         # One seed gives every row the same head and order of examples, so its runs go together.
         sides = [ours - theirs] if paired else [ours, -theirs]
-        if self._folds:
-            return self._across_folds(value, sides, self._folds)
+        if folds:
+            return self._across_folds(value, sides, folds, staged=staged)
         random, resamples = np.random.default_rng(1), np.arange(1, 1 + RESAMPLES)
         # Drawing all n seeds would understate their variance by (n - 1) / n, so n - 1 are drawn.
         differences = sum(
@@ -81,7 +89,9 @@ class Bootstrap:
         )
         return replace(Measured.of(value, variances, noise), error=total**0.5)
 
-    def _across_folds(self, value: float, sides: Sequence[Floats], folds: int) -> Measured:
+    def _across_folds(
+        self, value: float, sides: Sequence[Floats], folds: int, *, staged: bool
+    ) -> Measured:
         """Each run has its own seed, but all folds share their data (Nadeau and Bengio, 2003)."""
         defined = np.isfinite(np.vstack(sides)[:, _FOLDS]).all(0)
         if (count := int(defined.sum())) < 2:
@@ -93,6 +103,10 @@ class Bootstrap:
         # Folds can differ by more than their seeds and examples explain, through their training.
         between = _of_mean(np.sum([side.mean(0) for side in by_fold], 0))
         of_training = max(0, between - of_runs - of_examples)
+        for side, (within, _) in zip(by_fold, list(variances), strict=True) if staged else ():
+            # A stage moves all of its seed's folds together, so only the seeds' means show it.
+            variances.append((of_stage := max(0, _of_mean(side.mean(1)) - within), len(side) - 1))
+            of_runs += of_stage
         sharing, seeds = 1 + folds / (folds - 1), min(map(len, sides))
         # With one seed, only the spread of the folds shows the luck of a run.
         variances.append((sharing * of_examples, self._clusters - 1 if seeds > 1 else count - 1))
@@ -123,10 +137,10 @@ def _example_variance(sides: Sequence[Floats]) -> tuple[float, float]:
 
 def _resample(column: TaskColumn, predictions: Sequence[Floats]) -> list[Floats]:
     """Each cell's table."""
-    gold = np.array(column.gold, float)
+    metrics = [column_metric(column, name) for name in column.metrics]
 
     def score(predicted: Floats, counts: Floats) -> Floats:
-        scores: Floats = np.mean([resampled(m)(gold, predicted, counts) for m in column.metrics], 0)
+        scores: Floats = np.mean([metric(predicted, counts) for metric in metrics], 0)
         return scores
 
     parts = [

@@ -1,6 +1,5 @@
 """The score that a task gives for nothing."""
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -9,7 +8,7 @@ import numpy as np
 
 from .._contracts.results import TaskColumn
 from .._contracts.tasks import WITH_CANDIDATES, Shape
-from .resampled import resampled
+from .resampled import column_metric
 from .scores import group_members
 
 
@@ -23,16 +22,17 @@ def with_chance(column: TaskColumn, candidates: Sequence[int] = ()) -> TaskColum
             return fmean(1 / candidates[index] for index in members)
         if column.shape == Shape.REGRESSION:
             return 0.0
-        return _best_constant([column.gold[index] for index in members], column.metrics)
+        return _best_constant(column, members)
 
     groups = {group: chance(members) for group, members in group_members(column).items()}
     return replace(column, chance=chance(range(len(column.gold))), group_chance=groups)
 
 
-def _best_constant(labels: Sequence[float], metrics: Sequence[str]) -> float:
+def _best_constant(column: TaskColumn, members: Sequence[int]) -> float:
     """Where classes are uneven, always giving one answer beats a random guess."""
-    gold, once = np.array(labels, float), np.ones((1, len(labels)))
+    metrics = [column_metric(column, name, members) for name in column.metrics]
+    once = np.ones((1, len(members)))
     return max(
-        fmean(resampled(name)(gold, np.full_like(gold, answer), once)[0] for name in metrics)
-        for answer in Counter(labels)
+        fmean(score(np.full(len(members), float(answer)), once)[0] for score in metrics)
+        for answer in {column.gold[index] for index in members}
     )

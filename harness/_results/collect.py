@@ -16,7 +16,7 @@ from .assessment import assess
 from .changes import find_changes
 from .columns import make_column
 from .curves import loss_curve
-from .gathering import Gathered, gather
+from .gathering import Gathered, gather, mean_stages
 from .leaderboard import Leaderboard
 from .notes import data_notes, method_notes, prompt_templates
 from .predictions import keep_texts
@@ -83,6 +83,8 @@ def _cell(gathered: Gathered, column: TaskColumn, failures: Mapping[str, str]) -
         settings["usual_rates"] = sorted({point.learning_rate for point in setup.grid})
     if data.fold:
         settings["folds"] = data.fold.count
+    if results and results[0].deterministic:
+        settings["deterministic"] = True
     if setup.decoder:
         settings["prompt"] = prompt_templates(run)
     on_data = [] if data.unsupported else list(dict.fromkeys(data_notes(run)))
@@ -114,7 +116,7 @@ def _cell(gathered: Gathered, column: TaskColumn, failures: Mapping[str, str]) -
             for group, members in group_members(column).items()
         },
         cost=costs_by_seed(results),
-        stages=results[0].stages if results else [],
+        stages=mean_stages(results),
         runs=[result.fingerprint for result in stored],
         predictions=predictions,
         normalised_predictions=normalised,

@@ -1,10 +1,14 @@
 """A task's column of a leaderboard."""
 
+from dataclasses import replace
+
 from .._contracts.hashing import digest
 from .._contracts.results import TaskColumn
 from .._contracts.tasks import Example, Task
+from .._data.copies import cluster_members
 from .._data.folds import Fold
 from .._data.load import Loaded
+from .._plan.letters import best_letter
 from .chance import with_chance
 
 
@@ -15,9 +19,9 @@ def make_column(
     examples = scored.items
     groups = [example.group for example in examples]
     # Numbered, since a cluster's name may be text from the data.
-    numbers: dict[object, int] = {}
-    names = [index if e.cluster is None else e.cluster for index, e in enumerate(examples)]
-    clusters = [numbers.setdefault(name, len(numbers)) for name in names]
+    members = cluster_members(examples, by_first_text=False)
+    numbers = {index: number for number, own in enumerate(members) for index in own}
+    clusters = [numbers[index] for index in range(len(examples))]
     column = TaskColumn(
         title=task.title,
         shape=task.shape,
@@ -27,7 +31,9 @@ def make_column(
         digest=digest([scored.digest, fold.assignment]) if fold else scored.digest,
         gold=[example.label for example in examples if example.label is not None],
         groups=groups if any(groups) else None,
-        clusters=clusters if len(numbers) < len(examples) else None,
+        clusters=clusters if len(members) < len(examples) else None,
         folds=fold.assignment if fold else None,
+        by_fold=fold is not None,
     )
-    return with_chance(column, [len(example.choices) for example in examples])
+    column = with_chance(column, [len(example.choices) for example in examples])
+    return replace(column, chance=best_letter(task.prompt, examples) or column.chance)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._contracts.metrics import METRICS, PLUGGED
 from .._contracts.results import NORMALISED, Cell, Score, TaskColumn
-from .resampled import resampled
+from .resampled import column_metric
 from .scores import group_members
 
 _GRID_POINT = ("learning_rate", "batch_size", "runs", "train_seconds")
@@ -69,7 +69,8 @@ def _wrong_score(cell: Cell, column: TaskColumn) -> str | None:
             if name not in (*METRICS, *PLUGGED, NORMALISED):
                 continue  # A leaderboard opens without the plugin whose metric it has.
             metric, seeds = ("accuracy", normalised) if name == NORMALISED else (name, predictions)
-            again = [resampled(metric)(gold[members], seed[members], once)[0] for seed in seeds]
+            compute = column_metric(column, metric, members)
+            again = [compute(seed[members], once)[0] for seed in seeds]
             if not _agree(score, Score.over([None if np.isnan(x) else float(x) for x in again])):
                 return f"its {name}{where} does not follow from its predictions"
     return None

@@ -7,6 +7,7 @@ from itertools import accumulate, groupby
 from statistics import fmean
 from typing import Any
 
+from .._plan.leaks import REPEATS
 from .._plan.run import Run
 from .._store.results import Result, ResultStore
 from .selection import GridPoint, choose, load_grid
@@ -42,8 +43,11 @@ class Gathered:
             knowledge=knowledge,
             facts_in_source={name: fmean(values) for name, values in shares.items()},
             unsupported=next(filter(None, (data.unsupported for data in folds)), None),
-            overlap=next(filter(None, (data.overlap for data in folds)), None),
-            leak=next(filter(None, (data.leak for data in folds)), None),
+            train=max(
+                (data.train for data in folds), key=lambda split: split.dropped.get(REPEATS, 0)
+            ),
+            texts_left_out=max(data.texts_left_out for data in folds),
+            shuffles=any(data.shuffles for data in folds),
         )
         return replace(first, data=data)
 
@@ -91,6 +95,8 @@ class Gathered:
             normalised_predictions=per_example([fold.normalised_predictions for fold in folds]),
             probabilities=per_example([fold.probabilities for fold in folds]),
             retrieved=per_example(retrieved),
+            cut_entries=per_example([fold.cut_entries for fold in folds]),
+            deterministic=all(fold.deterministic for fold in folds),
             cost=_combined(max, costs) | seconds,
             truncated=_counts([fold.truncated for fold in folds]),
             knowledge_truncated=_counts([fold.knowledge_truncated for fold in folds]),
@@ -121,10 +127,18 @@ def _counts(folds: Sequence[Mapping[str, int]]) -> dict[str, int]:
     return _combined(max, folds) | scored
 
 
-def _stage(folds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+def mean_stages(seeds: Sequence[Result]) -> list[dict[str, Any]]:
+    """Each stage's report, with its time and its losses averaged over the seeds."""
+    by_stage = zip(*(result.stages for result in seeds), strict=True)
+    return [_stage(reports, fmean) | {"seeds": len(seeds)} for reports in by_stage]
+
+
+def _stage(
+    folds: Sequence[Mapping[str, Any]], time: Callable[[list[float]], float] = sum
+) -> dict[str, Any]:
     """The folds share a stage, unless it trains on their own examples."""
     distinct = {stage["fingerprint"]: stage for stage in folds}.values()
-    joined = {**folds[0], "seconds": sum(stage["seconds"] for stage in distinct)}
+    joined = {**folds[0], "seconds": time([stage["seconds"] for stage in distinct])}
     if shared := [stage["runs_on_gpu"] for stage in distinct if "runs_on_gpu" in stage]:
         joined["runs_on_gpu"] = max(shared)
     for name in ("held_out_loss", "general_loss"):

@@ -26,7 +26,7 @@ class Measured:
 
     value: float
     error: float | None = None
-    """Its standard error, which needs two seeds on each side, or folds."""
+    """Its standard error, which needs folds, or two seeds on each side that is random."""
     degrees_of_freedom: float = 1
     noise: Noise | None = None
 

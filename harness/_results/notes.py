@@ -7,10 +7,11 @@ from typing import Any
 
 from .._contracts.caveats import Caveat
 from .._contracts.stages import MaskedLM, Pretraining
-from .._contracts.tasks import WITH_CANDIDATES, Example, Settings, Shape
+from .._contracts.tasks import WITH_CANDIDATES, Example, Shape
 from .._data.load import Loaded
 from .._data.own.naming import GENERATED
 from .._data.pitfalls import split_notes
+from .._plan.leaks import REPEATS
 from .._plan.run import Run
 from .._plan.wording import (
     count,
@@ -21,8 +22,8 @@ from .._plan.wording import (
 )
 from .._plugins.options import spell
 from .._store.results import Result
-from .._training.corpus import Shuffled
 from .._training.schedule import Schedule
+from .gathering import mean_stages
 from .pitfalls import run_pitfalls
 
 Note = str | Caveat
@@ -53,7 +54,7 @@ def data_notes(run: Run) -> Iterator[Note]:
     )
     if data.fold:
         yield (
-            f"The scores on {task.title} come from {data.fold.count}-fold cross-validation. They "
+            f"The scores on {task.title} are means over {data.fold.count} folds. They "
             "are not dev scores, and cannot be compared with published ones."
         )
     if setup.decoder:
@@ -73,8 +74,17 @@ def data_notes(run: Run) -> Iterator[Note]:
             f"{retriever.label} finds the same descriptions in {knowledge.title}."
         )
         yield from knowledge.caveats
-    if data.overlap:
-        yield data.overlap
+    if data.shuffles:
+        yield (
+            f"{task.title} has its right answers in one place too often, so a decoder gets the "
+            "candidates in a shuffled order."
+        )
+    for split in (data.train, *data.auxiliary):
+        if repeats := split.dropped.get(REPEATS):
+            yield (
+                f"{split.title}: training leaves out {count(repeats, 'row')} for repeating a "
+                f"scored or validation example of {task.title}."
+            )
     for split in (data.train, *data.context.splits.values()):
         yield from split.caveats
     yield from split_notes(task, data.scored)
@@ -136,8 +146,11 @@ def _describe_selection(run: Run, validation: Loaded[Example]) -> Note:
 def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]) -> Iterator[Note]:
     """On this row alone. The table puts the row's name before each. `chosen` is by fold."""
     title, data = run.cell.setup.task.title, run.data
-    if data.leak:
-        yield data.leak
+    if data.texts_left_out:
+        yield (
+            f"its stages leave out {count(data.texts_left_out, 'text')} for repeating a scored or "
+            f"validation passage of {title}."
+        )
     given = (caveat for result in results for caveat in result.caveats)
     yield from dict.fromkeys([*data.context.caveats, *given])
     if run.cell.method.control:
@@ -151,13 +164,12 @@ def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]
             f"for {title}, a learning rate of its own: {describe_rates(own)}, where the baseline "
             f"has {describe_rates(usual)}."
         )
-    settings = run.cell.setup.task.settings.get(run.plan.preset, Settings())
-    if names := [
-        name for name in settings.options.get(injector.name, ()) if name in injector.options
-    ]:
+    defaults = run.cell.setup.options.get(injector.name, ())
+    if names := [name for name in defaults if name in injector.options]:
         options = ", ".join(f"{name}={spell(injector.options[name])}" for name in names)
         yield f"{title} has its own defaults for this method, and this row has {options}."
-    if data.context.reads_generated and any(isinstance(stage, Shuffled) for stage in data.stages):
+    on_whole_texts = any(isinstance(stage, MaskedLM) and not stage.spans for stage in data.stages)
+    if run.cell.method.control == "random" and data.context.reads_generated and on_whole_texts:
         yield Caveat(
             "shuffling a sentence's words leaves its subject and object together, so this control "
             "can still learn the facts. With loss_on=object, it cannot.",
@@ -183,7 +195,7 @@ def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]
                 f"{what}."
             )
             yield Caveat(note, "retrieval") if min(train, scored) < _FEW_MATCHED else note
-        for stage, report in zip(data.stages, result.stages, strict=True):
+        for stage, report in zip(data.stages, mean_stages(results), strict=True):
             yield _describe_stage(stage, report, run)
         if any(result.truncated.values()):
             yield (
@@ -191,9 +203,11 @@ def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]
                 f"examples of {title} were truncated to {result.max_length} tokens."
             )
         if any((cut := result.knowledge_truncated).values()):
+            capped = getattr(run.cell.method.retrieving, "description_length", None)
+            cap = "their cap or " if capped else ""
             yield (
                 f"{cut['train']:,} training and {cut['scored']:,} scored examples of {title} had "
-                f"descriptions cut to fit in {result.max_length} tokens."
+                f"descriptions cut short or left out, to fit {cap}{result.max_length} tokens."
             )
     if results and (
         changed := [r.answers_changed for r in results if r.answers_changed is not None]
@@ -207,9 +221,11 @@ def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]
 def cap_notes(run: Run) -> Iterator[str]:
     if (injector := run.cell.method.retrieving) and run.data.knowledge:
         each = "candidate, with a query of its own," if run.cell.method.per_candidate else "example"
+        length = injector.description_length
+        cap = f", each cut to at most {length} tokens" if length else ""
         yield (
             f"at most {injector.max_knowledge} descriptions per {each} from "
-            f"{run.data.knowledge.title}, each truncated to {injector.description_length} tokens."
+            f"{run.data.knowledge.title}{cap}."
         )
         if retriever := run.cell.method.retriever:
             yield from describe_unreachable(retriever, run.data.knowledge)
@@ -251,9 +267,7 @@ def _describe_stage(stage: MaskedLM | Pretraining, report: Mapping[str, Any], ru
     if sources := " and ".join(source.title for source in run.data.context.sources.values()):
         texts += f" of {sources}"
     loss, where = report["held_out_loss"], "held-out" if stage.hold_out else "training"
-    sharing = " All seeds share this stage, so the SD and the test leave out its variance."
     return (
         f"{objective} for {count(stage.epochs, 'epoch')} on {texts}; {where} {loss_name} "
         f"{loss['before']:.2f} before, {loss['after']:.2f} after."
-        f"{sharing if len(run.plan.seeds) > 1 else ''}"
     )

@@ -4,12 +4,15 @@ Each takes `gold` and `predicted` as `[examples]`, and `counts` as `[resamples, 
 often each example was drawn.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._contracts.metrics import metric
+from .._contracts.results import TaskColumn
+from .scores import scored_apart
 
 Floats = NDArray[np.float64]
 
@@ -99,3 +102,24 @@ def resampled(name: str) -> Callable[[Floats, Floats, Floats], Floats]:
         return np.array([score(labels[i].tolist(), answers[i].tolist()) for i in drawn], float)
 
     return one_at_a_time
+
+
+def column_metric(
+    column: TaskColumn, name: str, members: Sequence[int] | None = None
+) -> Callable[[Floats, Floats], Floats]:
+    """The metric on the column's examples, or on those `members`, given predictions and counts."""
+    chosen = np.arange(len(column.gold)) if members is None else np.asarray(members)
+    gold, score = np.array(column.gold, float)[chosen], resampled(name)
+    parts = [np.asarray(part) for part in scored_apart(column, name, chosen.tolist())]
+    if len(parts) == 1:
+        return partial(score, gold)
+
+    def mean_of_folds(predicted: Floats, counts: Floats) -> Floats:
+        total, folds = np.zeros(len(counts)), np.zeros(len(counts))
+        for part in parts:
+            drawn = counts[:, part].any(1)
+            total[drawn] += score(gold[part], predicted[part], counts[:, part][drawn])
+            folds += drawn
+        return total / folds
+
+    return mean_of_folds

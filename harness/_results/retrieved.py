@@ -6,21 +6,25 @@ from .._store.results import Result
 
 
 def retrieved_texts(run: Run, result: Result, index: int) -> list[str]:
-    """Of one scored example. If each candidate retrieved its own, they are the right one's."""
-    if run.data.knowledge is None:
+    """As the model saw them. If each candidate retrieved its own, they are the right one's."""
+    example, source = run.data.scored.items[index], run.data.knowledge
+    if not result.retrieved:
         return []
-    if result.retrieved:
-        lists = result.retrieved[index]
-        entries = lists[int(run.data.scored.items[index].label or 0) if len(lists) > 1 else 0]
-    else:
-        entries = result.first_retrieved[index] if result.first_retrieved else ()
-    return [run.data.knowledge.items[entry].text for entry in entries]
+    query = int(example.label or 0) if len(result.retrieved[index]) > 1 else 0
+    texts = [
+        source.items[entry].text if source else example.facts[entry]
+        for entry in result.retrieved[index][query]
+    ]
+    for which, place, characters in result.cut_entries[index] if result.cut_entries else ():
+        if which == query:
+            texts[place] = texts[place][:characters]
+    return texts
 
 
 def run_recall(run: Run, result: Result) -> float | None:
-    """None without gold facts or a retriever, and for a result that lacks some of its entries."""
+    """None without gold facts or a retriever. A fact that was cut short is not recalled."""
     examples, injector = run.data.scored.items, run.cell.method.retrieving
-    if not (injector and result.retrieved and any(example.facts for example in examples)):
+    if not (injector and run.data.knowledge and any(example.facts for example in examples)):
         return None
     ranks = [gold_ranks(e, retrieved_texts(run, result, i)) for i, e in enumerate(examples)]
     return round(recall(ranks, injector.max_knowledge), 6)

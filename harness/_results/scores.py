@@ -14,14 +14,30 @@ def score_subset(
 ) -> dict[str, Score]:
     """Each metric over the seeds' predictions, on these examples alone."""
     subset = list(subset)
-    gold = [column.gold[index] for index in subset]
 
     def score(name: str, seeds: Sequence[Sequence[float]]) -> Score:
-        chosen = ([predicted[index] for index in subset] for predicted in seeds)
-        return Score.over([metric(name).score(gold, predicted) for predicted in chosen])
+        parts = [[subset[place] for place in part] for part in scored_apart(column, name, subset)]
+
+        def of_part(predicted: Sequence[float], part: Sequence[int]) -> float | None:
+            return metric(name).score([column.gold[i] for i in part], [predicted[i] for i in part])
+
+        return Score.over([Score.over([of_part(s, part) for part in parts]).mean for s in seeds])
 
     scores = {name: score(name, predictions) for name in column.metrics}
     return scores | ({NORMALISED: score("accuracy", normalised)} if normalised else {})
+
+
+def scored_apart(column: TaskColumn, name: str, members: Sequence[int]) -> list[list[int]]:
+    """The places among `members` that the metric scores together.
+
+    Each fold's model has an offset and a threshold of its own, so only a mean over examples can
+    take the predictions of several.
+    """
+    folds = column.folds if column.by_fold and name != "accuracy" else None
+    parts: dict[int, list[int]] = {}
+    for place, index in enumerate(members):
+        parts.setdefault(folds[index] if folds else 0, []).append(place)
+    return list(parts.values())
 
 
 def group_members(column: TaskColumn) -> dict[str, list[int]]:

@@ -47,7 +47,10 @@ def load_grid(runs: Sequence[Run], store: ResultStore) -> list[GridPoint]:
         seeds = list(group)
         # An unsupported cell can share a fingerprint with one that ran.
         stored = (store.load(run.fingerprint, len(data.scored.items)) for run in seeds)
-        grid.append(GridPoint(seeds, [] if data.unsupported else list(filter(None, stored))))
+        results = [] if data.unsupported else list(filter(None, stored))
+        if results and results[0].deterministic:  # The one run stands for every seed.
+            seeds, results = seeds[:1], results[:1]
+        grid.append(GridPoint(seeds, results))
     return grid
 
 

@@ -29,8 +29,8 @@ def execute_stages(runner: Runner, run: Run, title: str) -> Failures:
     try:
         runner.pretrain(run)
     except Exception as error:
-        _log(runner, run.data.weight_fingerprints[-1], title, error)
-        return {run.data.weight_fingerprints[-1]: failure_reason(error)}
+        _log(runner, run.stage_fingerprints[-1], title, error)
+        return {run.stage_fingerprints[-1]: failure_reason(error)}
     return {}
 
 

@@ -21,7 +21,7 @@ class Fact(NamedTuple):
     max_tokens: int | None = None
     phrase: str | None = None
     entry: int | None = None
-    """Its place in the knowledge source, if it was retrieved."""
+    """Its place in the knowledge source, or among its example's gold facts."""
     key: str = ""
     score: float | None = None
     span: tuple[int, int] | None = None
@@ -48,7 +48,10 @@ class Lookup:
         injector = self.method.retrieving
         if injector and self.method.control == "gold":
             cap, length = injector.max_knowledge, injector.description_length
-            return [[[Fact(text, length) for text in e.facts[:cap]]] for e in examples]
+            return [
+                [[Fact(text, length, entry=place) for place, text in enumerate(e.facts[:cap])]]
+                for e in examples
+            ]
         if not (injector and self.retrieval):
             return [[[]] for _ in examples]
 

@@ -37,6 +37,7 @@ def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
             trainer.progress.say(
                 f"warning: the model was not scored with other examples' facts. {summarise(error)}"
             )
+    given = run.cell.method.retrieving
     return Result(
         fingerprint=run.fingerprint,
         row=run.cell.row,
@@ -63,7 +64,9 @@ def predict(run: Run, trained: Trained, trainer: Trainer) -> Result:
         stages=trained.stages,
         environment=trainer.device.environment(),
         validation_scores=trained.validation_scores,
-        retrieved=[example.entries for example in scored] if run.cell.method.retriever else (),
+        retrieved=[example.entries for example in scored] if given else (),
+        cut_entries=[example.cut_entries for example in scored] if given else (),
+        deterministic=run.trains_nothing and not model.is_random,
         knowledge_truncated={
             name: sum(e.knowledge_truncated for e in split) for name, split in splits.items()
         },

@@ -25,7 +25,6 @@ from .._training.batches import Matches
 from .._training.best_epoch import BestEpoch
 from .._training.checkpoint import Checkpoint
 from .._training.drift import WeightDrift
-from .._training.memory import peak_memory
 from .._training.sharing import Sharing
 from .._training.task_model import TaskModel
 from .._training.trainer import Trainer
@@ -86,14 +85,14 @@ class Runner:
         return load_pretrained(files, tokenizer)
 
     def pretrain(self, run: Run) -> None:
-        """Put the run's stages in the cache. One that fails is not tried again for every seed."""
+        """Put the run's stages in the cache. One that fails is not tried again for every task."""
 
         def apply() -> None:
             with run.cell.method.verifying_source():
                 apply_stages(self.load(run.data.model), run, self.trainer())
 
         if run.data.stages:
-            self._once(run.data.weight_fingerprints[-1], apply)
+            self._once(run.stage_fingerprints[-1], apply)
 
     def prepare(self, run: Run, pretrained: Pretrained, encoder: Encoder | None = None) -> Prepared:
         """Let the injector wrap the model, add the task's head, and encode the examples."""
@@ -110,6 +109,7 @@ class Runner:
             shape=setup.shape,
             max_length=min(run.schedule.max_length, model.backbone.max_length),
             prompt=setup.task.prompt,
+            shuffle=data.shuffles,
         )
         # The training data may be another task's, and is then worded as that task words it.
         for_training, validation = (
@@ -140,9 +140,9 @@ class Runner:
                 "untrained",
             )
         best, terms = _best_epoch(run, prepared, trainer), list[float]()
-        with run.cell.method.verifying_source(), peak_memory(trainer.device.kind) as peak:
-            file = self.store.folder / f"{run.training_key}.checkpoint"
-            checkpoint = Checkpoint(file, self.plan.request.checkpoint_seconds, self.progress)
+        file = self.store.folder / f"{run.training_key}.checkpoint"
+        checkpoint = Checkpoint(file, self.plan.request.checkpoint_seconds, self.progress)
+        with run.cell.method.verifying_source(), checkpoint.measuring(trainer.device.kind):
             losses = trainer.train(
                 prepared.model,
                 prepared.train,
@@ -161,7 +161,7 @@ class Runner:
                 losses=losses,
                 terms=terms,
                 seconds=checkpoint.seconds,
-                peak_memory=peak(),
+                peak_memory=checkpoint.peak_memory,
                 validation_scores=best.scores if best else [],
                 drift=self._measure(drift, prepared.model),
                 stages=stages,

@@ -15,11 +15,12 @@ from .._store.files import locked
 from .._store.stages import load_stage, save_stage, stage_path
 from .._store.tensors import DamagedError
 from .._training.checkpoint import Checkpoint
-from .._training.corpus import STAGE_SEED
+from .._training.corpus import as_control
 from .._training.forgetting import general_loss
 from .._training.masked_lm import prepare_masked_lm
 from .._training.own_objective import prepare_own_objective
 from .._training.stage import PreparedStage, train_stage
+from .._training.task_model import wrap
 from .._training.trainer import Trainer
 
 
@@ -55,19 +56,15 @@ def _apply(
 
     stored, path = _stored_weights(pretrained, encoder), stage_path(fingerprint)
     cached, report = _load(stored(), fingerprint, trainer)
-    # A stage that the first release cached is measured when it is next used.
-    is_whole = "general_loss" in report
-    before = None if is_whole else measure()
-    for name, weight in stored().items() if cached else ():
-        weight.copy_(cached[name])
-    if is_whole:
+    if cached:
+        for name, weight in stored().items():
+            weight.copy_(cached[name])
         return report
-    interval = run.plan.request.checkpoint_seconds
+    before, interval = measure(), run.plan.request.checkpoint_seconds
     checkpoint = Checkpoint(path.with_suffix(".checkpoint"), interval, trainer.progress)
-    if not cached:
-        title = f"{run.cell.method.label}: pretraining"
-        report = train_stage(prepare_stage(pretrained, encoder, stage), trainer, title, checkpoint)
-        report |= {"fingerprint": fingerprint, "seconds": checkpoint.seconds}
+    title = f"{run.cell.method.label}: pretraining, seed {run.repeat}"
+    prepared = prepare_stage(pretrained, encoder, stage, run.repeat)
+    report = train_stage(prepared, trainer, title, checkpoint) | {"fingerprint": fingerprint}
     report["general_loss"] = None if before is None else {"before": before, "after": measure()}
     save_stage(fingerprint, stored(), report)
     checkpoint.discard()
@@ -79,25 +76,25 @@ def each_stage(
 ) -> Iterator[tuple[MaskedLM | Pretraining, str, Encoder | None]]:
     """Each stage with its fingerprint, and with the encoder, ready for it, if it trains that."""
     encoder = None
-    for stage, fingerprint in zip(run.data.stages, run.data.weight_fingerprints[1:], strict=True):
+    for asked, fingerprint in zip(run.data.stages, run.stage_fingerprints, strict=True):
+        stage = as_control(asked, run.repeat) if run.cell.method.control == "random" else asked
         if trains_encoder(stage):
             if encoder is None:
-                # All seeds share the stage, and so the weights that the injector adds.
-                torch.manual_seed(derive_seed(STAGE_SEED, "encoder"))
-                encoder = run.cell.method.injector.plugin.wrap(
-                    pretrained.backbone, run.data.context
-                )
+                # Folds share the stage, and so the weights that the injector adds.
+                torch.manual_seed(derive_seed(run.repeat, "encoder"))
+                injector = run.cell.method.injector.plugin
+                encoder = wrap(injector, pretrained.backbone, run.data.context)
             pretrained.enter_stage(encoder, stage)
         yield stage, fingerprint, encoder
 
 
 def prepare_stage(
-    pretrained: Pretrained, encoder: Encoder | None, stage: MaskedLM | Pretraining
+    pretrained: Pretrained, encoder: Encoder | None, stage: MaskedLM | Pretraining, seed: int
 ) -> PreparedStage[Any]:
     if isinstance(stage, MaskedLM):
-        return prepare_masked_lm(pretrained, stage, encoder)
+        return prepare_masked_lm(pretrained, stage, seed, encoder)
     assert encoder is not None
-    return prepare_own_objective(encoder, stage)
+    return prepare_own_objective(encoder, stage, seed)
 
 
 def _stored_weights(

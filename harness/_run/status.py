@@ -13,6 +13,8 @@ Failures = dict[str, str]
 
 def is_done(run: Run, store: ResultStore) -> bool:
     request = run.plan.request
+    if run.first and (first := store.load(run.first.fingerprint)) and first.deterministic:
+        return True
     if request.keep_models and not kept_folder(request.out, run.fingerprint):
         return False
     return store.load(run.fingerprint, len(run.data.scored.items)) is not None

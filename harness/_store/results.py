@@ -19,8 +19,9 @@ from .tensors import DamagedError
 if TYPE_CHECKING:
     from pydantic import TypeAdapter
 
-FORMAT = 2
-"""Format 1 has no checksum, and only the first few of an example's entries."""
+FORMAT = 3
+"""Format 1 has no checksum, and only the first few of an example's entries. Format 2 does not say
+which entries were cut short."""
 
 MATRICES = ("query", "key", "value", "attention_output", "intermediate", "output")
 """The weight matrices of a layer whose drift is recorded."""
@@ -56,11 +57,14 @@ class Result:
     validation_scores: Sequence[float | None] = ()
     """The validation score after each epoch. The predictions are those of the best epoch."""
     retrieved: Sequence[Sequence[Sequence[int]]] = ()
-    """For each scored example and each of its queries, the entries that the model was given."""
+    """For each scored example and each of its queries, the entries that the model was given.
+    In a gold control, they are places among the example's gold facts."""
+    cut_entries: Sequence[Sequence[Sequence[int]]] = ()
+    """For each scored example, those that were cut short, as `[query, place, characters left]`."""
     first_retrieved: Sequence[Sequence[int]] = ()
-    """What format 1 has in place of that: each example's first four entries."""
+    """What format 1 has in place of both: each example's first four entries."""
     knowledge_truncated: Mapping[str, int] = field(default_factory=dict)
-    """How many examples of each split had descriptions cut to fit their rows."""
+    """How many examples of each split had a description cut short or left out."""
     answers_changed: float | None = None
     """The share of a sample's answers that changed with other examples' knowledge."""
     unknown_tokens: float = 0
@@ -76,6 +80,8 @@ class Result:
     """At each step, the term that the injector added to the loss, if it adds one."""
     probabilities: Sequence[Sequence[float]] = ()
     """For each scored example, those of its classes or candidates."""
+    deterministic: bool = False
+    """Whether nothing random went into it, so that it stands for every seed."""
 
 
 def costs_by_seed(results: Sequence[Result]) -> dict[str, list[int | float]]:
@@ -107,6 +113,8 @@ _KEYS = {
     "selecting": "validation_scores",
     "retrieved": "first_retrieved",
     "given": "retrieved",
+    "given_cut": "cut_entries",
+    "deterministic": "deterministic",
     "knowledge_cut": "knowledge_truncated",
     "answers_changed": "answers_changed",
     "unknown_tokens": "unknown_tokens",

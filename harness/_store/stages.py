@@ -37,7 +37,8 @@ def load_stage(
     from safetensors import SafetensorError, safe_open
 
     path = stage_path(fingerprint)
-    has_checksum = verify_tensors(path)
+    if not verify_tensors(path):
+        raise DamagedError("it has no checksum")
     try:
         with safe_open(path, framework="pt") as file:
             weights = {name: file.get_tensor(name) for name in before}
@@ -46,12 +47,4 @@ def load_stage(
         raise DamagedError("it cannot be read") from error
     if report.get("fingerprint") != fingerprint:
         raise DamagedError("it holds another stage")
-    if not has_checksum and any(_is_wiped(weights[name], before[name]) for name in before):
-        raise DamagedError("some of its weights are zeroed")
     return weights, report
-
-
-def _is_wiped(trained: Tensor, before: Tensor) -> bool:
-    """Training leaves no two neighbouring weights at exactly zero, but a damaged disk does."""
-    zeroed = (trained.flatten() == 0) & (before.cpu().flatten() != 0)
-    return bool((zeroed[1:] & zeroed[:-1]).any())

@@ -2,6 +2,8 @@
 
 import json
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ from .._progress import Progress
 from .._store.files import discard_drafts
 from .._store.tensors import DamagedError, save_tensors, verify_tensors
 from .best_epoch import BestEpoch
+from .memory import peak_memory
 from .optimizer import Optimizer
 from .weights import Changing, set_weights
 
@@ -34,9 +37,9 @@ class State:
     terms: list[float] = field(default_factory=list)
     """The same for the injector's own term of the loss, if it has one."""
 
-    def export(self) -> tuple[dict[str, dict[str, Tensor]], dict[str, Any]]:
+    def export(self, *, finished: bool) -> tuple[dict[str, dict[str, Tensor]], dict[str, Any]]:
         """Tensors by part, and the rest as JSON can hold it."""
-        adamw = self.optimizer.adamw.state_dict()["state"]
+        adamw = {} if finished else self.optimizer.adamw.state_dict()["state"]
         random = {"cpu": torch.get_rng_state()}
         if torch.cuda.is_initialized():
             random["cuda"] = torch.cuda.get_rng_state()
@@ -73,7 +76,7 @@ class State:
         torch.set_rng_state(parts["random"]["cpu"])
         if "cuda" in parts["random"] and torch.cuda.is_initialized():
             torch.cuda.set_rng_state(parts["random"]["cuda"])
-        self.losses[:], self.terms[:] = rest["losses"], rest.get("terms", [])
+        self.losses[:], self.terms[:] = rest["losses"], rest["terms"]
 
     def _frozen(self) -> dict[str, Frozen]:
         modules = self.model.named_modules()
@@ -81,23 +84,43 @@ class State:
 
 
 class Checkpoint:
-    """The file from which an interrupted training resumes. It is saved every `interval` seconds."""
+    """The file from which an interrupted training resumes, with what it has cost so far.
+
+    It is saved every `interval` seconds, and after the last step, so that a kill while the model
+    is being scored or stored costs no training.
+    """
 
     def __init__(self, path: Path, interval: float, progress: Progress) -> None:
         self._path, self._interval, self._progress = path, interval, progress
         self._started = self._saved = time.monotonic()
+        self._read_peak: Callable[[], int] = lambda: 0
+        self._earlier_peak = 0
+        self._final: tuple[float, int] | None = None
+
+    @contextmanager
+    def measuring(self, device: str) -> Iterator[None]:
+        with peak_memory(device) as self._read_peak:
+            self._started = time.monotonic()
+            yield
 
     @property
     def seconds(self) -> float:
         """Spent on this training, before any interruption too."""
-        return time.monotonic() - self._started
+        return self._final[0] if self._final else time.monotonic() - self._started
+
+    @property
+    def peak_memory(self) -> int:
+        return self._final[1] if self._final else max(self._earlier_peak, self._read_peak())
 
     @property
     def due(self) -> bool:
         return time.monotonic() - self._saved >= self._interval
 
-    def save(self, state: State) -> None:
-        parts, rest = state.export()
+    def save(self, state: State, *, finished: bool = False) -> None:
+        costs = {"seconds": self.seconds, "peak": self.peak_memory, "finished": finished}
+        if finished:
+            self._final = self.seconds, self.peak_memory
+        parts, rest = state.export(finished=finished)
         tensors, stored = {}, set()
         for part, values in parts.items():
             for name, tensor in values.items():
@@ -109,7 +132,7 @@ class Checkpoint:
             save_tensors(
                 self._path,
                 lambda file, metadata: save_file(tensors, file, metadata),
-                {"rest": json.dumps(rest | {"seconds": self.seconds})},
+                {"rest": json.dumps(rest | costs)},
             )
         except (OSError, RuntimeError, SafetensorError) as error:
             self._progress.say(f"warning: cannot write {self._path}. {summarise(error)}")
@@ -133,6 +156,8 @@ class Checkpoint:
             return
         state.restore(parts, rest)
         self._started -= rest["seconds"]
+        self._earlier_peak = rest["peak"]
+        self._final = (rest["seconds"], rest["peak"]) if rest["finished"] else None
         self._progress.say(f"Resuming after step {len(state.losses):,}, from {self._path}")
 
     def discard(self) -> None:

@@ -13,9 +13,6 @@ from .._contracts.tasks import Example
 
 Item = TypeVar("Item", str, Example)
 
-STAGE_SEED = 0
-"""One stage serves every seed of a comparison, so it has a seed of its own."""
-
 _HELD_OUT_SHARE, _HELD_OUT_MOST = 0.05, 1000
 _WORD = re.compile(r"(\w+)")
 _BETWEEN_SENTENCES = re.compile(r"""(?<=[.!?])(?=\s)|(?<=[.!?]["')])(?=\s)|(?=\n)""")
@@ -26,9 +23,9 @@ class Shuffled(MaskedLM):
     """A stage's control: the same texts, each with its words in a random order."""
 
 
-def as_control(stage: MaskedLM | Pretraining) -> MaskedLM | Pretraining:
+def as_control(stage: MaskedLM | Pretraining, seed: int) -> MaskedLM | Pretraining:
     """The same amount of training, on data that has lost its knowledge."""
-    random = np.random.default_rng(derive_seed(STAGE_SEED, "control"))
+    random = np.random.default_rng(derive_seed(seed, "control"))
     if isinstance(stage, MaskedLM):
         return _deal_spans(stage, random) if stage.spans else Shuffled(**vars(stage))
     examples = stage.examples
@@ -52,29 +49,25 @@ def _deal_spans(stage: MaskedLM, random: np.random.Generator) -> MaskedLM:
     )
 
 
-def training_texts(stage: MaskedLM | Pretraining) -> list[str]:
-    if isinstance(stage, MaskedLM):
-        return split_texts(stage)[1]
-    return [example.query for example in split_examples(stage)[1]]
+def split_examples(stage: Pretraining, seed: int) -> tuple[list[Example], list[Example]]:
+    return _split(stage.examples, stage, seed)
 
 
-def split_examples(stage: Pretraining) -> tuple[list[Example], list[Example]]:
-    return _split(stage.examples, stage)
-
-
-def _split(items: Sequence[Item], stage: MaskedLM | Pretraining) -> tuple[list[Item], list[Item]]:
+def _split(
+    items: Sequence[Item], stage: MaskedLM | Pretraining, seed: int
+) -> tuple[list[Item], list[Item]]:
     """The held-out items, then the training ones. None is in both, unless the stage says."""
     items = list(dict.fromkeys(items))
-    order = np.random.default_rng(derive_seed(STAGE_SEED, "texts")).permutation(len(items))
+    order = np.random.default_rng(derive_seed(seed, "texts")).permutation(len(items))
     held = min(_HELD_OUT_MOST, max(1, int(_HELD_OUT_SHARE * len(items))))
     training = order[held if stage.hold_out else 0 :][: stage.max_texts]
     return [items[i] for i in order[:held]], [items[i] for i in training]
 
 
-def split_texts(stage: MaskedLM) -> tuple[list[str], list[str]]:
-    held_out, training = _split(stage.texts, stage)
+def split_texts(stage: MaskedLM, seed: int) -> tuple[list[str], list[str]]:
+    held_out, training = _split(stage.texts, stage, seed)
     if isinstance(stage, Shuffled):
-        random = np.random.default_rng(derive_seed(STAGE_SEED, "words"))
+        random = np.random.default_rng(derive_seed(seed, "words"))
         training = [_shuffle_words(text, random) for text in training]
     return held_out, training
 

@@ -50,6 +50,22 @@ class Device:
         half = torch.float16 if self.precision == "fp16" else torch.bfloat16
         return torch.autocast(self.kind, half, enabled=self.precision != "fp32")
 
+    def random_state(self) -> "list[torch.Tensor]":
+        import torch
+
+        return [
+            torch.get_rng_state(),
+            *([torch.cuda.get_rng_state()] if self.kind == "cuda" else ()),
+        ]
+
+    def set_random_state(self, state: "list[torch.Tensor]") -> None:
+        import torch
+
+        for restore, part in zip(
+            (torch.set_rng_state, torch.cuda.set_rng_state), state, strict=False
+        ):
+            restore(part)
+
     def token_budget(self, layers: int, hidden_size: int) -> int:
         """How many tokens one forward and backward pass may hold."""
         import torch

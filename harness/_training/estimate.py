@@ -46,9 +46,7 @@ def estimate_training(
 
         def step(batch: Sequence[Item]) -> float:
             started = time.perf_counter()
-            loss = trainer.backward(model, batch, optimizer.scaler)
-            optimizer.update(0)
-            loss.sum().item()  # Waits for a GPU.
+            trainer.step(model, batch, optimizer, 0).sum().item()  # Waits for a GPU.
             return time.perf_counter() - started
 
         # The first update makes the optimizer's state, which the largest batch must find in place.

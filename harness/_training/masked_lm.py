@@ -73,7 +73,7 @@ class MaskedModel(Objective[Masked]):
 
 
 def prepare_masked_lm(
-    pretrained: Pretrained, stage: MaskedLM, encoder: Encoder | None = None
+    pretrained: Pretrained, stage: MaskedLM, seed: int, encoder: Encoder | None = None
 ) -> PreparedStage[Masked]:
     model = MaskedModel(pretrained, next_sentence=stage.next_sentence, encoder=encoder)
     pairs, tokenizer = bool(model.next_sentence), model.backbone.tokenizer
@@ -90,11 +90,14 @@ def prepare_masked_lm(
             return SpanTexts(texts, spans, model.backbone, length)
         if model.backbone.decoder:
             return CausalTexts(texts, tokenizer, length)
-        return MaskedTexts(texts, tokenizer, length, pairs=pairs)
+        return MaskedTexts(texts, tokenizer, length, pairs=pairs, seed=seed)
 
-    held_out, training = map(rows, split_texts(stage))
+    held_out, training = map(rows, split_texts(stage, seed))
     if not (len(held_out) and len(training)):
-        raise HarnessError("Masked LM needs two texts or more. Use a larger knowledge source.")
+        raise HarnessError(
+            "Masked LM needs two texts or more that repeat no scored passage. Use a larger "
+            "knowledge source."
+        )
     report = {
         "next_sentence": pairs,
         "texts": training.texts,
@@ -102,5 +105,5 @@ def prepare_masked_lm(
         "held_out_texts": held_out.texts,
     }
     return PreparedStage(
-        model, training, held_out, lambda *given: model.losses(*given)[0], schedule, report
+        model, training, held_out, lambda *given: model.losses(*given)[0], schedule, seed, report
     )

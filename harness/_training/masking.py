@@ -9,7 +9,7 @@ import numpy as np
 from .._contracts.hashing import derive_seed
 from .._contracts.nn.rows import Row
 from .._contracts.nn.tokenizer import Tokenizer, Tokens
-from .corpus import STAGE_SEED, sentences
+from .corpus import sentences
 
 _CHOSEN, _MASKED, _SWAPPED = 0.15, 0.8, 0.1
 
@@ -27,10 +27,10 @@ class MaskedTexts:
     """Texts in chunks that fit a row. Taking a chunk draws new masks, and a new pairing."""
 
     def __init__(
-        self, texts: Sequence[str], tokenizer: Tokenizer, max_length: int, *, pairs: bool
+        self, texts: Sequence[str], tokenizer: Tokenizer, max_length: int, *, pairs: bool, seed: int
     ) -> None:
         self.texts, self._tokenizer, self._pairs = len(texts), tokenizer, pairs
-        self._random = np.random.default_rng(derive_seed(STAGE_SEED, "masks"))
+        self._random = np.random.default_rng(derive_seed(seed, "masks"))
         self._room = max_length - tokenizer.overhead(2 if pairs else 1)
         parts = [sentences(text) if pairs else [text] for text in texts]
         tokenizer.encode([part for text_parts in parts for part in text_parts])

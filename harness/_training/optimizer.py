@@ -30,19 +30,23 @@ class Optimizer:
             {"params": weights, "weight_decay": schedule.weight_decay * decays, "factor": factor}
             for (factor, decays), weights in members.items()
         ]
-        # Fused, it skips an overflowed fp16 step on the device, without the host waiting to see.
         self.adamw = torch.optim.AdamW(groups, fused=True)
         self.scaler = torch.amp.GradScaler(device.kind, enabled=device.precision == "fp16")
 
-    def update(self, step: int) -> None:
-        """Apply the gradient that has accumulated, and clear it. Steps count from 0."""
+    def update(self, step: int) -> bool:
+        """Apply the gradient that has accumulated, and clear it. Steps count from 0.
+
+        False if it had overflowed in fp16. Nothing has then changed but the loss scale.
+        """
         for group in self.adamw.param_groups:
             group["lr"] = self._schedule.learning_rate * self._rate(step) * group["factor"]
         self.scaler.unscale_(self.adamw)
         nn.utils.clip_grad_norm_(self._parameters, self._schedule.max_gradient_norm, foreach=True)
+        scale = self.scaler.get_scale()
         self.scaler.step(self.adamw)
         self.scaler.update()
         self.adamw.zero_grad()
+        return self.scaler.get_scale() >= scale
 
 
 def _rate_factors(model: nn.Module) -> dict[nn.Parameter, float]:

@@ -37,7 +37,9 @@ class OwnObjective(Objective[Encoded]):
         return self.encoder.tokens(item.rows[0], ())
 
 
-def prepare_own_objective(encoder: Encoder, stage: Pretraining) -> PreparedStage[Encoded]:
+def prepare_own_objective(
+    encoder: Encoder, stage: Pretraining, seed: int
+) -> PreparedStage[Encoded]:
     backbone = encoder.backbone
     schedule = stage_schedule(stage, backbone)
     length = encoder.text_length(schedule.max_length)
@@ -45,7 +47,7 @@ def prepare_own_objective(encoder: Encoder, stage: Pretraining) -> PreparedStage
         encode_prompts(examples, None, backbone.tokenizer, length)
         if backbone.decoder
         else encode_examples(examples, Shape.CLASSIFICATION, backbone.tokenizer, length)
-        for examples in split_examples(stage)
+        for examples in split_examples(stage, seed)
     )
     if not (held_out and training):
         raise HarnessError(f"The stage {stage.title!r} needs two examples or more.")
@@ -55,4 +57,4 @@ def prepare_own_objective(encoder: Encoder, stage: Pretraining) -> PreparedStage
         "texts_available": len(stage.examples),
         "held_out_texts": len(held_out),
     }
-    return PreparedStage(model, training, held_out, model.loss, schedule, counts)
+    return PreparedStage(model, training, held_out, model.loss, schedule, seed, counts)

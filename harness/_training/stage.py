@@ -10,8 +10,6 @@ from torch import Tensor
 from .._contracts.nn.backbone import Backbone
 from .._contracts.stages import MaskedLM, Pretraining
 from .checkpoint import Checkpoint
-from .corpus import STAGE_SEED
-from .memory import peak_memory
 from .schedule import Schedule
 from .trainer import Item, Items, Objective, Trainer
 
@@ -24,6 +22,7 @@ class PreparedStage(Generic[Item]):
     reported_loss: Callable[[Sequence[Item], Sequence[Item]], Tensor]
     """A micro-batch's share of the loss that is reported on the held-out items."""
     schedule: Schedule
+    seed: int
     report: Mapping[str, Any]
     """What is known of it before it trains."""
 
@@ -38,7 +37,7 @@ def stage_schedule(stage: MaskedLM | Pretraining, backbone: Backbone) -> Schedul
 
 
 def train_stage(
-    stage: PreparedStage[Item], trainer: Trainer, title: str, checkpoint: Checkpoint | None = None
+    stage: PreparedStage[Item], trainer: Trainer, title: str, checkpoint: Checkpoint
 ) -> dict[str, Any]:
     """Train in place, and report the loss on items that it did not train on."""
     # Drawn once, so that any masks are the same before and after.
@@ -49,14 +48,14 @@ def train_stage(
         return torch.stack(shares).sum().item()
 
     before = held_out_loss()
-    with peak_memory(trainer.device.kind) as peak:
+    with checkpoint.measuring(trainer.device.kind):
         trainer.train(
-            stage.model, stage.training, stage.schedule, STAGE_SEED, title, checkpoint=checkpoint
+            stage.model, stage.training, stage.schedule, stage.seed, title, checkpoint=checkpoint
         )
-        memory = peak()
     losses = {"before": before, "after": held_out_loss()}
     return {
         **stage.report,
         "held_out_loss": losses,
-        "peak_memory_bytes": memory,
+        "peak_memory_bytes": checkpoint.peak_memory,
+        "seconds": checkpoint.seconds,
     } | trainer.sharing.record

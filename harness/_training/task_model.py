@@ -1,13 +1,14 @@
 """An injector's encoder under the task's head."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
-from .._contracts.injectors import Context, Injector
+from .._contracts.injectors import Context, Injector, RetrievingInjector
 from .._contracts.nn.backbone import Backbone
 from .._contracts.nn.encoder import Batch, Encoder
 from .._contracts.nn.packing import indices
@@ -18,6 +19,13 @@ from .._model.padding import original_order
 from .._model.prefixes import common_prefix
 from .._model.pretrained import Pretrained
 from .trainer import Objective, Trainer
+
+
+def wrap(injector: Injector, backbone: Backbone, context: Context) -> Encoder:
+    if isinstance(injector, RetrievingInjector) and injector.description_length is None:
+        # The same as `Encoder.description_room`, for an encoder that sets room aside in advance.
+        injector = replace(injector, description_length=backbone.max_length // 2)
+    return injector.wrap(backbone, context)
 
 
 class TaskModel(Objective[Encoded]):
@@ -32,12 +40,15 @@ class TaskModel(Objective[Encoded]):
     ) -> None:
         """`encoder` is given if a stage has made and trained it already."""
         super().__init__()
-        torch.manual_seed(derive_seed(seed, "encoder"))
-        self.encoder = encoder or injector.wrap(pretrained.backbone, context)
+        start = torch.manual_seed(derive_seed(seed, "encoder")).get_state()
+        self.encoder = encoder or wrap(injector, pretrained.backbone, context)
         pretrained.enter_stage(self.encoder, None)
+        self.is_random = not torch.equal(start, torch.get_rng_state())
+        """Whether its seed has had an effect on it, other than by training."""
         # Seeded apart, so that every injector starts from the same head.
-        torch.manual_seed(derive_seed(seed, "head"))
+        start = torch.manual_seed(derive_seed(seed, "head")).get_state()
         self.head = head_for(context.shape, classes, pretrained, self.encoder.features)
+        self.is_random |= not torch.equal(start, torch.get_rng_state())
 
     @property
     def backbone(self) -> Backbone:
@@ -133,7 +144,9 @@ class TaskModel(Objective[Encoded]):
         order = list(range(len(examples)))
         if isinstance(self.backbone, GeneralBackbone):  # It pads, so neighbours should be alike.
             order.sort(key=lambda index: self.tokens(examples[index]))
+        start = trainer.device.random_state()
         parts = trainer.evaluate(self, [examples[index] for index in order], self)
+        self.is_random |= not all(map(torch.equal, start, trainer.device.random_state()))
         by_index = dict(zip(order, (row for part in parts for row in part.cpu()), strict=True))
         rows = [by_index[index] for index in range(len(examples))]
         scores = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-torch.inf)

@@ -30,6 +30,7 @@ Drawn = TypeVar("Drawn", covariant=True)
 # Reading a loss makes the host wait for the GPU, so losses are read this many at a time.
 _STEPS_PER_CHECK = 50
 _LEAST_BUDGET = 256
+_LEAST_SCALE = 2**-14
 
 
 class Items(Protocol[Drawn]):
@@ -104,22 +105,37 @@ class Trainer:
                 batch = [items[index] for index in chosen]
                 if step <= done:
                     continue
-                unread.append(self.backward(model, batch, optimizer.scaler))
-                optimizer.update(step - 1)
+                unread.append(self.step(model, batch, optimizer, step - 1))
                 if best and step % (steps // schedule.epochs) == 0:
                     best.consider(model, state.changing)
                 stopping = bool(signals)
-                saving = checkpoint and (stopping or checkpoint.due)
+                saving = checkpoint and (stopping or checkpoint.due or step == steps)
                 if saving or len(unread) == _STEPS_PER_CHECK or step == steps:
                     _read(unread, state, on_loss)
                 if checkpoint and saving:
-                    checkpoint.save(state)
+                    checkpoint.save(state, finished=step == steps)
                 if stopping:
                     break
                 advance()
         if best:
             best.restore(model, state.changing)
         return state.losses
+
+    def step(
+        self, model: Objective[Item], batch: Sequence[Item], optimizer: Optimizer, step: int
+    ) -> Tensor:
+        """One update. In fp16, a batch whose gradient overflows is repeated at a lower scale."""
+        random = self.device.random_state() if optimizer.scaler.is_enabled() else []
+        while True:
+            loss = self.backward(model, batch, optimizer.scaler)
+            if optimizer.update(step):
+                return loss
+            if not loss.isfinite().all() or optimizer.scaler.get_scale() < _LEAST_SCALE:
+                raise HarnessError(
+                    f"The loss or its gradient overflows in fp16 at step {step + 1}, whatever the "
+                    "loss scale. Use --precision bf16 or fp32, or a lower --lr."
+                )
+            self.device.set_random_state(random)
 
     def backward(
         self,

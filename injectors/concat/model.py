@@ -4,11 +4,10 @@ before:   [CLS] facts question [SEP] candidate [SEP]
 between:  [CLS] question facts [SEP] candidate [SEP]
 after:    [CLS] question [SEP] candidate [SEP] facts [SEP]
 
-A decoder gets a line for each fact, and then its prompt.
+A decoder gets a line for each fact, and then its prompt, tokenised as one text.
 """
 
 from collections.abc import Sequence
-from functools import reduce
 
 from torch import Tensor
 
@@ -34,7 +33,7 @@ class ConcatEncoder(Encoder):
     def with_facts(self, row: Row, knowledge: Sequence[Description]) -> Row:
         tokenizer = self.backbone.tokenizer
         if self.backbone.decoder:
-            return reduce(tokenizer.append, (fact.ids for fact in reversed(knowledge)), row)
+            return tokenizer.append(row, (), *(fact.ids for fact in knowledge))
         if not (facts := tuple(token for fact in knowledge for token in fact.ids)):
             return row
         if self.position == "after":

@@ -29,7 +29,8 @@ class ExpBERT(RetrievingInjector):
     """The number of slots that retrieval fills."""
     explanations: Path | None = None
     """A fixed list in place of retrieval: a slot per line, with `{e1}` and `{e2}` filled in."""
-    explanation_length: Annotated[int, Gt(0)] = 64
+    explanation_length: Annotated[int, Gt(0)] | None = None
+    """A cap on each explanation's tokens."""
     interpreter: Literal["trained", "frozen"] = "trained"
     mlp: Annotated[int, Ge(0)] = 0
     """The width of a hidden layer between the vectors and the head, or 0 for none."""
@@ -60,10 +61,13 @@ class ExpBERT(RetrievingInjector):
     def wrap(self, backbone: Backbone, context: Context) -> Encoder:
         from .model import ExpEncoder
 
+        cap = self.description_length if self.retrieves else self.explanation_length
+        if self.retrieves and cap == backbone.max_length // 2:  # As it is when none was set.
+            cap = None
         return ExpEncoder(
             backbone,
             slots=self.max_knowledge if self.retrieves else len(self._templates),
-            length=self.description_length if self.retrieves else self.explanation_length,
+            length=cap,
             frozen=self.interpreter == "frozen",
             mlp=self.mlp,
         )

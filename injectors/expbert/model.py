@@ -7,11 +7,13 @@ from torch import Tensor, nn
 from harness.nn import Backbone, Batch, Description, Encoder, Frozen, Row, indices
 
 NULL = Description("", ())
+_JOINING = 4
+"""A decoder's description and prompt can have a few more tokens together than apart."""
 
 
 class ExpEncoder(Encoder):
     def __init__(
-        self, backbone: Backbone, *, slots: int, length: int, frozen: bool, mlp: int
+        self, backbone: Backbone, *, slots: int, length: int | None, frozen: bool, mlp: int
     ) -> None:
         super().__init__(backbone)
         self.slots, self.length = slots, length
@@ -19,14 +21,22 @@ class ExpEncoder(Encoder):
         width = slots * backbone.hidden_size
         self.mlp = nn.Sequential(nn.Linear(width, mlp), nn.ReLU()) if mlp else nn.Identity()
         self.features = mlp or width
-        self._appended = length + backbone.tokenizer.overhead(2) - backbone.tokenizer.overhead(1)
+        overhead = backbone.tokenizer.overhead
+        self._separators = overhead(2) - overhead(1)
+        if backbone.decoder and length is None:
+            self._separators += _JOINING
 
     def text_length(self, max_length: int) -> int:
         # The description has its own budget, unless the model has no positions left for it.
-        return min(max_length, self.backbone.max_length - self._appended)
+        longest = self.backbone.max_length
+        return min(max_length, longest - self._separators - (self.length or longest // 8))
+
+    def description_room(self, row: Row) -> int:
+        return self.length or self.backbone.max_length - self._separators - len(row)
 
     def tokens(self, row: Row, knowledge: Sequence[Description]) -> int:
-        return min(len(knowledge) + 1, self.slots) * (len(row) + self._appended)
+        facts = [*knowledge, NULL][: self.slots]
+        return sum(len(row) + self._separators + len(fact.ids) for fact in facts)
 
     def without(self, knowledge: Sequence[Description], index: int) -> Sequence[Description]:
         # The others keep their slots, since each slot has weights of its own.
@@ -39,9 +49,7 @@ class ExpEncoder(Encoder):
             # The slots past the last description are identical, so they share one null pair.
             facts = [*knowledge, NULL][: self.slots]
             slots += [len(pairs) + min(slot, len(facts) - 1) for slot in range(self.slots)]
-            pairs += [
-                self.backbone.tokenizer.append(row, fact.ids[: self.length]) for fact in facts
-            ]
+            pairs += [self.backbone.tokenizer.append(row, fact.ids) for fact in facts]
         first_tokens = self.interpreter(pairs)  # [pairs, hidden]
         vectors = first_tokens.index_select(
             0, indices(slots, first_tokens.device)

@@ -42,6 +42,9 @@ class KBLaMEncoder(Encoder):
     def preload(self, descriptions: Sequence[Description]) -> None:
         self.vectors.preload(text for fact in descriptions for text in (_key(fact), fact.text))
 
+    def description_room(self, row: Row) -> None:
+        return None
+
     def tokens(self, row: Row, knowledge: Sequence[Description]) -> int:
         return len(row) + len(knowledge)
 

@@ -27,6 +27,9 @@ class KnowBERTEncoder(Encoder):
     def preload(self, descriptions: Sequence[Description]) -> None:
         self.vectors.preload(fact.text for fact in descriptions)
 
+    def description_room(self, row: Row) -> None:
+        return None
+
     def tokens(self, row: Row, knowledge: Sequence[Description]) -> int:
         return len(row) + len(knowledge)
 

@@ -38,6 +38,9 @@ class OKEncoder(Encoder):
     def text_length(self, max_length: int) -> int:
         return max_length - (self.site == "token") * (1 + self.backbone.decoder)
 
+    def description_room(self, row: Row) -> int:
+        return self.backbone.max_length - self.backbone.tokenizer.overhead(1)
+
     def tokens(self, row: Row, knowledge: Sequence[Description]) -> int:
         return super().tokens(row, knowledge) + 2 * len(knowledge) + 1  # With the special ones.
 

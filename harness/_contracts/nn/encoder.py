@@ -18,7 +18,7 @@ class Description:
 
     text: str
     ids: tuple[int, ...]
-    """Its tokens, truncated to the injector's `description_length`, without special ones."""
+    """Its tokens, without special ones: all, unless there is a cap or no room for them."""
     phrase: str | None = None
     """The words of the example that it matched, if the retriever says."""
     key: str = field(default="", compare=False)
@@ -27,6 +27,8 @@ class Description:
     """The retriever's score. A gold fact has none."""
     span: tuple[int, int] | None = field(default=None, compare=False)
     """Where `phrase` is among the characters of the query."""
+    characters: int | None = field(default=None, compare=False)
+    """If `ids` are cut short, how much of `text` they stand for."""
 
 
 @dataclass(frozen=True)
@@ -93,6 +95,14 @@ class Encoder(nn.Module):
     def text_length(self, max_length: int) -> int:
         """How long a row may be when it arrives, given the task's maximum."""
         return max_length
+
+    def description_room(self, row: Row) -> int | None:
+        """The most tokens that it can read of one description, beside this row.
+
+        None means that it reads `text` and not `ids`, so that nothing is cut. An encoder that
+        inlines its descriptions is not asked.
+        """
+        return self.backbone.max_length // 2
 
     def tokens(self, row: Row, knowledge: Sequence[Description]) -> int:
         """About how many tokens this row sends through the layers. It bounds memory."""

@@ -1,0 +1,62 @@
+"""Recognises copies of an example, which must never be on both sides of a split."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+
+import regex
+
+from .._contracts.tasks import Example, fill_blank
+
+# A number keeps its sign, and the marks between its digits.
+_IGNORED = regex.compile(r"[\s\p{Cf}]|(?!(?<=\d)\p{P}\d|(?<!\w)-\d)\p{P}")
+
+
+def plain(text: str) -> str:
+    """The text without case, spacing and punctuation, unless it has nothing else."""
+    return _IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold()) or text.strip()
+
+
+def content(example: Example) -> Hashable:
+    """The same for copies, whatever their labels and the order of their candidates."""
+    text = fill_blank(example, "\0") if example.blank else example.text
+    choices = sorted(map(plain, example.choices))
+    return plain(text), plain(example.pair or ""), *choices, *map(plain, example.entities)
+
+
+def without_copies(examples: Iterable[Example], others: Iterable[Example]) -> list[Example]:
+    known = set(map(content, others))
+    return [example for example in examples if content(example) not in known]
+
+
+def cluster_members(examples: Sequence[Example], *, by_first_text: bool = True) -> list[list[int]]:
+    """The examples that are not independent: those of one cluster, and copies.
+
+    With `by_first_text`, so are those with no cluster that share their first text, since pairs
+    with one premise are nearly copies.
+    """
+    contents = list(map(content, examples))
+    clusters: list[Hashable] = [
+        ("cluster", e.cluster)
+        if e.cluster is not None
+        else (plain(e.text) if by_first_text else own)
+        for e, own in zip(examples, contents, strict=True)
+    ]
+    parents: dict[Hashable, Hashable] = {}
+
+    def root(name: Hashable) -> Hashable:
+        while (parent := parents.get(name, name)) != name:
+            parents[name] = name = parents.get(parent, parent)
+        return name
+
+    first: dict[Hashable, Hashable] = {}
+    for cluster, own in zip(clusters, contents, strict=True):
+        parents[root(cluster)] = root(first.setdefault(own, cluster))
+    linked = list(map(root, clusters))
+    # A stock phrase such as "Thanks!" can link most clusters, and leave nothing to divide. The
+    # clusters then stay as they are, and training leaves out the copies of what is scored.
+    largest = max(Counter(linked).values(), default=0)
+    members: dict[Hashable, list[int]] = {}
+    for index, name in enumerate(clusters if 2 * largest > len(examples) else linked):
+        members.setdefault(name, []).append(index)
+    return list(members.values())
