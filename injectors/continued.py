@@ -1,7 +1,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from annotated_types import Gt
+from annotated_types import Gt, Lt
 
 from harness import Context, Injector, MaskedLM
 
@@ -23,6 +23,8 @@ class ContinuedPretraining(Injector):
     """The usual objective over the whole text, or a loss on each triple's object."""
     wordings: Annotated[int, Gt(0)] | None = None
     """The most sentences to take for each triple, where the source has several."""
+    until: Annotated[float, Gt(0), Lt(1)] | None = None
+    """Train for up to two more rounds, until the loss has fallen to this share of its start."""
 
     def stages(self, context: Context) -> list[MaskedLM]:
         texts, spans = corpus(context, self.loss_on, self.wordings)
@@ -35,5 +37,6 @@ class ContinuedPretraining(Injector):
                 batch_size=self.batch_size,
                 max_length=self.max_length,
                 max_texts=self.max_texts,
+                until=self.until,
             )
         ]

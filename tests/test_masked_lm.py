@@ -19,7 +19,7 @@ PASSAGES = [". ".join(tiny.sentences(4, seed)) + "." for seed in range(8)]
 
 
 def drawn(texts, tokenizer, length=40, *, pairs=False, rounds=1):
-    items = MaskedTexts(texts, tokenizer, length, pairs=pairs)
+    items = MaskedTexts(texts, tokenizer, length, pairs=pairs, seed=0)
     return [items[index] for _ in range(rounds) for index in range(len(items))]
 
 

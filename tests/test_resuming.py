@@ -1,4 +1,5 @@
 import shutil
+import signal
 from pathlib import Path
 
 import pytest
@@ -75,3 +76,20 @@ def test_a_run_that_a_signal_ends_in_mid_epoch_resumes(compare, models, name, fl
     assert f"Resuming after step {step}," in compare(f"{line} --task toy-score").err
     compare(f"{line} --task toy-score --out whole")
     assert predictions() == predictions("whole")
+
+
+@pytest.mark.parametrize(
+    "where", ["harness._run.stages.save_stage", "harness._run.execute.predict"]
+)
+def test_a_signal_after_the_last_step_costs_no_training(compare, passes, monkeypatch, where):
+    line = "--injectors continue:batch_size=8 --task toy-score --workers 0"
+    compare(f"{line} --out whole")
+    steps, passes.done = passes.done, 0
+    shutil.rmtree("cache")
+    with monkeypatch.context() as patch:
+        patch.setattr(where, lambda *_: signal.raise_signal(signal.SIGTERM))
+        assert compare(line).status == 143
+    assert compare(line).status == 0
+    assert (passes.done, predictions()) == (steps, predictions("whole"))
+    assert all(min(cell["cost"]["peak_memory_bytes"]) > 1e8 for cell in tiny.cells().values())
+    assert not list(Path().glob("**/*.checkpoint"))

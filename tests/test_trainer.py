@@ -1,4 +1,5 @@
 from dataclasses import replace
+from functools import partial
 from unittest.mock import Mock
 
 import pytest
@@ -146,6 +147,23 @@ def test_fp16_trains_as_fp32_does(without_dropout):
         trainer = Trainer(Device("cpu", precision), Progress())
         losses[precision] = trainer.train(model, encoded, SCHEDULE, 0, "")
     assert losses["fp16"] == pytest.approx(losses["fp32"], abs=0.02)
+
+
+def test_in_fp16_a_batch_that_overflows_is_repeated_with_the_same_dropout(models, monkeypatch):
+    def losses(scale):
+        monkeypatch.setattr(torch.amp, "GradScaler", partial(scaler, init_scale=scale))
+        model, _, encoded = prepare(models["bert"])
+        return Trainer(Device("cpu", "fp16"), Progress()).train(model, encoded, SCHEDULE, 0, "")
+
+    scaler = torch.amp.GradScaler
+    assert losses(2.0**30) == pytest.approx(losses(2.0**10), abs=0.01)
+
+
+def test_in_fp16_a_loss_that_no_scale_cures_names_the_precision(models):
+    model, _, encoded = prepare(models["bert"])
+    model.backbone.layers[0].mlp[0].weight.data *= 1e6
+    with pytest.raises(HarnessError, match="overflows in fp16 at step 1"):
+        Trainer(Device("cpu", "fp16"), Progress()).train(model, encoded, SCHEDULE, 0, "")
 
 
 @pytest.mark.parametrize(

@@ -31,6 +31,11 @@ class MaskedLM:
     """
     hold_out: bool = True
     """Unset this to train on every text. The loss is then reported on a sample of them."""
+    until: float | None = None
+    """Train on until the reported loss has fallen to this share of what it was at the start.
+
+    Each further round has twice the epochs of the last, and there are at most three rounds.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -139,6 +139,7 @@ def _stage(
     """The folds share a stage, unless it trains on their own examples."""
     distinct = {stage["fingerprint"]: stage for stage in folds}.values()
     joined = {**folds[0], "seconds": time([stage["seconds"] for stage in distinct])}
+    joined |= {name: max(stage[name] for stage in distinct) for name in ("epochs", "capped")}
     if shared := [stage["runs_on_gpu"] for stage in distinct if "runs_on_gpu" in stage]:
         joined["runs_on_gpu"] = max(shared)
     for name in ("held_out_loss", "general_loss"):

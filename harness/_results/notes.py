@@ -197,6 +197,12 @@ def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]
             yield Caveat(note, "retrieval") if min(train, scored) < _FEW_MATCHED else note
         for stage, report in zip(data.stages, mean_stages(results), strict=True):
             yield _describe_stage(stage, report, run)
+            if report["capped"] and not run.cell.method.control:
+                yield Caveat(
+                    f"its stage for {title} stopped at its cap of {report['epochs']} epochs before "
+                    "it had learnt its texts. More epochs, or another rate, may raise its score.",
+                    "stage-cap",
+                )
         if any(result.truncated.values()):
             yield (
                 f"{result.truncated['train']:,} training and {result.truncated['scored']:,} scored "
@@ -266,8 +272,9 @@ def _describe_stage(stage: MaskedLM | Pretraining, report: Mapping[str, Any], ru
         texts = f"a cap of {report['texts']:,} of the {report['texts_available']:,} texts"
     if sources := " and ".join(source.title for source in run.data.context.sources.values()):
         texts += f" of {sources}"
+    most = "up to " if report["epochs"] > stage.epochs else ""
     loss, where = report["held_out_loss"], "held-out" if stage.hold_out else "training"
     return (
-        f"{objective} for {count(stage.epochs, 'epoch')} on {texts}; {where} {loss_name} "
+        f"{objective} for {most}{count(report['epochs'], 'epoch')} on {texts}; {where} {loss_name} "
         f"{loss['before']:.2f} before, {loss['after']:.2f} after."
     )

@@ -19,7 +19,7 @@ from .._training.corpus import as_control
 from .._training.forgetting import general_loss
 from .._training.masked_lm import prepare_masked_lm
 from .._training.own_objective import prepare_own_objective
-from .._training.stage import PreparedStage, train_stage
+from .._training.stage import ROUNDS, PreparedStage, train_stage
 from .._training.task_model import wrap
 from .._training.trainer import Trainer
 
@@ -61,13 +61,15 @@ def _apply(
             weight.copy_(cached[name])
         return report
     before, interval = measure(), run.plan.request.checkpoint_seconds
-    checkpoint = Checkpoint(path.with_suffix(".checkpoint"), interval, trainer.progress)
+    files = (path.with_suffix(f".{number}.checkpoint") for number in range(ROUNDS))
+    checkpoints = [Checkpoint(file, interval, trainer.progress) for file in files]
     title = f"{run.cell.method.label}: pretraining, seed {run.repeat}"
     prepared = prepare_stage(pretrained, encoder, stage, run.repeat)
-    report = train_stage(prepared, trainer, title, checkpoint) | {"fingerprint": fingerprint}
+    report = train_stage(prepared, trainer, title, checkpoints) | {"fingerprint": fingerprint}
     report["general_loss"] = None if before is None else {"before": before, "after": measure()}
     save_stage(fingerprint, stored(), report)
-    checkpoint.discard()
+    for checkpoint in checkpoints:
+        checkpoint.discard()
     return report
 
 

@@ -60,8 +60,10 @@ def _split(
     items = list(dict.fromkeys(items))
     order = np.random.default_rng(derive_seed(seed, "texts")).permutation(len(items))
     held = min(_HELD_OUT_MOST, max(1, int(_HELD_OUT_SHARE * len(items))))
+    held = held if stage.hold_out else _HELD_OUT_MOST  # A sample takes nothing from training.
     training = order[held if stage.hold_out else 0 :][: stage.max_texts]
-    return [items[i] for i in order[:held]], [items[i] for i in training]
+    reported = order if stage.hold_out else training
+    return [items[i] for i in reported[:held]], [items[i] for i in training]
 
 
 def split_texts(stage: MaskedLM, seed: int) -> tuple[list[str], list[str]]:

@@ -105,5 +105,12 @@ def prepare_masked_lm(
         "held_out_texts": held_out.texts,
     }
     return PreparedStage(
-        model, training, held_out, lambda *given: model.losses(*given)[0], schedule, seed, report
+        model,
+        training,
+        held_out,
+        lambda *given: model.losses(*given)[0],
+        schedule,
+        seed,
+        report,
+        stage.until,
     )

@@ -1,17 +1,20 @@
 """Trains one stage before the task, whatever its objective."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Generic
 
 import torch
 from torch import Tensor
 
+from .._contracts.hashing import derive_seed
 from .._contracts.nn.backbone import Backbone
 from .._contracts.stages import MaskedLM, Pretraining
 from .checkpoint import Checkpoint
 from .schedule import Schedule
 from .trainer import Item, Items, Objective, Trainer
+
+ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,7 @@ class PreparedStage(Generic[Item]):
     seed: int
     report: Mapping[str, Any]
     """What is known of it before it trains."""
+    until: float | None = None
 
 
 def stage_schedule(stage: MaskedLM | Pretraining, backbone: Backbone) -> Schedule:
@@ -37,9 +41,9 @@ def stage_schedule(stage: MaskedLM | Pretraining, backbone: Backbone) -> Schedul
 
 
 def train_stage(
-    stage: PreparedStage[Item], trainer: Trainer, title: str, checkpoint: Checkpoint
+    stage: PreparedStage[Item], trainer: Trainer, title: str, checkpoints: Sequence[Checkpoint]
 ) -> dict[str, Any]:
-    """Train in place, and report the loss on items that it did not train on."""
+    """Train in place, with a checkpoint for each round, and report the loss before and after."""
     # Drawn once, so that any masks are the same before and after.
     fixed = [stage.held_out[index] for index in range(len(stage.held_out))]
 
@@ -47,15 +51,22 @@ def train_stage(
         shares = trainer.evaluate(stage.model, fixed, lambda part: stage.reported_loss(part, fixed))
         return torch.stack(shares).sum().item()
 
-    before = held_out_loss()
-    with checkpoint.measuring(trainer.device.kind):
-        trainer.train(
-            stage.model, stage.training, stage.schedule, stage.seed, title, checkpoint=checkpoint
-        )
-    losses = {"before": before, "after": held_out_loss()}
+    before, epochs, used = held_out_loss(), 0, []
+    for number, checkpoint in enumerate(checkpoints):
+        schedule = replace(stage.schedule, epochs=stage.schedule.epochs * 2**number)
+        seed = derive_seed(stage.seed, "round", number) if number else stage.seed
+        name = f"{title}, round {number + 1}" if number else title
+        with checkpoint.measuring(trainer.device.kind):
+            trainer.train(stage.model, stage.training, schedule, seed, name, checkpoint=checkpoint)
+        used.append(checkpoint)
+        after, epochs = held_out_loss(), epochs + schedule.epochs
+        if is_enough := stage.until is None or after <= stage.until * before:
+            break
     return {
         **stage.report,
-        "held_out_loss": losses,
-        "peak_memory_bytes": checkpoint.peak_memory,
-        "seconds": checkpoint.seconds,
+        "epochs": epochs,
+        "capped": not is_enough,
+        "held_out_loss": {"before": before, "after": after},
+        "peak_memory_bytes": max(checkpoint.peak_memory for checkpoint in used),
+        "seconds": sum(checkpoint.seconds for checkpoint in used),
     } | trainer.sharing.record

@@ -17,4 +17,4 @@ class MaxPool(RetrievingInjector):
     def wrap(self, backbone: "Backbone", context: Context) -> "Encoder":
         from .model import MaxPoolEncoder
 
-        return MaxPoolEncoder(backbone, self.description_length, self.alone)
+        return MaxPoolEncoder(backbone, self.alone)

@@ -7,13 +7,16 @@ from harness.nn import Backbone, Batch, Description, Encoder, Row
 
 
 class MaxPoolEncoder(Encoder):
-    def __init__(self, backbone: Backbone, description_length: int, alone: bool) -> None:
+    def __init__(self, backbone: Backbone, alone: bool) -> None:
         super().__init__(backbone)
-        self.description_length, self.alone = description_length, alone
+        self.alone = alone
 
     def text_length(self, max_length: int) -> int:
-        # The text is cut as the baseline's is, unless the model has no positions to spare.
-        return min(max_length, self.backbone.max_length - self.description_length - 2)
+        # However long the text is, an eighth of the model's positions is left for a description.
+        return min(max_length, self.backbone.max_length * 7 // 8)
+
+    def description_room(self, row: Row) -> int:
+        return self.backbone.max_length - len(row) - 4  # Joining the two adds a few tokens.
 
     def tokens(self, row: Row, knowledge: Sequence[Description]) -> int:
         return sum(map(len, self.readings(row, knowledge)))

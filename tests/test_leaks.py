@@ -1,0 +1,125 @@
+"""Nothing that is scored is trained on, or helps to choose."""
+
+import csv
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import tiny
+from harness import Example, MaskedLM, Pretraining, Shape
+from harness._data.copies import cluster_members, content
+from harness._data.folds import make_folds
+from harness._data.holdout import hold_out
+from harness._data.load import Loaded
+from harness._plan.leaks import without_passages
+from harness._results.columns import make_column
+
+TASK = tiny.task(Shape.CLASSIFICATION, ("accuracy",), None, labels=("no", "yes"))
+TEXTS = list(dict.fromkeys(tiny.sentences(200)))[:60]
+FORMS = (
+    str,
+    str.upper,
+    lambda text: f"  {text.replace(' ', chr(0xA0))}!",
+    lambda text: f"“{text}…”",
+)
+
+
+def loaded(examples):
+    return Loaded("T", examples, {}, len(examples), None)
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_copies_stay_together_in_folds_in_validation_and_in_the_test(clustered):
+    examples = [
+        Example(form(text), label=n % 2, cluster=f"{n} {k}" if clustered else None, group=str(n))
+        for k, form in enumerate(FORMS)
+        for n, text in enumerate(TEXTS)
+    ]
+    parts = [(f.train, f.scored) for f in make_folds(TASK, {"train": loaded(examples)}, 3)]
+    for train, unseen in (*parts, hold_out(loaded(examples))):
+        assert len(unseen.items) >= 50
+        assert not {e.group for e in train.items} & {e.group for e in unseen.items}
+    assert make_column(TASK, "dev", loaded(examples)).clusters == [*range(60)] * 4
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("1.5 + 2", "15 + 2"), ("is -3 odd", "is 3 odd"), ("C++", "C"), ("?!", "..."), ("कि", "का")],
+)
+def test_what_changes_the_meaning_makes_no_copy(first, second):
+    assert content(Example(first)) != content(Example(second))
+
+
+def test_a_stock_phrase_does_not_tie_all_clusters_together():
+    examples = [
+        Example(t, cluster=str(n)) for n, text in enumerate(TEXTS) for t in (text, "Thanks")
+    ]
+    assert len(cluster_members(examples)) == len(TEXTS)
+
+
+def write(split, texts):
+    Path("own").mkdir(exist_ok=True)
+    with Path(f"own/{split}.csv").open("w", newline="", encoding="utf-8") as file:
+        rows = ([text, "ab"[number % 2]] for number, text in enumerate(texts))
+        csv.writer(file).writerows([["text", "label"], *rows])
+
+
+def test_training_leaves_out_copies_of_scored_examples_and_counts_them(compare):
+    write("dev", TEXTS[:10])
+    write("train", TEXTS[10:30])
+    compare("--injectors none --task ./own --out clean")
+    write("train", [*TEXTS[10:30], *(form(TEXTS[0]) for form in FORMS)])
+    out = " ".join(compare("--injectors none --task ./own").out.split())
+    assert tiny.cells()["none"]["runs"] == tiny.cells("clean")["none"]["runs"]
+    assert "own train: training leaves out 4 rows for repeating a scored" in out
+
+
+def test_a_training_set_of_copies_is_refused_unless_nothing_trains(compare):
+    write("dev", TEXTS[:10])
+    write("train", TEXTS[:10])
+    outcome = compare("--injectors none --task ./own")
+    assert (outcome.status, "none is left to train on" in outcome.err) == (2, True)
+    assert compare("--injectors none --task ./own --epochs 0").status == 0
+
+
+SETTINGS = {"epochs": 1, "learning_rate": 1, "batch_size": 1, "max_length": 9}
+PASSAGE = "The keeper opened the gate at dawn. Nobody had seen the otters that week."
+
+
+@pytest.mark.parametrize(
+    ("scored", "texts", "kept"),
+    [
+        (Example(PASSAGE), [PASSAGE.upper(), f"A title. {PASSAGE} The end.", "Otters."], [2]),
+        (Example(PASSAGE), [*PASSAGE.replace(". ", ".|").split("|"), "At dawn."], [2]),
+        (Example(PASSAGE * 3 + " and more" * 40), ["Nobody had seen the otters that week."], [0]),
+        (Example(PASSAGE, facts=(PASSAGE,)), [PASSAGE], [0]),
+        (
+            Example("熊猫每天要吃很多竹子而且只住在中国西南的山里。"),
+            ["你好。熊猫每天要吃很多竹子而且只住在中国西南的山里。再见"],
+            [],
+        ),
+    ],
+)
+def test_a_stage_leaves_out_scored_passages_but_not_gold_facts(scored, texts, kept):
+    stage = MaskedLM(texts=texts, spans=[(0, n) for n in range(len(texts))], **SETTINGS)
+    assert without_passages(stage, [scored]) == (
+        replace(stage, texts=[texts[i] for i in kept], spans=[(0, i) for i in kept]),
+        len(texts) - len(kept),
+    )
+    own = Pretraining(title="", examples=list(map(Example, texts)), **SETTINGS)
+    assert without_passages(own, [scored])[0].examples == [Example(texts[i]) for i in kept]
+
+
+@pytest.mark.parametrize("flags", ["--preset paper", "--lr 0.1,0.2", "--select dev"])
+def test_a_handful_of_validation_examples_never_chooses(compare, trained, flags):
+    write("dev", TEXTS[:6])
+    write("train", TEXTS[6:])
+    outcome = compare(f"--injectors none --task ./own {flags}")
+    assert (outcome.status, trained, "it takes 30 to choose" in outcome.err) == (2, [], True)
+
+
+@pytest.mark.parametrize(("examples", "held_out"), [(90, 30), (300, 50), (1000, 100)])
+def test_a_small_training_set_gives_a_larger_share_to_validation(examples, held_out):
+    _, validation = hold_out(loaded([Example(str(number)) for number in range(examples)]))
+    assert len(validation.items) == held_out
