@@ -1,4 +1,4 @@
-"""BM25, as bm25s computes it, on English stems without stop words."""
+"""BM25, as bm25s computes it, on stems and, in scripts without spaces, character pairs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,18 +10,31 @@ from annotated_types import Ge, Gt, Le
 
 from harness import Entry, HarnessError, Hit, Retriever, Search
 
+_WITHOUT_STEMS = ("chinese", "japanese", "korean", "thai", "none")
+
 
 @dataclass(frozen=True)
 class BM25(Retriever):
     """The entries whose texts score highest under BM25. A hit shares a word with the query."""
 
-    results_version = "bm25/1"
+    results_version = "bm25/2"
 
     k: Annotated[int, Gt(0)] = 50
     k1: Annotated[float, Ge(0)] = 1.5
     """How slowly the gain from a repeated word levels off."""
     b: Annotated[float, Ge(0), Le(1)] = 0.75
     """How far a score is normalised by the entry's length."""
+    language: str = "english"
+    """Whose stemmer and stop words are used, or `none`. Every script is indexed in any case."""
+
+    def __post_init__(self) -> None:
+        from Stemmer import algorithms
+
+        if self.language not in (known := sorted([*algorithms(), *_WITHOUT_STEMS])):
+            raise HarnessError(
+                f"bm25 has no stemmer for the language {self.language!r}. Set bm25.language=none "
+                f"to match words as they are written, or choose from: {', '.join(known)}."
+            )
 
     def depends_on(self) -> dict[str, str]:
         # Major versions alone, since those are the ones that change scores or stems.
@@ -31,11 +44,13 @@ class BM25(Retriever):
         import bm25s
 
         from .postings import Postings
+        from .terms import Terms
 
+        terms = Terms(self.language)
         if (cache / "params.index.json").is_file():
             index = bm25s.BM25.load(cache, show_progress=False)
         else:
-            documents = _stems([entry.text for entry in entries])
+            documents = [terms(entry.text) for entry in entries]
             if not any(documents):
                 raise HarnessError("No entry has a word for bm25 to index. Use other knowledge.")
             index = bm25s.BM25(k1=self.k1, b=self.b)
@@ -44,22 +59,8 @@ class BM25(Retriever):
         postings = Postings(index.scores)
 
         def search(queries: Sequence[str]) -> Iterator[list[Hit]]:
-            for stems in _stems(queries):
-                best = postings.best(index.get_tokens_ids(stems), self.k)
+            for query in queries:
+                best = postings.best(index.get_tokens_ids(terms(query)), self.k)
                 yield [Hit(entry, score) for entry, score in best]
 
         return search
-
-
-def _stems(texts: Sequence[str]) -> list[list[str]]:
-    import bm25s
-    from Stemmer import Stemmer
-
-    stems: list[list[str]] = bm25s.tokenize(
-        list(texts),
-        stopwords="en",
-        stemmer=Stemmer("english"),
-        return_ids=False,
-        show_progress=False,
-    )
-    return stems

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import platform
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.metadata import distributions, version
@@ -23,13 +24,17 @@ MINILM = Model("sentence-transformers/all-MiniLM-L6-v2")
 _FAISS_WHEELS = ("faiss", "faiss-cpu", "faiss-gpu")
 _GPU_MOST = 2048
 """FAISS returns no more than this on a GPU, so no device is allowed more."""
+_E5 = re.compile(r"(?<![a-z0-9])e5[-_](small|base|large|mistral)|^e5$")
+_E5_INSTRUCTION = (
+    "Instruct: Given a web search query, retrieve relevant passages that answer the query\nQuery: "
+)
 
 
 @dataclass(frozen=True)
 class Dense(Retriever):
     """The entries of the keys nearest to the text. A hit scores its cosine similarity."""
 
-    results_version = "dense/1"
+    results_version = "dense/2"
 
     model: Model = MINILM
     k: Annotated[int, Gt(0), Le(_GPU_MOST)] = 8
@@ -37,6 +42,10 @@ class Dense(Retriever):
     """There are far fewer keys. An entry without one is embedded by its text."""
     exact_up_to: Annotated[int, Gt(0)] = 100_000
     """A larger index is searched approximately."""
+    query_prompt: str | None = "auto"
+    """What is put before each query. `auto` is the model's own prompt, if it has one."""
+    document_prompt: str | None = "auto"
+    """The same for each key or text that is indexed."""
 
     def __post_init__(self) -> None:
         if not (find_spec("faiss") and find_spec("sentence_transformers")):
@@ -51,7 +60,10 @@ class Dense(Retriever):
         wheels = (wheel for name in _FAISS_WHEELS for wheel in distributions(name=name))
         faiss = next((wheel.version for wheel in wheels), "unknown") if _uses_faiss() else "unused"
         versions = {"faiss": faiss, "sentence-transformers": version("sentence-transformers")}
-        return {library: number.partition(".")[0] for library, number in versions.items()}
+        majors = {library: number.partition(".")[0] for library, number in versions.items()}
+        # These follow from the model's name, which its digest does not cover.
+        prompts = _e5_prompts(self.model)
+        return majors | ({"prompts": "".join(prompts)} if any(prompts) else {})
 
     def index(self, entries: Sequence[Entry], cache: Path) -> Search:
         return self.index_on(entries, cache, None)
@@ -62,11 +74,16 @@ class Dense(Retriever):
         by_key: dict[str, list[int]] = {}
         for number, entry in enumerate(entries):
             by_key.setdefault((self.embed == "keys" and entry.key) or entry.text, []).append(number)
-        members, embed = list(by_key.values()), Embedder(self.model.folder, device)
-        index = self._open_index(cache, lambda: embed(list(by_key)), len(members), device)
+        members, embedder = list(by_key.values()), Embedder(self.model.folder, device)
+        for_query, for_document = embedder.prompts or _e5_prompts(self.model)
+        for_query = _prompt(self.query_prompt, for_query)
+        for_document = _prompt(self.document_prompt, for_document)
+        index = self._open_index(
+            cache, lambda: embedder.documents(list(by_key), for_document), len(members), device
+        )
 
         def search(queries: Sequence[str]) -> Iterator[list[Hit]]:
-            for nearest in index.search(embed(queries), self.k):
+            for nearest in index.search(embedder.queries(queries, for_query), self.k):
                 yield [Hit(entry, score) for key, score in nearest for entry in members[key]]
 
         return search
@@ -87,6 +104,23 @@ class Dense(Retriever):
         if device != "cpu":
             index.use_gpu_if_any()
         return index
+
+
+def _e5_prompts(model: Model) -> tuple[str, str]:
+    """The query and document prompts of an E5 model, whose files do not state them."""
+    # In the Hub's cache, a model's own folder is named after its commit.
+    in_cache = re.search(r"models--([^/\\]+)[/\\]snapshots", str(model))
+    name = (in_cache[1] if in_cache else model.name).lower()
+    if not _E5.search(name):
+        return "", ""
+    return (_E5_INSTRUCTION, "") if "instruct" in name else ("query: ", "passage: ")
+
+
+def _prompt(option: str | None, of_model: str) -> str:
+    if option == "auto":
+        return of_model
+    # The command line strips the space that ends a prompt.
+    return f"{option} " if option and not option[-1].isspace() else option or ""
 
 
 def _uses_faiss() -> bool:

@@ -1,7 +1,9 @@
 """Sentence embeddings. sentence-transformers is slow to import, and may be absent."""
 
-from collections.abc import Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +12,8 @@ Vectors = NDArray[np.float32]
 
 
 class Embedder:
+    """Gives vectors of length 1, so that an inner product is a cosine."""
+
     def __init__(self, folder: Path, device: str | None = None) -> None:
         from sentence_transformers import SentenceTransformer
         from transformers import logging
@@ -18,12 +22,41 @@ class Embedder:
         self._model = SentenceTransformer(
             str(folder), device=device, model_kwargs={"weights_only": True}
         )
+
+    @property
+    def prompts(self) -> tuple[str, str] | None:
+        """The query and document prompts, if the model's files state either."""
+        stated = self._model.prompts
+        # sentence-transformers adds an empty "document", which would hide the other two names.
+        document = stated.get("document") or stated.get("passage") or stated.get("corpus") or ""
+        query = stated.get("query") or ""
+        return (query, document) if query or document else None
+
+    def documents(self, texts: Sequence[str], prompt: str = "") -> Vectors:
+        self._model.tokenizer.truncation_side = "right"
+        return _encode(self._model.encode_document, texts, prompt)
+
+    def queries(self, texts: Sequence[str], prompt: str = "") -> Vectors:
         # A query ends with its question and candidates, which a long passage must not crowd out.
         self._model.tokenizer.truncation_side = "left"
+        if prompt:  # The tokenizer would cut it off first.
+            texts = [self._end_that_fits(text, prompt) for text in texts]
+        return _encode(self._model.encode_query, texts, prompt)
 
-    def __call__(self, texts: Sequence[str]) -> Vectors:
-        """Vectors of length 1, so that an inner product is a cosine."""
-        vectors = self._model.encode(
-            list(texts), batch_size=128, normalize_embeddings=True, show_progress_bar=False
-        )
-        return np.asarray(vectors, dtype=np.float32)
+    def _end_that_fits(self, text: str, prompt: str) -> str:
+        def fits(start: int) -> bool:
+            ids = self._model.tokenizer(prompt + text[start:], verbose=False)["input_ids"]
+            return len(ids) <= (self._model.max_seq_length or len(ids))
+
+        return text if fits(0) else text[bisect_left(range(len(text)), True, key=fits) :]
+
+
+def _encode(encode: Callable[..., Any], texts: Sequence[str], prompt: str) -> Vectors:
+    vectors = encode(
+        list(texts),
+        prompt=prompt,
+        batch_size=128,
+        normalize_embeddings=True,
+        show_progress_bar=False,
+    )
+    return np.asarray(vectors, dtype=np.float32)

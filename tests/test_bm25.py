@@ -1,5 +1,7 @@
 """The `bm25` retriever against bm25s itself, and the measures of retrieval quality."""
 
+# ruff: noqa: RUF001
+
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,13 +16,12 @@ from harness._plan.inputs import Inputs
 from harness._plugins.registry import Registry
 from harness._progress import Progress
 from harness_retrievers.bm25 import BM25
+from harness_retrievers.terms import Terms
 
 
 def assert_as_bm25s(texts, queries, folder, k=10, **options):
     def tokenize(texts):
-        return bm25s.tokenize(
-            texts, stopwords="en", stemmer=Stemmer("english"), show_progress=False
-        )
+        return list(map(Terms("english"), texts))
 
     index = bm25s.BM25(**options)
     index.index(tokenize(texts), show_progress=False)
@@ -60,6 +61,110 @@ def test_it_matches_stems_and_takes_the_first_of_equals(tmp_path):
         [1, 2],
         [],
     ]
+
+
+def test_plain_english_gets_the_stems_that_bm25s_gives():
+    texts = ["The owl's chicks aren't hunting; they sleep (mostly) in well-hidden nests.", "It is"]
+    theirs = bm25s.tokenize(
+        texts, stopwords="en", stemmer=Stemmer("english"), return_ids=False, show_progress=False
+    )
+    assert list(map(Terms("english"), texts)) == theirs
+
+
+def ranked(texts, query, folder, **options):
+    [hits] = BM25(**options).index(list(map(Entry, texts)), folder)([query])
+    return hits
+
+
+# The query, the entry that it should find, and others that come earlier in the source.
+FIRST = {
+    "letter": ("What does hepatitis C harm?", "Hepatitis C harms.", "Hepatitis B harms."),
+    "the letter a": ("what is plan a for", "Plan A is for rain.", "Plan B is for rain."),
+    "digit": ("Who flew Apollo 8?", "Borman flew Apollo 8.", "Schirra flew Apollo 7."),
+    "decimal": ("Python 3.11", "Python 3.11 is faster.", "Python 11.3 is faster."),
+    "underscores": ("Where is Oak Lane?", "Oak_Lane is in Ely.", "Ash_Lane is in Ely."),
+    "underscores in the query": ("<Oak_Lane>", "Oak Lane is in Ely.", "Ash Lane is in Ely."),
+    "Chinese": ("长江有多长？", "长江全长六千多公里。", "黄河流入渤海。", "长城在北方。"),
+    "Chinese order": ("蜂蜜", "我买蜂蜜", "我买蜜蜂"),
+    "one Chinese character": ("猫", "我家的猫很胖。", "我家的狗很胖。"),
+    "Chinese with spaces": ("长江 多 长", "长江全长六千公里", "黄河流入渤海"),
+    "Chinese and Latin": ("维生素A在哪里", "胡萝卜含维生素A。", "沙丁鱼含维生素D。"),
+    "Japanese": ("富士山はどこですか", "富士山は静岡県にあります。", "琵琶湖は滋賀県にあります。"),
+    "katakana": ("コーヒーの産地", "ブラジルはコーヒーで有名", "インドはカレーで有名"),
+    "half-width katakana": ("ﾊﾟﾝﾀﾞ", "パンダは白い", "ハンタは白い"),
+    "Thai": ("ช้างกินอะไร", "ช้างกินกล้วย", "แมวกินปลา", "นกบินได้"),
+    "short Thai word": ("งู", "ฉันกลัวงูมาก", "ฉันกลัวผีมาก"),
+    "Khmer": ("ដំរី", "ដំរីស៊ីចេក", "ឆ្មាស៊ីត្រី"),
+    "Korean particles": (
+        "고양이가 무엇을 먹나요?",
+        "고양이는 생선을 먹는다.",
+        "토끼는 풀을 먹는다.",
+    ),
+    "one Korean syllable": ("물이", "물은 차갑다", "동물은 차갑다"),
+    "Hindi": ("गाय क्या खाती है?", "गाय घास खाती है।", "बकरी पत्ते खाती है।"),
+    "Hindi vowel signs": ("दिल", "यह दिल है", "यह दाल है"),
+    "Tamil": ("யானை என்ன சாப்பிடும்?", "யானை கரும்பு சாப்பிடும்.", "பூனை மீன் சாப்பிடும்."),
+    "Arabic vowel marks": ("أين يعيش الجمل؟", "يَعِيشُ الْجَمَلُ هنا", "يعيش السمك هنا"),
+    "Arabic tatweel": ("الجمل", "يعيش الجـــمل", "يعيش السمك"),
+    "Arabic digits": ("1969", "عام ١٩٦٩", "عام ١٩٧٠"),
+    "Hebrew points": ("שלום", "שָׁלוֹם רב", "בוקר טוב"),
+    "full width": ("ＤＮＡ２", "dna2 is a gene", "dna3 is a gene"),
+    "sharp s": ("STRASSE", "die Straße", "der Weg"),
+    "final sigma": ("ΟΔΟΣ", "μια οδος", "μια πολη"),
+    "dotted capital": ("istanbul", "İstanbul'da", "Ankara'da"),
+    "ligature and soft hyphen": ("fishing", "ﬁsh\u00ading boats", "rowing boats"),
+    "elision": ("eau", "l’eau bout", "l’huile bout"),
+}
+
+
+@pytest.mark.parametrize("case", FIRST)
+def test_the_right_entry_is_first_and_alone(tmp_path, case):
+    query, right, *others = FIRST[case]
+    first, *rest = ranked([*others, right], query, tmp_path)
+    assert first.entry == len(others)
+    assert all(hit.score < first.score for hit in rest)
+
+
+@pytest.mark.parametrize(
+    ("text", "query"),
+    [("the owl's nest", "the cat's paw"), ("แมวกินปลา", "นก"), ("さくら", "くも"), ("दाल", "दिल")],
+)
+def test_a_shared_letter_is_no_match(tmp_path, text, query):
+    assert ranked([text], query, tmp_path) == []
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "query"),
+    [
+        ("german", "Häuser", "Haus"),
+        ("french", "les chevaux", "cheval"),
+        ("russian", "кошки", "кошка"),
+        ("arabic", "الكتاب", "كتاب"),
+        ("hindi", "लड़कों", "लड़का"),
+        ("tamil", "மரங்கள்", "மரம்"),
+        ("turkish", "IRMAKLAR", "ırmak"),
+    ],
+)
+def test_a_language_brings_its_stemmer(language, text, query):
+    assert set(Terms(language)(text)) == set(Terms(language)(query)) != set()
+    assert set(Terms("english")(text)).isdisjoint(Terms("english")(query))
+
+
+def test_a_language_brings_its_stop_words():
+    assert Terms("german")("daß der Wald the") == ["wald", "the"]
+    assert Terms("none")("The owls") == Terms("chinese")("The owls") == ["the", "owls"]
+
+
+def test_the_language_is_an_option_and_a_wrong_one_is_refused(harness):
+    Path("facts.txt").write_text("Die Häuser sind alt.\nDie Wege sind neu.\n", encoding="utf-8")
+    line = "retrieve --knowledge facts.txt --text Haus --json --retriever bm25"
+    assert harness(line).json["hits"] == []
+    [hit] = harness(f"{line}:language=german").json["hits"]
+    assert hit["text"] == "Die Häuser sind alt."
+    refused = harness(f"{line}:language=de")
+    assert refused.status == 2
+    assert "bm25.language=none" in refused.err
+    assert "german" in refused.err
 
 
 def test_a_source_with_no_word_is_refused(tmp_path):

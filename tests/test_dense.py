@@ -1,4 +1,7 @@
+import json
+import shutil
 from pathlib import Path
+from tempfile import mkdtemp
 
 import numpy as np
 import pytest
@@ -63,9 +66,11 @@ def test_the_same_holds_for_rte_over_atomics_keys(vectors, real_data):
     from harness._progress import Progress
 
     inputs = Inputs(Registry.discover(), real_data, Progress(), download=False)
-    embed = Embedder(dense.MINILM.folder)
-    keys = embed(list(dict.fromkeys(entry.key for entry in inputs.knowledge("atomic2020").items)))
-    queries = embed([example.query for example in inputs.split("rte", "dev").items])
+    embedder = Embedder(dense.MINILM.folder)
+    keys = embedder.documents(
+        list(dict.fromkeys(e.key for e in inputs.knowledge("atomic2020").items))
+    )
+    queries = embedder.queries([example.query for example in inputs.split("rte", "dev").items])
     exact = nearest(vectors, keys, queries, 10, exact=True)
     assert_equals_brute_force(exact, keys, queries)
     measured = recall(nearest(vectors, keys, queries, 10, exact=False), exact)
@@ -106,6 +111,93 @@ def test_a_long_passage_does_not_crowd_out_the_question(vectors):
     queries = ["and so on, " * 200 + question for question in ("boil water?", "ride a horse?")]
     found = dense.Dense(k=1).index(entries, Path())(queries)
     assert [hit.entry for hits in found for hit in hits] == [0, 1]
+
+
+def scores(texts, query, **options):
+    """Each text's score, in the texts' order."""
+    search = dense.Dense(**options).index_on(list(map(Entry, texts)), Path(mkdtemp(dir=".")), "cpu")
+    [hits] = search([query])
+    return [hit.score for hit in sorted(hits)]
+
+
+def cosines(folder, texts, query):
+    """By sentence-transformers alone, of texts that already have their prompts."""
+    from sentence_transformers import SentenceTransformer
+
+    model = SentenceTransformer(str(folder), device="cpu")
+    found = model.encode([query, *texts], prompt="", normalize_embeddings=True)
+    return pytest.approx((found[1:] @ found[0]).tolist(), abs=2e-6)
+
+
+def with_prompts(source, name, prompts):
+    from sentence_transformers import SentenceTransformer
+
+    SentenceTransformer(str(source), device="cpu").save(name, create_model_card=False)
+    path = Path(name, "config_sentence_transformers.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"prompts": prompts}))
+    return Model(name)
+
+
+@pytest.mark.hub
+def test_e5_gives_the_scores_of_sentence_transformers(vectors):
+    model, query = Model("intfloat/e5-small-v2"), "What do herons eat?"
+    texts = ["Herons catch fish.", "Moles dig tunnels.", "Herons wade. " + "It rains. " * 200]
+    expected = cosines(model.folder, [f"passage: {text}" for text in texts], f"query: {query}")
+    assert scores(texts, query, model=model) == expected
+    assert scores(texts, query, model=Model(str(model.folder))) == expected
+    assert scores(texts, query, model=model, query_prompt=None, document_prompt=None) != expected
+
+
+@pytest.mark.parametrize(
+    ("name", "stated", "options", "for_query", "for_document"),
+    [
+        ("mine", {"query": "cat ", "document": "dog "}, {}, "cat ", "dog "),
+        ("mine", {"query": "cat ", "passage": "dog "}, {}, "cat ", "dog "),
+        ("mine", {"query": "cat "}, {}, "cat ", ""),
+        ("mine", {"query": "cat ", "document": "dog "}, {"query_prompt": None}, "", "dog "),
+        ("mine", {}, {"query_prompt": "dog", "document_prompt": "cat "}, "dog ", "cat "),
+        ("run-e5", {}, {}, "", ""),
+        ("multilingual-E5-base", {}, {}, "query: ", "passage: "),
+        ("multilingual-e5-large-instruct", {}, {}, dense._E5_INSTRUCTION, ""),
+        ("e5-small-tuned", {"query": "cat "}, {}, "cat ", ""),
+    ],
+)
+def test_which_prompts_are_used(vectors, models, name, stated, options, for_query, for_document):
+    model, (query, *texts) = with_prompts(models["bert"], name, stated), tiny.sentences(4)
+    expected = cosines(name, [for_document + text for text in texts], for_query + query)
+    assert scores(texts, query, model=model, **options) == expected
+
+
+def test_a_long_query_keeps_its_prompt_and_its_end(vectors, models):
+    from sentence_transformers import SentenceTransformer
+
+    model, texts = with_prompts(models["bert"], "mine", {"query": "cat "}), tiny.sentences(3)
+    room = SentenceTransformer("mine").max_seq_length - len(["[CLS]", "cat", "[SEP]"])
+    end = "dog " * (room - 1) + "owl"
+    assert scores(texts, "fox " * 50 + end, model=model) == cosines("mine", texts, f"cat {end}")
+
+
+def test_the_same_files_under_e5s_name_are_another_retriever(vectors, models):
+    from harness._plugins.options import Configured
+
+    plugins = [
+        dense.Dense(model=Model(shutil.copytree(models["bert"], name)))
+        for name in ("mine", "yours", "e5-small")
+    ]
+    mine, yours, e5 = (Configured("dense", plugin, plugin).identity for plugin in plugins)
+    assert mine == yours != e5
+
+
+def test_a_kept_model_remembers_a_prompt_with_a_colon(vectors, compare, harness, models):
+    outcome = compare(
+        "--injectors concat --retrievers dense --task toy-score --keep-models "
+        f"--set dense.model={models['bert']} --set dense.query_prompt=cat:dog:"
+    )
+    assert outcome.status == 0, outcome.err
+    cell = tiny.cells()["concat + dense:model=tiny-bert:query_prompt=cat:dog:"]
+    again = harness(f"predict {cell['runs'][0]} --split dev --json --device cpu")
+    assert again.status == 0, again.err
+    assert [one["prediction"] for one in again.json] == cell["predictions"][0]
 
 
 def test_each_retrieving_injector_gets_a_row_per_retriever(vectors, compare, harness, models):

@@ -1,3 +1,5 @@
+# ruff: noqa: RUF001
+
 import re
 import shutil
 from pathlib import Path
@@ -66,6 +68,76 @@ def test_a_bare_sentence_is_keyed_by_its_content_words():
     ]
     [hits] = Window(min_words=2).index(entries, Path(mkdtemp(dir=".")))([query])
     assert [hit.entry for hit in hits] == [0]
+
+
+@pytest.mark.parametrize(
+    ("key", "query", "matched"),
+    [
+        ("长江", "请问长江有多长？", "长江"),
+        ("长江", "请问 长 江 有多长", "长 江"),
+        ("中华人民共和国", "中华人民共和国的首都", "中华人民共和国"),
+        ("维生素D", "哪里有维生素Ｄ？", "维生素Ｄ"),
+        ("你好，世界", "他说你好, 世界", "你好, 世界"),
+        ("PersonX喝水", "他在喝水", "喝水"),
+        ("iPhone", "新しいiPhoneを買う", "iPhone"),
+        ("パンダ", "あのﾊﾟﾝﾀﾞは白い", "ﾊﾟﾝﾀﾞ"),
+        ("กรุงเทพมหานคร", "ฉันอยู่ที่กรุงเทพมหานครมานาน", "กรุงเทพมหานคร"),
+        ("서울", "나는 서울에서 산다", "서울"),
+        ("नई दिल्ली की बड़ी गली", "यह नई दिल्ली की बड़ी गली है।", "नई दिल्ली की बड़ी गली"),
+        ("யானை", "அந்த யானை பெரியது", "யானை"),
+        ("الجمل", "يعيش الْجَمَلُ هنا", "الْجَمَلُ"),
+        ("Straße", "die STRASSE", "STRASSE"),
+        ("Oak_Lane", "“Oak Lane”", "Oak Lane"),
+    ],
+)
+def test_keys_match_in_any_script(key, query, matched):
+    entries = [Entry("A fact", key)]
+    assert [found for _, _, found in matches(query, entries)] == [matched]
+    assert Window().unreachable(entries) == {}
+
+
+@pytest.mark.parametrize(
+    ("key", "query"),
+    [
+        ("蜂蜜", "蜜蜂"),
+        ("北京", "向北。京都"),
+        ("दिल", "दाल और दिल्ली"),
+        ("ปู", "ปู่ของฉัน"),
+        ("물", "동물"),
+        ("나무", "나 무엇"),
+    ],
+)
+def test_what_does_not_match_in_other_scripts(key, query):
+    assert matches(query, [Entry("A fact", key)]) == set()
+
+
+def test_a_longer_unspaced_key_scores_more():
+    entries = [Entry("one", "猫"), Entry("two", "大熊猫")]
+    assert matches("大熊猫吃竹子", entries) == {("猫", 1, "猫"), ("大熊猫", 3, "大熊猫")}
+    assert matches("大熊猫吃竹子", entries, min_words=2) == {("大熊猫", 3, "大熊猫")}
+
+
+@pytest.mark.parametrize(
+    ("query", "right", "other", "matched"),
+    [
+        ("请问长江多深？", "长江很深。", "黄河很深。", "长江"),
+        ("ช้างกินอะไร", "ช้างกินกล้วย", "แมวกินปลา", "ช้า"),
+        ("토끼가 먹나요", "토끼는 먹는다", "사자는 먹는다", "토끼"),
+        ("गाय क्या खाती है?", "गाय घास खाती है।", "बकरी पत्ते खाती है।", "गाय"),
+    ],
+)
+def test_bare_sentences_match_in_any_script(query, right, other, matched):
+    [hits] = Window().index([Entry(other), Entry(right)], Path())([query])
+    worse, better = sorted(hits)
+    assert better.score > worse.score
+    assert query[slice(*better.span)] == matched
+
+
+def test_english_is_divided_alike_beside_other_scripts():
+    line = "John's PROMISED_to go 2 the store, o'clock 3.5 90's; she took away rock'n'roll"
+    entries = [Entry("A fact", key) for key in ("promise to go", "3 5 90 s", "o'clock", "roll")]
+    assert len(matches(line, entries)) == 4
+    assert matches(f"{line} 猫", entries) == matches(line, entries)
 
 
 def test_a_cap_keeps_the_best_and_breaks_ties_by_seed_and_query_alone():
