@@ -60,7 +60,6 @@ class BM25(Retriever):
 
         def search(queries: Sequence[str]) -> Iterator[list[Hit]]:
             for query in queries:
-                best = postings.best(index.get_tokens_ids(terms(query)), self.k)
-                yield [Hit(entry, score) for entry, score in best]
+                yield postings.best(index.get_tokens_ids(terms(query)), self.k)
 
         return search

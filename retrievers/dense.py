@@ -78,6 +78,8 @@ class Dense(Retriever):
         for_query, for_document = embedder.prompts or _e5_prompts(self.model)
         for_query = _prompt(self.query_prompt, for_query)
         for_document = _prompt(self.document_prompt, for_document)
+        embedder.check_prompt(for_query, "query_prompt")
+        embedder.check_prompt(for_document, "document_prompt")
         index = self._open_index(
             cache, lambda: embedder.documents(list(by_key), for_document), len(members), device
         )

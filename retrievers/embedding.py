@@ -1,5 +1,7 @@
 """Sentence embeddings. sentence-transformers is slow to import, and may be absent."""
 
+import math
+import re
 from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -8,7 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from harness import HarnessError
+
 Vectors = NDArray[np.float32]
+
+_PIECE = re.compile(r"[A-Za-z0-9]+|\S")
+"""Where a text may be cut: before a word, or before any character of another script."""
 
 
 class Embedder:
@@ -32,6 +39,13 @@ class Embedder:
         query = stated.get("query") or ""
         return (query, document) if query or document else None
 
+    def check_prompt(self, prompt: str, option: str) -> None:
+        if not self._fits(prompt, spare=1):
+            raise HarnessError(
+                f"The prompt {prompt!r} fills all {self._model.max_seq_length} tokens that the "
+                f"embedding model reads. Set a shorter dense.{option}."
+            )
+
     def documents(self, texts: Sequence[str], prompt: str = "") -> Vectors:
         self._model.tokenizer.truncation_side = "right"
         return _encode(self._model.encode_document, texts, prompt)
@@ -44,11 +58,15 @@ class Embedder:
         return _encode(self._model.encode_query, texts, prompt)
 
     def _end_that_fits(self, text: str, prompt: str) -> str:
-        def fits(start: int) -> bool:
-            ids = self._model.tokenizer(prompt + text[start:], verbose=False)["input_ids"]
-            return len(ids) <= (self._model.max_seq_length or len(ids))
+        if self._fits(prompt + text):
+            return text
+        starts = [*(piece.start() for piece in _PIECE.finditer(text)), len(text)]
+        first = bisect_left(starts, True, key=lambda start: self._fits(prompt + text[start:]))
+        return text[starts[first] :]
 
-        return text if fits(0) else text[bisect_left(range(len(text)), True, key=fits) :]
+    def _fits(self, text: str, spare: int = 0) -> bool:
+        length = len(self._model.tokenizer(text, verbose=False)["input_ids"])
+        return length + spare <= (self._model.max_seq_length or math.inf)
 
 
 def _encode(encode: Callable[..., Any], texts: Sequence[str], prompt: str) -> Vectors:

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from string import punctuation
 
 from bm25s import stopwords
 from Stemmer import Stemmer, algorithms
@@ -28,6 +29,8 @@ class Terms:
     def _analyse(self, chunk: str) -> tuple[str, ...]:
         if self._is_turkish:
             chunk = chunk.replace("I", "\N{LATIN SMALL LETTER DOTLESS I}")
+        if chunk.isascii() and (word := chunk.strip(punctuation).lower()).isalnum():  # For speed.
+            return () if word in self._stop_words else (self._stem(word),)
         terms: list[str] = []
         for match in WORD.finditer(chunk):
             if match["unspaced"]:

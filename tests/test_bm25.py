@@ -141,7 +141,7 @@ def test_a_shared_letter_is_no_match(tmp_path, text, query):
         ("russian", "кошки", "кошка"),
         ("arabic", "الكتاب", "كتاب"),
         ("hindi", "लड़कों", "लड़का"),
-        ("tamil", "மரங்கள்", "மரம்"),
+        ("tamil", "யானைகள்", "யானை"),
         ("turkish", "IRMAKLAR", "ırmak"),
     ],
 )

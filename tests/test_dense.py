@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import tiny
-from harness import Entry, Model
+from harness import Entry, HarnessError, Model
 from harness_retrievers import dense
 from harness_retrievers.embedding import Embedder
 
@@ -158,7 +158,6 @@ def test_e5_gives_the_scores_of_sentence_transformers(vectors):
         ("mine", {}, {"query_prompt": "dog", "document_prompt": "cat "}, "dog ", "cat "),
         ("run-e5", {}, {}, "", ""),
         ("multilingual-E5-base", {}, {}, "query: ", "passage: "),
-        ("multilingual-e5-large-instruct", {}, {}, dense._E5_INSTRUCTION, ""),
         ("e5-small-tuned", {"query": "cat "}, {}, "cat ", ""),
     ],
 )
@@ -166,6 +165,20 @@ def test_which_prompts_are_used(vectors, models, name, stated, options, for_quer
     model, (query, *texts) = with_prompts(models["bert"], name, stated), tiny.sentences(4)
     expected = cosines(name, [for_document + text for text in texts], for_query + query)
     assert scores(texts, query, model=model, **options) == expected
+
+
+def test_e5_instruct_has_an_instruction_for_queries_alone(vectors):
+    name, (query, *texts) = "multilingual-e5-large-instruct", tiny.sentences(4)
+    tiny.save_model("bert", Path(name), positions=256)
+    task = "Given a web search query, retrieve relevant passages that answer the query"
+    expected = cosines(name, texts, f"Instruct: {task}\nQuery: {query}")
+    assert scores(texts, query, model=Model(name)) == expected
+
+
+@pytest.mark.parametrize("option", ["query_prompt", "document_prompt"])
+def test_a_prompt_that_leaves_no_room_is_refused(vectors, models, option):
+    with pytest.raises(HarnessError, match=f"shorter dense.{option}"):
+        scores(["cat"], "dog", model=Model(str(models["bert"])), **{option: "owl " * 62})
 
 
 def test_a_long_query_keeps_its_prompt_and_its_end(vectors, models):

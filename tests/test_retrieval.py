@@ -135,7 +135,7 @@ def test_bare_sentences_match_in_any_script(query, right, other, matched):
 
 def test_english_is_divided_alike_beside_other_scripts():
     line = "John's PROMISED_to go 2 the store, o'clock 3.5 90's; she took away rock'n'roll"
-    entries = [Entry("A fact", key) for key in ("promise to go", "3 5 90 s", "o'clock", "roll")]
+    entries = [Entry("A fact", key) for key in ("promise to go", "3 5 90's", "o'clock", "roll")]
     assert len(matches(line, entries)) == 4
     assert matches(f"{line} 猫", entries) == matches(line, entries)
 
