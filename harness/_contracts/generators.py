@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from .caveats import Caveat
 from .configurable import Configurable
 from .data import Data, Item
 from .knowledge import Entry
@@ -26,6 +27,8 @@ class Generation:
     knowledge: Sequence[Entry]
     """The task's default knowledge source."""
     knowledge_title: str
+    caveats: Sequence[Caveat] = ()
+    """Warnings on the scored examples, such as what was left out of them."""
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class GeneratedTask:
             title=f"{task.title} ({options[2:]})" if options else task.title,
             splits={
                 "train": Data(origins=(Generated(lambda: self._made.train),)),
-                "dev": Data(origins=(Generated(lambda: self._made.dev),)),
+                "dev": Data(origins=(Generated(lambda: (*self._made.dev, *self._made.caveats)),)),
             },
             knowledge=f"{GENERATED}{spec}",
             note=self._generator.note() or task.note,

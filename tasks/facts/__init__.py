@@ -17,8 +17,7 @@ from harness import (
     Task,
 )
 
-from . import sources
-from .drawing import change_facts, withhold_facts
+from . import changing, sources, unbalanced, withholding
 from .questions import make_questions
 
 
@@ -27,18 +26,23 @@ class Facts(Generator):
     """The options of `--task facts:count=200`."""
 
     count: Annotated[int, Ge(4)] = 400
-    """How many facts are scored as new, how many as untouched, and how many of each kind train."""
+    """How many facts are scored as new, how many as untouched, and how many of each kind train.
+
+    It is rounded down to whole blocks of questions."""
     seed: Annotated[int, Ge(0)] = 0
     knowledge_wordings: Annotated[int, Gt(0)] = 3
     """The most sentences that the knowledge has for each fact."""
     triples: Path | None = None
     wordings: Path | None = None
     """With `triples`, a user's own facts in place of T-REx and ParaRel."""
+    balanced: bool = True
+    """False gives the draw that older kept models have, in which a frequent object is a cue."""
 
     def generate(self, load: Loader) -> Generation:
         if self.triples and self.wordings:
             facts, wordings = sources.read_own(self.triples, self.wordings)
-            drawn = withhold_facts(facts, self.count, self.seed)
+            withhold = withholding.withhold_facts if self.balanced else unbalanced.withhold_facts
+            drawn = withhold(facts, self.count, self.seed)
             title = f"the facts of {self.triples.name}"
         elif self.triples or self.wordings:
             raise HarnessError(
@@ -46,7 +50,8 @@ class Facts(Generator):
             )
         else:
             facts, wordings = sources.read_public(load)
-            drawn = change_facts(facts, self.count, self.seed)
+            change = changing.change_facts if self.balanced else unbalanced.change_facts
+            drawn = change(facts, self.count, self.seed)
             title = "T-REx's facts, changed to be false"
         return make_questions(drawn, wordings, self.knowledge_wordings, self.seed, title)
 

@@ -1,38 +1,49 @@
-"""Draws which facts are injected, which are left alone, and each one's wrong candidates."""
+"""What a draw of facts consists of: blocks of questions that only the facts can answer."""
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count as numbers
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple, TypeVar
 
-from harness import HarnessError
-
-from .sources import CANDIDATES, Fact
+from .sources import Fact
 
 Item = TypeVar("Item")
 
-_SEVERAL_RELATIONS = 0.25
-"""The share of the changed facts that come from subjects with several, if there are enough."""
-_TRIES = 20
+TRIES = 20
+"""Bounds every search for a fact that fits a block, so that the work per fact is constant."""
 
 
-class Case(NamedTuple):
-    fact: Fact
-    wrong: tuple[str, ...]
+class Block(NamedTuple):
+    """Facts of one relation, each with another object, that are asked with the same candidates.
+
+    Their questions differ in the subject alone, and each candidate is right once. So any rule that
+    ignores the subject scores exactly chance.
+    """
+
+    facts: tuple[Fact, ...]
+    spare: tuple[str, ...] = ()
+    """Candidates that are never right. A balanced draw scores no block that has any."""
+
+    @property
+    def candidates(self) -> list[str]:
+        return [*(fact.object for fact in self.facts), *self.spare]
 
 
 @dataclass(frozen=True)
 class Drawn:
-    """No subject is in two of these."""
+    """No subject is in two of the four sets."""
 
-    scored_new: Sequence[Case]
-    training_new: Sequence[Case]
+    scored_new: Sequence[Block]
+    training_new: Sequence[Block]
     """The knowledge states the facts of these two."""
-    training_untouched: Sequence[Case]
-    scored_untouched: Sequence[Case]
+    training_untouched: Sequence[Block]
+    scored_untouched: Sequence[Block]
+    unmatched: Sequence[Fact] = ()
+    """A user's facts that fit no block."""
+    inverses: Sequence[Fact] = ()
+    """A user's facts that would give away their inverse, which is in another set."""
 
 
 def draw(*purpose: object) -> int:
@@ -44,107 +55,17 @@ def shuffled(items: Iterable[Item], *purpose: object) -> list[Item]:
     return sorted(items, key=lambda item: draw(*purpose, item))
 
 
-def change_facts(facts: Sequence[Fact], count: int, seed: int) -> Drawn:
-    """Gives subjects other objects, so that no pretrained model can know the answers."""
-    objects, subjects = _Objects(facts, seed), _by_subject(facts, seed)
-    several = iter([own for own in subjects if len(own) > 1])
-    single = iter([own for own in subjects if len(own) == 1])
-
-    def changed() -> list[Case]:
-        cases = _take(map(objects.change, several), round(_SEVERAL_RELATIONS * count))
-        return cases + _take(map(objects.change, single), count - len(cases))
-
-    scored, training = changed(), changed()
-    true = _take(map(objects.keep, single), count)
-    # An untouched subject must not turn up as an object, or inside a longer name.
-    names = (name for c in (*scored, *training, *true) for name in (*c.fact, *c.wrong))
-    seen = "\n".join(names).casefold()
-    unseen = (own for own in single if own[0].subject.casefold() not in seen)
-    untouched = _take(map(objects.keep, unseen), count)
-    if len(untouched) < count:
-        raise HarnessError(
-            f"T-REx has too few subjects for {count:,} facts in each of four sets. Give a smaller "
-            "count, as in --task facts:count=1000."
-        )
-    return Drawn(scored, training, true, untouched)
+def take(subjects: Iterator[Iterable[Block]], count: int) -> list[Block]:
+    """The rest of the last subject's blocks is dropped, so that no other set gets them."""
+    return list(islice(chain.from_iterable(subjects), count))
 
 
-def withhold_facts(facts: Sequence[Fact], count: int, seed: int) -> Drawn:
-    """A user's facts stay as they are. Of five subjects, one is withheld and two train."""
-    objects, groups = _Objects(facts, seed), _with_inverses(_by_subject(facts, seed))
-    scored, training, withheld = (
-        _take(
-            (objects.keep(own) for n, g in enumerate(groups) if n % 5 in places for own in g), count
-        )
-        for places in ((0, 3), (1, 4), (2,))
-    )
-    if not (scored and training and withheld):
-        raise HarnessError(
-            "Too few of the triples' subjects can be asked about: some are needed to score, some "
-            f"to train on and some to withhold, each with {CANDIDATES - 1} wrong objects. Add more."
-        )
-    return Drawn(scored, training, [], withheld)
+def facts_of(blocks: Iterable[Block]) -> list[Fact]:
+    return [fact for block in blocks for fact in block.facts]
 
 
-def _by_subject(facts: Sequence[Fact], seed: int) -> list[list[Fact]]:
+def by_subject(facts: Iterable[Fact]) -> dict[str, list[Fact]]:
     grouped = defaultdict[str, list[Fact]](list)
     for fact in sorted(facts):
         grouped[fact.subject.casefold()].append(fact)
-    return [grouped[subject] for subject in shuffled(grouped, seed, "subjects")]
-
-
-def _with_inverses(subjects: Sequence[list[Fact]]) -> list[list[list[Fact]]]:
-    """Subjects that are each other's objects stay together, or one would give the other away."""
-    facts_of = {own[0].subject.casefold(): own for own in subjects}
-    objects = {name: {fact.object.casefold() for fact in own} for name, own in facts_of.items()}
-    groups = []
-    for first in objects:
-        group, waiting = [], [first]
-        while waiting:
-            if (name := waiting.pop()) in facts_of:
-                group.append(facts_of.pop(name))
-                waiting += sorted(
-                    other for other in objects[name] if name in objects.get(other, ())
-                )
-        groups += [group] if group else []
-    return groups
-
-
-def _take(subjects: Iterator[list[Case]], count: int) -> list[Case]:
-    return list(islice((case for cases in subjects for case in cases), count))
-
-
-class _Objects:
-    """Draws a relation's objects as often as the facts have them, so that frequency is no cue."""
-
-    def __init__(self, facts: Sequence[Fact], seed: int) -> None:
-        self._seed, self._of = seed, defaultdict[str, list[str]](list)
-        for fact in sorted(facts):
-            self._of[fact.relation].append(fact.object)
-
-    def keep(self, own: Sequence[Fact]) -> list[Case]:
-        cases = (Case(fact, self._wrong(fact, own, [])) for fact in own)
-        return [case for case in cases if len(case.wrong) == CANDIDATES - 1]
-
-    def change(self, own: Sequence[Fact]) -> list[Case]:
-        new = [f._replace(object=next(self._others(f, [f.object], "new"), "")) for f in own]
-        pairs = zip(new, own, strict=True)
-        cases = (Case(fact, self._wrong(fact, new, [old.object])) for fact, old in pairs)
-        return [case for case in cases if case.fact.object and len(case.wrong) == CANDIDATES - 1]
-
-    def _wrong(self, fact: Fact, own: Sequence[Fact], old: list[str]) -> tuple[str, ...]:
-        """The old object, and then the subject's other objects, so that tying two names fails."""
-        right = [other.object for other in own if other.relation == fact.relation]
-        related = [other.object for other in own if other.object in self._of[fact.relation]]
-        rivals = [*old, *(name for name in dict.fromkeys(related) if name not in (*right, *old))]
-        more = self._others(fact, [*right, *rivals], "wrong")
-        return (*rivals, *islice(more, CANDIDATES))[: CANDIDATES - 1]
-
-    def _others(self, fact: Fact, taken: Collection[str], purpose: str) -> Iterator[str]:
-        pool, seen = self._of[fact.relation], {name.casefold() for name in taken}
-        drawn = (pool[draw(self._seed, purpose, *fact[:2], n) % len(pool)] for n in numbers())
-        # Then the rest, for a relation in which nearly every fact has the same object.
-        for name in (*islice(drawn, _TRIES), *dict.fromkeys(pool)):
-            if name.casefold() not in seen and name.casefold() not in fact.subject.casefold():
-                seen.add(name.casefold())
-                yield name
+    return dict(grouped)
