@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from annotated_types import Ge, Gt, Lt
 
-from harness import Context, Injector, MaskedLM, ModelInfo, Shape
+from harness import Context, HarnessError, Injector, MaskedLM, ModelInfo, Shape
 
 from .corpus import LossOn, corpus
 
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 class LoRA(Injector):
     """Low-rank adapters in a frozen model, which can learn the knowledge before the task."""
 
-    results_version = "lora/1"
+    results_version = "lora/2"
 
     rank: Annotated[int, Gt(0)] = 8
     alpha: Annotated[float, Gt(0)] = 8
     dropout: Annotated[float, Ge(0), Lt(1)] = 0
     targets: Literal["query-value", "all"] = "query-value"
-    """The attention's query and value projections, or every linear layer."""
+    """Each layer's query and value projections, or every linear layer and every expert."""
     stage_epochs: Annotated[int, Ge(0)] = 0
     """Epochs of the model's own pretraining on the knowledge source. With 0, it reads none."""
     stage_learning_rate: Annotated[float, Gt(0)] = 1e-3
@@ -40,8 +40,8 @@ class LoRA(Injector):
         return 10 * usual
 
     def why_unsupported(self, model: ModelInfo, shape: Shape) -> str | None:
-        if self.targets == "query-value" and not model.projections:
-            return f"A {model.model_type} model has no query and value layers. Use targets=all."
+        if model.model_type == "rwkv":
+            return "An rwkv model rescales its weights for scoring, which adapters do not follow."
         return None
 
     def stages(self, context: Context) -> list[MaskedLM]:
@@ -63,25 +63,30 @@ class LoRA(Injector):
 
     def wrap(self, backbone: Backbone, context: Context) -> Encoder:
         from peft import LoraConfig, inject_adapter_in_model
-        from torch.nn import Linear
         from transformers.pytorch_utils import Conv1D
 
         from harness.nn import Encoder
 
-        layers = backbone.projections("query") | backbone.projections("value")
-        if self.targets == "all":
-            layers = {
-                name: m for name, m in backbone.named_modules() if isinstance(m, Linear | Conv1D)
-            }
+        from .lora_targets import connect_adapters, find_targets
+
+        targets = find_targets(backbone, everything=self.targets == "all")
+        if self.dropout and targets.parameters:
+            raise HarnessError(
+                f"LoRA has no dropout for {targets.parameters[0]}, which is not in a linear layer: "
+                "peft adds its adapter to the weight itself. Use lora:dropout=0."
+            )
+        layers = map(backbone.get_submodule, targets.modules)
         config = LoraConfig(
             r=self.rank,
             lora_alpha=self.alpha,  # type: ignore[arg-type]
             lora_dropout=self.dropout,
-            target_modules=list(layers),
-            fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers.values()),
+            target_modules=targets.modules,
+            target_parameters=targets.parameters,
+            fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers),
         )
         # It changes the backbone in place, and freezes all of it but the adapters.
         inject_adapter_in_model(config, backbone)
+        connect_adapters(backbone)
         encoder = Encoder(backbone)
         encoder.trains_pretrained_heads = False
         return encoder

@@ -1,5 +1,6 @@
 """What can be known of any transformers model from its config, before it has weights."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -31,8 +32,10 @@ class Architecture:
                 "and the harness runs no remote code. A later transformers may know it."
             )
         try:
+            # JSON has no infinity, so transformers saves one as {"__float__": "Infinity"}.
+            decoded = json.loads(json.dumps(dict(values)), object_hook=_special_float)
             with quietly():
-                self.config: Any = transformers.CONFIG_MAPPING[str(kind)].from_dict(dict(values))
+                self.config: Any = transformers.CONFIG_MAPPING[str(kind)].from_dict(decoded)
         except Exception as error:  # Each config class validates in its own way.
             raise UnsupportedError(f"its config.json is not valid ({summarise(error)}).") from error
         masked = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
@@ -87,6 +90,10 @@ class Architecture:
             name in saved or set(part.parameters()) <= in_base
             for name, part in self.skeleton.named_children()
         )
+
+
+def _special_float(value: dict[str, Any]) -> Any:
+    return float(value["__float__"]) if value.keys() == {"__float__"} else value
 
 
 def find_layers(stock: Any) -> list[nn.Module]:

@@ -21,7 +21,14 @@ from .micro_batches import in_pieces
 from .padding import PASS_COST, group_by_length, original_order
 from .prefixes import Tree, merge_prefixes
 from .projections import copy_query, find_projections
-from .stock import Traits, call_rows, call_trees, find_output_norms, find_traits
+from .stock import (
+    Traits,
+    call_rows,
+    call_trees,
+    find_output_norms,
+    find_traits,
+    find_used_parameters,
+)
 
 Item = TypeVar("Item", Row, Tree)
 
@@ -84,6 +91,12 @@ class GeneralBackbone(Backbone):
 
     def projections(self, role: Literal["query", "key", "value"]) -> dict[str, nn.Module]:
         return find_projections(self, role)
+
+    def layer_modules(self) -> list[nn.Module]:
+        return find_layers(self.stock)
+
+    def used_parameters(self) -> set[nn.Parameter]:
+        return find_used_parameters(self.stock)
 
     def copy_query(self, layer: int) -> nn.Linear:
         layers = find_layers(self.stock)

@@ -36,6 +36,8 @@ class Pretrained(nn.Module):
         self.vocabulary: nn.Module | None = None
         self.next_sentence: nn.Linear | None = None
         if (family := files.family) is None:
+            if stock.base_model is stock and hasattr(stock, "model"):  # Llama 4 misnames its body.
+                stock.base_model_prefix = "model"
             with quietly():
                 vocabulary = Vocabulary(stock)
                 self.backbone = GeneralBackbone(

@@ -120,6 +120,17 @@ def find_output_norms(stock: Any, layers: Sequence[nn.Module]) -> list[str | Non
     ]
 
 
+def find_used_parameters(stock: Any) -> set[nn.Parameter]:
+    """The leaves of a trial pass's graph. No backward pass is run, so no gradient takes memory."""
+    with trying(stock), torch.enable_grad():
+        waiting, seen = [call_rows(stock, [Row(_LONG, len(_LONG))]).grad_fn], set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += (earlier for earlier, _ in node.next_functions)
+    return {node.variable for node in seen if hasattr(node, "variable")}
+
+
 def first_output(output: Any) -> Any:
     """Some modules return their hidden states alone, and some in a tuple."""
     return output[0] if isinstance(output, tuple | list) else output

@@ -144,6 +144,14 @@ class Backbone(nn.Module):
         """The attention's linear layers for that role, by name. A fused one has every role."""
         raise NotImplementedError
 
+    def layer_modules(self) -> list[nn.Module]:
+        """The layers of either backbone, to look into. A few models have no separate ones."""
+        return list(self._layers)
+
+    def used_parameters(self) -> set[nn.Parameter]:
+        """The trainable parameters that a gradient reaches from the output for a short text."""
+        return {parameter for parameter in self.parameters() if parameter.requires_grad}
+
     def copy_query(self, layer: int) -> nn.Linear:
         """A new linear layer that starts as that layer's query projection."""
         raise NotImplementedError
