@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import tiny
 from harness import Model
@@ -102,3 +102,49 @@ def test_an_unsupported_model_is_refused_before_its_weights_are_fetched(
     (folders["main"] / "config.json").write_text(json.dumps({"model_type": "t5"}))
     outcome = compare(f"--injectors none --model some/model {flags}")
     assert (outcome.status, "it is a t5" in outcome.err, fetched) == (2, True, ["config.json"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "head", "embeddings"),
+    [
+        ("llama", "lm_head.weight", "model.embed_tokens.weight"),
+        ("bert", "cls.predictions.decoder.weight", "bert.embeddings.word_embeddings.weight"),
+    ],
+)
+def test_a_kept_model_has_its_own_head_though_its_config_says_tied(
+    kind, head, embeddings, compare, harness, models
+):
+    folder = Path("untied")
+    if kind == "bert":
+        shutil.copytree(models["bert"], folder)
+    else:
+        tiny.save_stock(kind, folder, tie_word_embeddings=True)
+    weights = load_file(folder / "model.safetensors")
+    line = "--injectors none --task toy-cloze --formulation cloze --epochs 0 --keep-models --model"
+
+    def kept_answers(out):
+        assert compare(line, folder, "--out", out).status == 0
+        answers = harness("predict --split dev --json", *Path(out, "models").iterdir()).json
+        assert [[a["prediction"] for a in answers]] == tiny.cells(out)["none"]["predictions"]
+        return [a["prediction"] for a in answers]
+
+    tied = kept_answers("first")
+    weights[head] = -weights[embeddings]
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    assert kept_answers("second") != tied
+
+
+@pytest.mark.parametrize(
+    ("file", "edit", "cause"),
+    [
+        ("config.json", {"intermediate_size": 8}, "size mismatch"),
+        ("run.json", {"seed": "none"}, "run.json is damaged"),
+    ],
+)
+def test_sound_weights_are_never_to_be_deleted(file, edit, cause, compare, harness):
+    compare("--injectors none --keep-models")
+    [kept] = Path("results/models").iterdir()
+    (kept / file).write_text(json.dumps(json.loads((kept / file).read_text()) | edit))
+    outcome = harness("predict --split dev", kept)
+    assert (outcome.status, cause in outcome.err) == (2, True)
+    assert "delete" not in outcome.err.lower().replace(str(Path.cwd()).lower(), "")

@@ -6,9 +6,11 @@ import json
 import re
 import shutil
 import tempfile
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from copy import deepcopy
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,10 +18,10 @@ from .._contracts.errors import HarnessError, check_format, summarise
 from .tensors import DamagedError, save_tensors, verify_tensors
 
 if TYPE_CHECKING:
-    from torch import nn
+    from torch import Tensor, nn
 
-FORMAT = 2
-"""Format 1 lacks the manifest's fields after `control`."""
+FORMAT = 3
+"""Format 1 lacks the manifest's fields after `control`. Up to 2, `facts` had another draw."""
 _MANIFEST, _WEIGHTS = "run.json", "trained.safetensors"
 _FINGERPRINT_LENGTH = 12
 """How much of the fingerprint the folder's name has."""
@@ -104,17 +106,73 @@ def write_kept(folder: Path, manifest: Manifest, model: nn.Module, pretrained: P
 
 
 def load_kept_weights(folder: Path, model: nn.Module) -> None:
-    from safetensors import SafetensorError
-    from safetensors.torch import load_model
+    from safetensors import SafetensorError, safe_open
 
     try:
         verify_tensors(folder / _WEIGHTS)
-        load_model(model, folder / _WEIGHTS)
-    except (OSError, RuntimeError, SafetensorError, DamagedError) as error:
+        with safe_open(folder / _WEIGHTS, framework="pt") as file:
+            names = file.keys()
+            tensors = {name: file.get_tensor(name) for name in names}
+            # safetensors saves a shared tensor once, and lists its other names in the metadata.
+            tensors |= {k: tensors[v] for k, v in (file.metadata() or {}).items() if v in tensors}
+    except OSError as error:
         raise HarnessError(
-            f"The weights in {folder} are damaged, or the injector has changed shape "
-            f"({summarise(error)}). Delete the folder and train with --keep-models again."
+            f"Cannot read {folder / _WEIGHTS} ({summarise(error)}). Restore the file, or correct "
+            "its permissions."
         ) from error
+    except (SafetensorError, DamagedError) as error:
+        raise HarnessError(
+            f"The weights in {folder} are damaged ({summarise(error)}). Restore them from a copy, "
+            "or delete the folder and train with --keep-models again."
+        ) from error
+    tensors = _with_present_adapters(tensors, model.state_dict())
+    _untie(model, tensors)
+    try:
+        model.load_state_dict(tensors)
+    except RuntimeError as error:
+        cause = textwrap.shorten(str(error).partition("\n")[2], 200, placeholder=" ...")
+        raise HarnessError(
+            f"The weights in {folder} do not fit the model that is built for them now ({cause}). "
+            "Keep the folder, and install the versions of the injector and of transformers that "
+            "it was trained with."
+        ) from error
+
+
+def _untie(model: nn.Module, tensors: Mapping[str, Tensor]) -> None:
+    """A config may call the head tied to the embeddings, though the model had one of its own."""
+    copies: dict[tuple[Tensor, Tensor], Tensor] = {}
+    loaded: set[Tensor] = set()
+    for name, parameter in list(model.named_parameters(remove_duplicate=False)):
+        if name in tensors:
+            if (pair := (parameter, tensors[name])) not in copies:
+                copies[pair] = deepcopy(parameter) if parameter in loaded else parameter
+                loaded.add(parameter)
+            owner, _, attribute = name.rpartition(".")
+            setattr(model.get_submodule(owner), attribute, copies[pair])
+
+
+def _with_present_adapters(
+    saved: Mapping[str, Tensor], present: Mapping[str, Tensor]
+) -> dict[str, Tensor]:
+    """The saved tensors, for a model that may now have LoRA's adapters in other places.
+
+    An adapter whose B is zero does nothing, so it can be added or left out.
+    """
+
+    def unwrapped(name: str) -> str:
+        return name if ".lora_" in name else name.replace(".base_layer", "")
+
+    def is_idle(name: str) -> bool:
+        b = saved.get(name.replace(".lora_A.", ".lora_B.")) if ".lora_" in name else None
+        return b is not None and not b.any()
+
+    now = {unwrapped(name): name for name in present}
+    added = {name: t.new_zeros(t.shape) for name, t in present.items() if ".lora_" in name}
+    return added | {
+        now.get(unwrapped(name), name): tensor
+        for name, tensor in saved.items()
+        if name in present or not is_idle(name)
+    }
 
 
 def open_kept(run: str, out: Path) -> tuple[Path, Manifest]:
@@ -124,19 +182,35 @@ def open_kept(run: str, out: Path) -> tuple[Path, Manifest]:
     folder = _find(run, out)
     try:
         stored = dict(json.loads((folder / _MANIFEST).read_bytes()))
-        check_format(folder, stored.pop("format"), FORMAT)
+        check_format(folder, version := stored.pop("format"), FORMAT)
         manifest = TypeAdapter(Manifest).validate_python(stored)
     except (ValueError, TypeError, KeyError) as error:
         raise HarnessError(
-            f"{folder / _MANIFEST} is damaged ({summarise(error)}). Delete {folder}, and run the "
-            "comparison with --keep-models again."
+            f"{folder / _MANIFEST} is damaged ({summarise(error)}). Restore it from a copy, or "
+            f"move {folder} elsewhere and run the comparison with --keep-models again."
         ) from error
+    if version < 3:
+        manifest = _with_unbalanced_facts(manifest)
     if Path(manifest.task).is_absolute() and not Path(manifest.task).is_dir():
         raise HarnessError(
             f"{folder} reads examples as the folder {manifest.task} does, which is gone. Put it "
             f"back, or give its new place as `task` in {folder / _MANIFEST}."
         )
     return folder, manifest
+
+
+def _with_unbalanced_facts(manifest: Manifest) -> Manifest:
+    """A kept model stores neither its knowledge nor its questions, so it names their draw."""
+
+    def named(spec: str) -> str:
+        return re.sub(r"^((generated:)?facts)(?=:|$)", r"\1:balanced=false", spec)
+
+    return replace(
+        manifest,
+        task=named(manifest.task),
+        trained_on=named(manifest.trained_on),
+        knowledge=named(manifest.knowledge),
+    )
 
 
 def _find(run: str, out: Path) -> Path:
