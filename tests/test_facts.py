@@ -1,9 +1,10 @@
 """The `facts` task: its design, a user's own facts, the stages that learn them, and the report."""
 
 import json
+import random
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -23,6 +24,8 @@ from harness._training.device import Device
 from harness._training.masked_lm import prepare_masked_lm
 from harness._training.trainer import Trainer
 from harness_injectors.corpus import corpus
+from harness_tasks.facts import withholding
+from harness_tasks.facts.sources import Fact
 from test_docs import blocks
 
 OWN = "facts:triples=triples.csv:wordings=wordings.csv"
@@ -31,11 +34,12 @@ OWN = "facts:triples=triples.csv:wordings=wordings.csv"
 def generate(spec, data=None):
     inputs = Inputs(Registry.discover(), data, Progress(), download=False)
     train, dev = (inputs.split(spec, split).items for split in ("train", "dev"))
+    warnings = [caveat.text for caveat in inputs.split(spec, "dev").caveats]
     groups = {
         name: [e for e in dev if e.group == name] for name in ("same", "reworded", "untouched")
     }
     knowledge = inputs.triples(inputs.task(spec).knowledge).items
-    return SimpleNamespace(train=train, knowledge=knowledge, **groups)
+    return SimpleNamespace(train=train, knowledge=knowledge, warnings=warnings, **groups)
 
 
 @pytest.fixture
@@ -133,6 +137,25 @@ def test_changed_facts_are_false_and_have_the_old_object_among_four_candidates(s
     assert len(Counter(example.label for example in made.same)) == 4
 
 
+def assert_only_the_subject_tells(made):
+    """Among questions that differ in the subject alone, every candidate is right equally often."""
+    for group in (made.same, made.reworded, made.untouched):
+        labels = defaultdict(Counter)
+        for e in group:
+            labels[e.text.casefold().replace(e.cluster, "[X]", 1), e.choices][e.label] += 1
+        assert labels
+        for (_, choices), counts in labels.items():
+            assert [counts[place] for place in range(len(choices))] == [counts[0]] * len(choices)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_no_rule_that_ignores_the_subject_beats_chance(source, seed):
+    made = generate(f"{source[0]}:seed={seed}", source[1])
+    assert_only_the_subject_tells(made)
+    assert {len(set(e.choices)) for e in (*made.same, *made.untouched, *made.train)} == {4}
+    assert made.warnings == []
+
+
 def test_the_draw_follows_its_seed_and_its_count(synthetic):
     first = generate("facts:count=40", synthetic)
     assert (
@@ -170,6 +193,107 @@ def test_the_manual_leads_from_a_csv_to_the_scorecard(harness, models):
     assert board.records()[1]["group_same_mean"] == board.cells[1].groups["same"]["accuracy"].mean
 
 
+def write_rows(rows):
+    wordings = [
+        f"{relation},{pattern}"
+        for relation in dict.fromkeys(row[1] for row in rows)
+        for pattern in (f"[X] has {relation} [Y].", f"The {relation} of [X] is [Y].")
+    ]
+    write_own(
+        "\n".join(["subject,relation,object", *map(",".join, rows)]),
+        "\n".join(["relation,wording", *wordings]),
+    )
+
+
+def test_a_frequent_object_is_no_cue_and_its_surplus_is_counted():
+    towns = ["Leeds"] * 170 + ["Lima", "Oslo", "Porto", "Quito", "Osaka"] * 18
+    write_rows([(f"Item{n}x", "site", town) for n, town in enumerate(towns)])
+    made = generate(OWN)
+    assert_only_the_subject_tells(made)
+    assert {len(example.choices) for example in made.same} == {4}
+    asked = len(made.same) + len(made.train) + len(made.untouched)
+    assert 112 <= asked <= 120  # Each Leeds needs three of the other 90.
+    [warning] = made.warnings
+    assert f"Left out {260 - asked} of the facts of triples.csv" in warning
+    assert f"{170 - asked // 4} with site 'Leeds'" in warning
+    assert len(generate(f"{OWN}:count=10").same) == 8
+
+
+@pytest.mark.parametrize("size", [5, 6, 7, 9, 12, 20, 45])
+def test_a_small_file_is_asked_fairly_and_every_fact_accounted_for(size):
+    write_rows([(f"Item{n}x", "site", f"Town{n % 4}") for n in range(size)])
+    made = generate(OWN)
+    assert_only_the_subject_tells(made)
+    left_out = sum(int(text.split()[2]) for text in made.warnings)
+    assert len(made.same) + len(made.train) + len(made.untouched) + left_out == size
+    assert size < 20 or {len(e.choices) for e in (*made.same, *made.untouched)} == {4}
+
+
+GRAPHS = {
+    "tree": [(n, (n - 1) // 3) for n in range(1, 70)],
+    "chain": [(n, n + 1) for n in range(70)],
+    "tangle": [(n, m) for n in range(1, 40) for m in random.Random(n).choices(range(n), k=3)],
+}
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("graph", GRAPHS)
+def test_inverses_that_tie_all_subjects_together_give_nothing_away(graph, seed):
+    rows = {(f"N{a}x", "whole", f"N{b}x") for a, b in GRAPHS[graph]}
+    rows |= {(whole.upper(), "part", part) for part, _, whole in rows}
+    write_rows(sorted(rows))
+    made = generate(f"{OWN}:seed={seed}")
+    assert_only_the_subject_tells(made)
+
+    def inverses(examples):
+        return {(e.choices[e.label].casefold(), e.cluster) for e in examples}
+
+    trained = {(e.cluster, e.choices[e.label].casefold()) for e in made.train}
+    assert not inverses([*made.same, *made.untouched]) & trained
+    assert not inverses(made.untouched) & {
+        (t.key.casefold(), t.tail.casefold()) for t in made.knowledge
+    }
+    asked = len(made.same) + len(made.train) + len(made.untouched)
+    assert asked + sum(int(text.split()[2]) for text in made.warnings) == len(rows) < 2 * asked
+    assert "whose inverse is scored or withheld" in made.warnings[-1]
+
+
+@pytest.mark.parametrize(
+    "fact",
+    [
+        lambda n: Fact(f"s{n}", "site", f"o{n % 50 if n % 3 == 0 else 0}"),
+        lambda n: Fact(f"s{n % 20}", "part", f"o{n}"),
+        lambda n: Fact(f"s{(n + 1) // 2}", "next", f"s{(n + 1) // 2 + (-1) ** n}"),
+    ],
+    ids=["skewed", "hubs", "chain"],
+)
+def test_the_draw_takes_a_few_steps_for_each_fact(fact, monkeypatch):
+    steps, is_wrong = Counter(), withholding._Graph.is_wrong
+    for size in (2100, 8400):
+        monkeypatch.setattr(
+            withholding._Graph, "is_wrong", lambda *a, n=size: steps.update([n]) or is_wrong(*a)
+        )
+        withholding.withhold_facts(list(map(fact, range(size))), 400, 0)
+    assert 0 < steps[8400] < 5 * steps[2100]
+
+
+def test_a_model_kept_with_the_unbalanced_draw_still_has_its_facts(compare, harness):
+    write_own()
+    outcome = compare(f"--injectors concat --task {OWN}:balanced=false --keep-models")
+    assert "guessing the most frequent object beats chance" in " ".join(outcome.out.split())
+    [kept] = Path("results/models").glob("*concat*")
+    answers = harness("predict --split dev --json", kept).json
+    manifest = (kept / "run.json").read_text().replace(":balanced=false", "")
+    (kept / "run.json").write_text(json.dumps(json.loads(manifest) | {"format": 2}))
+    assert "balanced" not in manifest
+    assert harness("predict --split dev --json", kept).json == answers
+    made = generate(f"{OWN}:balanced=false")
+    assert [(e.text, *e.choices) for e in made.same] == [
+        ("Project Cedar is based in _.", "Quito", "Leeds", "Osaka", "Porto"),
+        ("Project Birch is based in _.", "Osaka", "Leeds", "Porto", "Quito"),
+    ]
+
+
 def test_a_withheld_fact_is_not_given_away_by_its_inverse():
     rows = [f"P{n}{a},site,P{n}{b}" for n in range(40) for a, b in ("ab", "ba")]
     write_own("\n".join(["subject,relation,object", *rows]))
@@ -198,7 +322,9 @@ def test_own_facts_are_kept_true_and_no_right_object_is_offered_as_wrong():
         right = [c for c in example.choices if f"{example.cluster.title()},site,{c}" in rows]
         assert right == [example.choices[example.label]]
     assert not {e.cluster for e in made.untouched} & {t.key.casefold() for t in made.knowledge}
-    assert [len(part) for part in (made.train, made.same, made.untouched)] == [24, 24, 12]
+    asked = len(made.train) + len(made.same) + len(made.untouched)
+    assert asked >= 40
+    assert made.warnings[0].startswith(f"Left out {60 - asked} of")
 
 
 @pytest.mark.parametrize(

@@ -99,7 +99,9 @@ class _Objects:
         new = [f._replace(object=next(self._others(f, [f.object], "new"), "")) for f in own]
         pairs = zip(new, own, strict=True)
         cases = (Block((fact,), self._wrong(fact, new, [old.object])) for fact, old in pairs)
-        return [case for case in cases if case.facts[0].object and len(case.spare) == CANDIDATES - 1]
+        return [
+            case for case in cases if case.facts[0].object and len(case.spare) == CANDIDATES - 1
+        ]
 
     def _wrong(self, fact: Fact, own: Sequence[Fact], old: list[str]) -> tuple[str, ...]:
         """The old object, and then the subject's other objects, so that tying two names fails."""

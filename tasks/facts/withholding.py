@@ -80,7 +80,9 @@ class _Graph:
                 if (name := waiting.popleft()) not in seen:
                     seen.add(name)
                     group.append(name)
-                    waiting += (f.object.casefold() for f in self.facts[name] if self.has_inverse(f))
+                    waiting += (
+                        f.object.casefold() for f in self.facts[name] if self.has_inverse(f)
+                    )
             if group:
                 yield group
 
@@ -118,7 +120,7 @@ def _split(graph: _Graph, seed: int) -> Drawn:
 def _blocks(facts: Sequence[Fact], graph: _Graph, seed: int) -> list[Block]:
     """Of one relation. They are smaller only where that asks over twice as many facts."""
     best: list[Block] = []
-    for size in range(CANDIDATES, 1, -1):
+    for size in range(min(CANDIDATES, len({fact.subject for fact in facts})), 1, -1):
         asked = len(facts_of(best))
         if len(facts) > 2 * asked:
             smaller = list(_pack(facts, size, graph, seed))
