@@ -1,7 +1,7 @@
 """Which weights of a model get LoRA's adapters, whatever kinds of layers it has."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from peft.tuners import lora
 from torch import Tensor, nn
@@ -69,8 +69,7 @@ class _MixerLinear(lora.Linear):
     @property
     def weight(self) -> Tensor:
         """A state-space mixer multiplies by some layers' weights without calling the layers."""
-        weight: Tensor = self.get_base_layer().weight + self.get_delta_weight("default")
-        return weight
+        return cast(Tensor, self.get_base_layer().weight) + self.get_delta_weight("default")
 
 
 class _ParamWrapper(lora.ParamWrapper):
