@@ -34,7 +34,8 @@ class LoRA(Injector):
     max_texts: Annotated[int, Gt(0)] | None = None
     loss_on: LossOn = "text"
     wordings: Annotated[int, Gt(0)] | None = None
-    """These two are as for `continue`."""
+    until: Annotated[float, Gt(0), Lt(1)] | None = None
+    """These three are as for `continue`."""
 
     def own_rate(self, usual: float) -> float:
         return 10 * usual
@@ -58,6 +59,7 @@ class LoRA(Injector):
                 batch_size=self.stage_batch_size,
                 max_length=self.stage_max_length,
                 max_texts=self.max_texts,
+                until=self.until,
             )
         ]
 

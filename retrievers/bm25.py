@@ -11,6 +11,8 @@ from annotated_types import Ge, Gt, Le
 from harness import Entry, HarnessError, Hit, Retriever, Search
 
 _WITHOUT_STEMS = ("chinese", "japanese", "korean", "thai", "none")
+_STOCK = "bm25s"
+"""As a language, the library's own English tokenizer, which older kept models have."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class BM25(Retriever):
     def __post_init__(self) -> None:
         from Stemmer import algorithms
 
-        if self.language not in (known := sorted([*algorithms(), *_WITHOUT_STEMS])):
+        if self.language not in (known := sorted([*algorithms(), *_WITHOUT_STEMS, _STOCK])):
             raise HarnessError(
                 f"bm25 has no stemmer for the language {self.language!r}. Set bm25.language=none "
                 f"to match words as they are written, or choose from: {', '.join(known)}."
@@ -44,9 +46,9 @@ class BM25(Retriever):
         import bm25s
 
         from .postings import Postings
-        from .terms import Terms
+        from .terms import Terms, stock_terms
 
-        terms = Terms(self.language)
+        terms = stock_terms if self.language == _STOCK else Terms(self.language)
         if (cache / "params.index.json").is_file():
             index = bm25s.BM25.load(cache, show_progress=False)
         else:

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from string import punctuation
 
-from bm25s import stopwords
+from bm25s import stopwords, tokenize
 from Stemmer import Stemmer, algorithms
 
 from .words import WORD, character_terms, fold
@@ -40,6 +40,13 @@ class Terms:
                     self._stem(w) for w in _parts(fold(match[0])) if w not in self._stop_words
                 ]
         return tuple(terms)
+
+
+def stock_terms(text: str) -> list[str]:
+    terms: list[list[str]] = tokenize(
+        [text], stopwords="en", stemmer=Stemmer("english"), return_ids=False, show_progress=False
+    )
+    return terms[0]
 
 
 def _parts(word: str) -> list[str]:

@@ -120,13 +120,12 @@ def _race(split: str, hub_split: str, size: int) -> Data[Example]:
     )
 
 
-def _task(title: str, max_length: int, splits: Mapping[str, Data[Example]]) -> Task:
+def _task(title: str, splits: Mapping[str, Data[Example]]) -> Task:
     return Task(
         title=title,
         shape=Shape.MULTIPLE_CHOICE,
         metrics=("accuracy",),
         splits=splits,
-        max_length=max_length,
         settings={"paper": _STAGEWISE_PAPER},
     )
 
@@ -134,7 +133,6 @@ def _task(title: str, max_length: int, splits: Mapping[str, Data[Example]]) -> T
 TASKS = {
     "mcscript": _task(
         "MCScript",
-        300,
         {
             "train": _mcscript(
                 "train", 9_731, "c92ffda22e39422b8fd527ace7d98f8ce88b80fd80afa42f314352d309c50408"
@@ -149,7 +147,6 @@ TASKS = {
     ),
     "mcscript2": _task(
         "MCScript2.0",
-        300,
         {
             "train": _mcscript2("train", 14_191),
             "dev": _mcscript2("dev", 2_020),
@@ -158,7 +155,6 @@ TASKS = {
     ),
     "race": _task(
         "RACE",
-        384,
         {
             "train": _race("train", "train", 87_866),
             "dev": _race("dev", "validation", 4_887),

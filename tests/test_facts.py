@@ -409,14 +409,14 @@ STAGE = MaskedLM(
 def test_the_loss_is_on_the_object(kind, stock_models):
     pretrained = tiny.load(stock_models(kind))
     tokenizer = transformers.AutoTokenizer.from_pretrained(stock_models(kind))
-    for item in prepare_masked_lm(pretrained, STAGE).training:
+    for item in prepare_masked_lm(pretrained, STAGE, 0).training:
         rest = " and owl" if kind == "llama" else ""
         assert re.fullmatch(rf" bad \w+{rest}", tokenizer.decode(item.targets))
         assert item.row.ids.count(tokenizer.mask_token_id) == (0 if rest else 2)
 
 
 def test_the_control_deals_out_the_objects():
-    control = as_control(STAGE)
+    control = as_control(STAGE, 0)
     ours, dealt = (
         [t[slice(*s)] for t, s in zip(x.texts, x.spans, strict=True)] for x in (STAGE, control)
     )

@@ -92,9 +92,14 @@ def embeddings(monkeypatch):
     pytest.importorskip("faiss", reason="install the faiss-cpu or the faiss-gpu extra")
     devices = []
 
+    def embed(texts, prompt):
+        return np.float32([np.random.default_rng(int(t)).random(8) for t in texts])
+
     def embedder(folder, device):
         devices.append(device)
-        return lambda texts: np.float32([np.random.default_rng(int(t)).random(8) for t in texts])
+        return SimpleNamespace(
+            prompts=None, check_prompt=lambda *_: None, queries=embed, documents=embed
+        )
 
     monkeypatch.setattr("harness_retrievers.embedding.Embedder", embedder)
     monkeypatch.setattr(dense.Model, "folder", Path())

@@ -71,6 +71,7 @@ class Predictor:
             knowledge=knowledge or manifest.knowledge,
             limit=manifest.limit,
             select=manifest.select,
+            split=manifest.split,
         )
         chosen = choose_device(device, manifest.precision)
         chosen.prepare()
@@ -97,6 +98,7 @@ class Predictor:
             shape=context.shape,
             max_length=min(manifest.max_length, self._model.backbone.max_length),
             prompt=Prompt(*manifest.prompt) if manifest.prompt else None,
+            shuffle=manifest.shuffled,
         )
 
     def predict(self, examples: Sequence[Example]) -> list[Prediction]:
@@ -142,7 +144,7 @@ class Predictor:
             answer=name_answer(prediction, names),
             outputs=[round(value, 6) for value in outputs[: len(names) or 1].tolist()],
             cut=encoded.truncated,
-            knowledge=[description.text for description in encoded.descriptions],
+            knowledge=[fact.text[: fact.characters] for fact in encoded.descriptions],
         )
 
 

@@ -1,14 +1,15 @@
 """Gold facts: pooling them, and recognising them among a source's entries."""
 
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
+import regex
+
 from .._contracts.knowledge import Entry
 from .._contracts.tasks import Example
 
-_WORD = re.compile(r"\w+")
+_WORD = regex.compile(r"\w+")  # Unlike re's, its words include vowel signs.
 
 
 def _words(text: str) -> str:

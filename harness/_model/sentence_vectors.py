@@ -22,7 +22,7 @@ from .files import open_model_files
 from .micro_batches import budgeted
 
 _ROWS_PER_PASS = 16
-_LONGEST = 128
+_TOKENS_PER_PASS = 2048
 _POOLINGS = ("pooling_mode_mean_tokens", "pooling_mode_cls_token")
 
 
@@ -30,7 +30,8 @@ class SentenceVectors:
     """Embeds texts with a sentence encoder such as all-MiniLM-L6-v2, which never trains.
 
     A vector is the mean of the tokens' states, or the first token's if the model asks for that,
-    scaled to length 1. Name the `Model` in an option of the injector, so that it is fingerprinted.
+    scaled to length 1. A text that is longer than the model takes gets the mean of its parts.
+    Name the `Model` in an option of the injector, so that it is fingerprinted.
     """
 
     def __init__(self, model: Model) -> None:
@@ -51,7 +52,7 @@ class SentenceVectors:
         """Embed many texts ahead of their use, which is much faster than a few at a time."""
         if not (wanted := set(texts) - self._known.keys()):
             return
-        folder = vectors_folder(digest([self._model.digest, self._first_token]))
+        folder = vectors_folder(digest([self._model.digest, self._first_token, "whole texts"]))
         with locked(folder):
             self._known |= read_vectors(folder, self._files_read, ConsoleProgress())
             if new := sorted(wanted - self._known.keys()):
@@ -71,18 +72,27 @@ class SentenceVectors:
             torch.random.fork_rng(devices=[]),
             torch.no_grad(),
             torch.autocast("cpu", enabled=False),
-            budgeted(_ROWS_PER_PASS * _LONGEST),
+            budgeted(_TOKENS_PER_PASS),
         ):
             tokenizer = self._backbone.tokenizer
-            room = min(_LONGEST, self._backbone.max_length) - tokenizer.overhead(1)
-            rows = [tokenizer.row(ids[:room]) for ids in tokenizer.encode(texts)]
+            room = self._backbone.max_length - tokenizer.overhead(1)
+            parts = [
+                [
+                    tokenizer.row(ids[start : start + room])
+                    for start in range(0, len(ids) or 1, room)
+                ]
+                for ids in tokenizer.encode(texts)
+            ]
+            rows = [row for own in parts for row in own]
             vectors: dict[Row, Tensor] = {}
             for _, group in groupby(sorted(dict.fromkeys(rows), key=len), key=len):
                 alike = list(group)
                 for start in range(0, len(alike), _ROWS_PER_PASS):
                     part = alike[start : start + _ROWS_PER_PASS]
                     vectors.update(zip(part, self._pool(part), strict=False))
-        return normalize(torch.stack([vectors[row] for row in rows]))
+        return normalize(
+            torch.stack([torch.stack([vectors[row] for row in own]).mean(0) for own in parts])
+        )
 
     def _pool(self, rows: Sequence[Row]) -> Tensor:
         """Every pass has the same shape, so that no vector's rounding depends on other texts."""

@@ -21,10 +21,18 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
 FORMAT = 3
-"""Format 1 lacks the manifest's fields after `control`. Up to 2, `facts` had another draw."""
+"""Format 1 lacks the manifest's fields after `control`. `_from_format_2` has what changed in 3."""
 _MANIFEST, _WEIGHTS = "run.json", "trained.safetensors"
 _FINGERPRINT_LENGTH = 12
 """How much of the fingerprint the folder's name has."""
+_ADDED_OPTIONS = {
+    ("bm25", "k", "k1", "b"): {"language": "bm25s"},
+    ("dense", "model", "k", "embed", "exact_up_to"): {
+        "query_prompt": "none",
+        "document_prompt": "none",
+    },
+}
+"""By a retriever's name and its options in format 2, the later options that do what it did."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +77,8 @@ class Manifest:
     """For a decoder, the task's context and continuation."""
     fold: Sequence[int] | None = None
     """Under `--folds`, the fold that it was not trained on, and how many there are."""
+    shuffled: bool = False
+    """Whether the prompt's lettered candidates are shuffled."""
 
 
 def kept_folder(out: Path, fingerprint: str) -> Path | None:
@@ -190,7 +200,7 @@ def open_kept(run: str, out: Path) -> tuple[Path, Manifest]:
             f"move {folder} elsewhere and run the comparison with --keep-models again."
         ) from error
     if version < 3:
-        manifest = _with_unbalanced_facts(manifest)
+        manifest = _from_format_2(manifest)
     if Path(manifest.task).is_absolute() and not Path(manifest.task).is_dir():
         raise HarnessError(
             f"{folder} reads examples as the folder {manifest.task} does, which is gone. Put it "
@@ -199,8 +209,11 @@ def open_kept(run: str, out: Path) -> tuple[Path, Manifest]:
     return folder, manifest
 
 
-def _with_unbalanced_facts(manifest: Manifest) -> Manifest:
-    """A kept model stores neither its knowledge nor its questions, so it names their draw."""
+def _from_format_2(manifest: Manifest) -> Manifest:
+    """A kept model draws its facts and retrieves anew, so it must name the rules that it had."""
+    if retriever := manifest.retriever:
+        added = _ADDED_OPTIONS.get((retriever.name, *retriever.options), {})
+        retriever = replace(retriever, options={**retriever.options, **added})
 
     def named(spec: str) -> str:
         return re.sub(r"^((generated:)?facts)(?=:|$)", r"\1:balanced=false", spec)
@@ -210,6 +223,7 @@ def _with_unbalanced_facts(manifest: Manifest) -> Manifest:
         task=named(manifest.task),
         trained_on=named(manifest.trained_on),
         knowledge=named(manifest.knowledge),
+        retriever=retriever,
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import numpy as np
+import regex
 
 from .._contracts.hashing import derive_seed
 from .._contracts.stages import MaskedLM, Pretraining
@@ -14,7 +15,7 @@ from .._contracts.tasks import Example
 Item = TypeVar("Item", str, Example)
 
 _HELD_OUT_SHARE, _HELD_OUT_MOST = 0.05, 1000
-_WORD = re.compile(r"(\w+)")
+_WORD = regex.compile(r"(\w+)")
 _BETWEEN_SENTENCES = re.compile(r"""(?<=[.!?])(?=\s)|(?<=[.!?]["')])(?=\s)|(?=\n)""")
 
 

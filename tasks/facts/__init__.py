@@ -68,6 +68,10 @@ class Facts(Generator):
         )
 
 
+_LEARNT = 0.1
+"""The facts count as learnt when their loss has fallen to this share of what it was."""
+
+
 def _settings(rate: float, stage: tuple[int, float], adapters: tuple[int, float]) -> Settings:
     """`stage` is the epochs and the learning rate of `continue`, and `adapters` those of `lora`."""
     return Settings(
@@ -78,12 +82,14 @@ def _settings(rate: float, stage: tuple[int, float], adapters: tuple[int, float]
         options={
             "continue": {
                 "loss_on": "object",
+                "until": _LEARNT,
                 "epochs": stage[0],
                 "learning_rate": stage[1],
                 "batch_size": 32,
             },
             "lora": {
                 "loss_on": "object",
+                "until": _LEARNT,
                 "stage_epochs": adapters[0],
                 "stage_learning_rate": adapters[1],
                 "stage_batch_size": 32,

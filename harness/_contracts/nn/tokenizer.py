@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, cast
 
+import regex
+
 from .rows import Row
 
 if TYPE_CHECKING:
@@ -17,6 +19,8 @@ Tokens = tuple[int, ...]
 MARK = "\ud800"
 """Stands before each control token of a prompt's template. It is half a character, so no text that
 a tokenizer accepts can have it."""
+_IN_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]{2}")
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Line_Break=Complex_Context}]"
 
 
 class Tokenizer:
@@ -93,7 +97,12 @@ class Tokenizer:
         return ids, text[:end]
 
     def find(self, row: Row, phrase: str) -> list[int]:
-        """The positions of the phrase's tokens, wherever the row has it as whole words."""
+        """The positions of the phrase's tokens, wherever the row has it as whole words.
+
+        In a script without spaces, they are those of every token that overlaps the phrase.
+        """
+        if not phrase.isascii() and regex.search(_UNSPACED, phrase):
+            return self._find_unspaced(row, phrase)
         ids, found = row.ids, set[int]()
         # RoBERTa spells a word differently after a space.
         for wanted in set(self.encode([phrase, f" {phrase}"])):
@@ -106,9 +115,27 @@ class Tokenizer:
                     found.update(range(start, end))
         return sorted(found)
 
+    def _find_unspaced(self, row: Row, phrase: str) -> list[int]:
+        """By the decoded text, since the phrase's tokens depend on its neighbours."""
+
+        def spell(ids: Tokens) -> str:
+            return "".join(str(self._stock.decode(list(ids))).split())
+
+        text, wanted = spell(row.ids), spell(self.encode([phrase])[0])
+        spans = [match.span() for match in regex.finditer(regex.escape(wanted), text)]
+        found, left = [], 0
+        for place in range(len(row.ids) if spans else 0):
+            # A token may end in the middle of a character's bytes.
+            whole = (so_far := spell(row.ids[: place + 1])).rstrip("\ufffd")
+            right = len(whole) + (whole != so_far)
+            if any(left < end and right > start for start, end in spans):
+                found.append(place)
+            left = len(whole)
+        return found
+
     def _one_word(self, left: int, right: int) -> bool:
         before, both = str(self._stock.decode([left])), str(self._stock.decode([left, right]))
-        return before[-1:].isalnum() and both[len(before) :][:1].isalnum()
+        return bool(_IN_WORD.fullmatch(before[-1:] + both[len(before) :][:1]))
 
     def row(self, *segments: Tokens) -> Row:
         """`[CLS] a [SEP] b [SEP] ...`, in this model's special tokens."""
