@@ -55,9 +55,9 @@ def little_general_text(monkeypatch):
     monkeypatch.setattr(forgetting, "general_texts", lambda: texts)
 
 
-@pytest.fixture
+@pytest.fixture(autouse=True)
 def tiny_validation(monkeypatch):
-    """Lets a toy task's few examples choose an epoch or settings, which is otherwise refused."""
+    """Lets a toy task's few examples choose an epoch or settings. test_leaks.py turns this off."""
     monkeypatch.setattr("harness._data.holdout._LEAST", 1)
     monkeypatch.setattr("harness._data.holdout._WANTED", 1)
 

@@ -2,7 +2,7 @@
 
 `python tests/golden.py` records the runs that the file lacks, and those whose fingerprint has
 changed because a version was raised. It never replaces the losses of a fingerprint that it already
-has. It uses the public API alone, so it also runs on earlier releases.
+has.
 """
 
 import json
@@ -75,7 +75,8 @@ def run_case(name, out, **options):
         "workers": 0,
     }
     # The lemmatiser's version is in the fingerprints, which must not depend on the day's install.
-    with patch("harness_retrievers.window.version", lambda _: "2.0.0"):
+    version = patch("harness_retrievers.window.version", lambda _: "2.0.0")
+    with version, patch.multiple("harness._data.holdout", _LEAST=1, _WANTED=1):
         board = harness.compare(**defaults | CASES[name] | options, out=out)
     runs = {}
     for cell in board.cells:

@@ -66,7 +66,8 @@ def test_a_kept_model_carries_its_explanations(compare, harness, plugins):
         for n, e in enumerate(tiny.examples(8, 0, float))
     ]
     data = tiny.generated(lambda: examples)
-    task = replace(tiny.harness_tasks()["toy-score"], splits={"train": data, "dev": data})
+    train = tiny.generated(lambda: [replace(e, text=f"a {e.text}") for e in examples])
+    task = replace(tiny.harness_tasks()["toy-score"], splits={"train": train, "dev": data})
     plugins["more"] = SimpleNamespace(harness_tasks=hookimpl(lambda: {"pairs": task}))
     Path("list.txt").write_text("{e1} help {e2}\n{e2} feels bad\n")
     assert "has 0 entities" in compare("--injectors expbert:explanations=list.txt").err
@@ -105,8 +106,8 @@ def test_new_text_is_read_from_each_kind_of_file(compare, harness):
 
 def test_a_file_in_the_tasks_official_format_is_read_as_it_is(compare, harness):
     Path("data/cola").mkdir(parents=True)
-    for split in ("train", "dev"):
-        Path(f"data/cola/{split}.tsv").write_text("x\t1\t\tthe cat\nx\t0\t*\tcat the\n")
+    for split, noun in (("train", "dog"), ("dev", "cat")):
+        Path(f"data/cola/{split}.tsv").write_text(f"x\t1\t\tthe {noun}\nx\t0\t*\t{noun} the\n")
     cell = keep(compare, "--injectors none --task cola --data-dir data")
     answers = harness(f"predict {cell['runs'][0]} data/cola/dev.tsv").out.split()
     assert answers == [("unacceptable", "acceptable")[n] for n in cell["predictions"][0]]

@@ -154,11 +154,16 @@ def test_the_formulation_follows_the_model_unless_it_is_given(compare, models):
 def more_tasks(plugins):
     toy = tiny.harness_tasks()
 
+    def is_new(example):
+        return example.text not in {other.text for other in tiny.schemas(24, 0)}
+
     def scored_only(seed):
         return replace(
             toy["toy-cloze"],
             title=f"Scored {seed}",
-            splits={"dev": tiny.generated(lambda: tiny.schemas(10, seed))},
+            splits={
+                "dev": tiny.generated(lambda: [e for e in tiny.schemas(10, seed) if is_new(e)])
+            },
             train_on={CLOZE: "toy-cloze"},
             resembles={"toy-cloze": frozenset({0, 5})},
         )

@@ -90,7 +90,6 @@ def test_the_table_and_its_files_agree_with_the_predictions(compare, tmp_path):
             line for line in table.splitlines() if line.lstrip("| ").startswith("ok + window ")
         )
         assert shown in line
-        assert "All seeds share this stage" in " ".join(table.split())
         assert "ok + window, expbert + window: at most 8 descriptions" in table
 
 
@@ -102,7 +101,7 @@ def test_only_what_is_missing_runs(compare, trained, monkeypatch):
 
     first = compare(f"{ALL} --task toy,toy-score")
     assert len(trained) == 8 + 1
-    assert trained.count("continue: pretraining") == 1
+    assert trained.count("continue: pretraining, seed 0") == 1
 
     trained.clear()
     assert compare(f"{ALL} --task toy,toy-score").out == first.out
@@ -112,7 +111,7 @@ def test_only_what_is_missing_runs(compare, trained, monkeypatch):
 
     compare(f"{ALL} --seeds 2 --out moved")
     methods = ("none", "ok + window", "expbert + window", "continue")
-    assert trained == [f"{method}, Toy, seed 1" for method in methods]
+    assert trained == ["continue: pretraining, seed 1", *(f"{m}, Toy, seed 1" for m in methods)]
     assert indexed == [1]
 
 

@@ -56,7 +56,7 @@ def test_it_equals_the_stock_model_on_the_joined_text(models, position, first, s
     ("length", "text", "entries"),
     [
         (15, "owl feels good fox feels bad the dog push", [5, 7]),
-        (13, "owl feels good fox the dog push", [5]),
+        (13, "owl feels good fox the dog push", [5, 7]),
         (9, "the dog push", []),
         (7, "the", []),
     ],
@@ -67,6 +67,7 @@ def test_facts_are_cut_first_then_the_question_and_alike_for_all_candidates(
     _, encoded, rows = encode(models["bert"], QUESTION, length=length)
     assert words(models["bert"], rows) == [f"{text} [SEP] cat", f"{text} [SEP] a bad goat"]
     assert encoded.entries == [entries]
+    assert encoded.cut_entries == ([(0, 1, len("fox"))] if length == 13 else [])
     assert (encoded.knowledge_truncated, encoded.truncated) == (length < 15, length < 9)
 
 

@@ -1,7 +1,6 @@
 """What the core owes an injector, and what it refuses."""
 
 import inspect
-import json
 from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
@@ -96,21 +95,6 @@ def test_cloze_reads_the_pair_and_truncates_it_alike_for_every_candidate(model):
     [short] = encode_examples([replace(example, pair="a dog " * 30)], Shape.CLOZE, tokenizer, 20)
     assert (short.truncated, max(map(len, short.rows))) == (True, 20)
     assert len({row.ids[row.first_segment :] for row in short.rows}) == 1
-
-
-def test_only_runs_that_a_corrected_fault_touched_get_a_new_fingerprint(compare):
-    def corrections(row):
-        run = Path("results/runs", f"{tiny.cells()[row]['runs'][0]}.json")
-        return json.loads(run.read_text())["identity"].get("corrections")
-
-    compare(plugin_file("swapping", "backbone.layers[0] = backbone.layers[1]"))
-    assert (corrections("none"), corrections("mine")) == (None, ["layers can be replaced"])
-    Path("own").mkdir()
-    Path("own/task.toml").write_text('shape = "cloze"')
-    rows = (f"the _ {verb},a cat,owl,fox,{n % 2}" for n, verb in enumerate(tiny.VERBS))
-    Path("own/train.csv").write_text("\n".join(["text,pair,choice1,choice2,label", *rows]))
-    assert compare("--injectors none --task ./own").status == 0
-    assert corrections("none") == ["cloze reads the pair"]
 
 
 def test_a_plugin_that_wraps_or_replaces_linear_layers_keeps_its_run(compare, harness, plugins):

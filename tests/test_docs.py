@@ -16,8 +16,8 @@ def test_the_example_task_trains(compare):
     code = blocks("plugins.md", "python")[-1]
     Path("reviews.py").write_text(code)
     Path("data/reviews").mkdir(parents=True)
-    for split in ("train", "dev"):
-        Path(f"data/reviews/{split}.tsv").write_text("review\tmood\na cat\tgood\nthe fox\tbad\n")
+    for split, a in (("train", "a"), ("dev", "the")):
+        Path(f"data/reviews/{split}.tsv").write_text(f"review\tmood\n{a} cat\tgood\n{a} fox\tbad\n")
     outcome = compare("--injectors none --task reviews --data-dir data --plugin reviews.py")
     assert (outcome.status, tiny.cells()["none"]["examples"]) == (0, 2), outcome.err
 

@@ -118,7 +118,7 @@ def test_a_checkpoint_holds_only_what_changes(models, tmp_path):
     names = saved_names(model, tmp_path / "lora")
     trained = {f"model/{name}" for name, p in model.named_parameters() if p.requires_grad}
     assert {name for name in names if name.startswith("model/")} == trained
-    assert sum(name.endswith("/exp_avg") for name in names) == len(trained)
+    assert not any(name.startswith("adamw") for name in names)  # The training is over.
 
     class Averaging(Encoder):
         def __init__(self, backbone):
@@ -166,13 +166,13 @@ class Staged(Injector):
         return Shifted(backbone)
 
 
-def test_a_stage_of_its_own_is_trained_once_cached_controlled_and_kept(
+def test_a_stage_of_its_own_is_trained_per_seed_cached_controlled_and_kept(
     compare, harness, plugins, trained
 ):
     offer(plugins, staged=Staged)
     line = "--injectors staged --task toy-score --seeds 2 --controls random --keep-models"
     assert "length regression for 2 epochs" in " ".join(compare(line).out.split())
-    assert sum("pretraining" in title for title in trained) == 2
+    assert sum("pretraining" in title for title in trained) == 4
     cells = tiny.cells()
     ours, control = cells["staged"], cells["staged (random)"]
     [stage] = ours["stages"]
@@ -187,7 +187,7 @@ def test_a_stage_of_its_own_is_trained_once_cached_controlled_and_kept(
     kept = harness("predict", ours["runs"][1], "new.jsonl", "--json").json
     assert [answer["prediction"] for answer in kept] == ours["predictions"][1]
     compare(f"{line} --out again")
-    assert sum("pretraining" in title for title in trained) == 2
+    assert sum("pretraining" in title for title in trained) == 4
     assert tiny.cells("again")["staged"]["predictions"] == ours["predictions"]
 
 

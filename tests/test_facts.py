@@ -476,3 +476,13 @@ def test_a_gain_in_one_group_and_a_loss_in_another_each_get_their_verdict(compar
     assert [(d.value, d.verdict) for d in found.values()] == [(-0.66, "worse"), (0.67, "better")]
     assert re.search(r"34\.00 ± 0\.00 ↓ +100\.00 ± 0\.00 ↑", merged.render())
     assert re.search(r"Toy: hard +concat \+ window +baseline +\+67\.00", merged.render())
+
+
+@pytest.mark.parametrize(("until", "epochs", "capped"), [(0.99, 2, False), (0.001, 14, True)])
+def test_a_stage_trains_until_its_texts_are_learnt_or_says_that_it_stopped(
+    compare, until, epochs, capped
+):
+    compare(f"--injectors continue:epochs=2:learning_rate=0.003:batch_size=12:until={until}")
+    cell = list(tiny.cells().values())[1]
+    assert (cell["stages"][0]["epochs"], cell["stages"][0]["capped"]) == (epochs, capped)
+    assert ("stage-cap" in [caveat["kind"] for caveat in cell["caveats"]]) == capped

@@ -72,7 +72,7 @@ def test_two_commands_share_a_folder_and_a_cache_and_train_each_run_once(models)
     outcomes = [finish(command) for command in commands]
     assert [status for status, _ in outcomes] == [0, 0]
     assert len(started()) == len({run for run, *_ in started()}) == 6
-    assert sum(err.count("pretraining: done") for _, err in outcomes) == 1
+    assert sum(err.count(f"pretraining, seed {n}: done") for _, err in outcomes for n in "01") == 2
     assert {cell["status"] for cell in tiny.cells().values()} == {"complete"}
 
 
@@ -96,7 +96,7 @@ def test_an_empty_knowledge_base_is_refused_before_training(compare, trained):
 def test_a_run_from_a_newer_release_is_refused_and_left_as_it_is(compare):
     compare("--injectors none")
     [file] = Path("results/runs").glob("*.json")
-    file.write_text(newer := file.read_text().replace('"format": 2', '"format": 3'))
+    file.write_text(newer := file.read_text().replace('"format": 3', '"format": 4'))
     outcome = compare("--injectors none")
     assert (outcome.status, "from a newer" in outcome.err, file.read_text()) == (2, True, newer)
 

@@ -234,7 +234,7 @@ def test_the_knowledge_token_counts_against_the_length_and_a_description_does_no
     ok, expbert = (task_model(models["bert"], injector).encoder for injector in RETRIEVING)
     assert ok.text_length(32) == 31
     assert expbert.text_length(32) == 32
-    assert expbert.text_length(64) == 64 - 24 - 1
+    assert expbert.text_length(64) == 64 - 64 // 8 - 1
 
 
 def test_ok_starts_from_the_baselines_head(models):

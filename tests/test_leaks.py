@@ -25,6 +25,11 @@ FORMS = (
 )
 
 
+@pytest.fixture
+def tiny_validation():
+    """The real limits hold here."""
+
+
 def loaded(examples):
     return Loaded("T", examples, {}, len(examples), None)
 

@@ -1,3 +1,5 @@
+import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -109,12 +111,12 @@ def test_the_slice_parts_no_cluster_and_no_copies():
     assert not {e.cluster or e.text for e in rest} & {e.cluster or e.text for e in held}
 
 
-def test_the_paper_preset_is_the_papers_protocol(harness):
+def test_the_paper_preset_is_the_papers_protocol_on_held_out_rows(harness):
     plan = harness("compare --injectors ok --task rte,wsc273 --preset paper --dry-run").out
     assert "google-bert/bert-base-uncased, FacebookAI/roberta-large" in plan
     assert "10 epochs, learning rate 1e-05 or 2e-05 or 5e-05, batch 8 or 16 or 32 or 64" in plan
     assert "trained on wscr): 30 epochs, learning rate 5e-06, batch 8," in plan
-    assert plan.count("validated on dev") == 3
+    assert plan.count("validated on held-out rows") == 3
     plan = harness("compare --injectors ok --task mcscript2 --preset paper --dry-run").out
     assert "Model    google-bert/bert-large-uncased\n" in plan
     assert (
@@ -138,15 +140,16 @@ def test_a_mistake_is_named_before_training(compare, trained, flags, message):
     assert (outcome.status, trained, message in outcome.err) == (2, [], True), outcome.err
 
 
-def test_scored_examples_in_training_and_a_limit_are_warnings_on_the_column(compare, monkeypatch):
-    examples = tiny.examples
-
-    def leaky(count, seed, kind):
-        copies = [replace(e, text=e.text.upper() + " ") for e in examples(2, 0, kind)]
-        return [*examples(count, seed, kind), *copies * seed]
-
-    monkeypatch.setattr(tiny, "examples", leaky)
-    out = " ".join(compare("--injectors none --task toy-score").out.split())
-    assert "Toy [1" in out
-    assert "[1] WARNING: Toy train has 2 of the 14 examples of Toy dev" in out
+def test_a_limit_is_a_warning_on_the_column(compare):
     assert "WARNING: Toy train: --limit kept" in compare("--injectors none --limit 5").out
+
+
+@pytest.mark.parametrize("machine", ["", "--executor slurm --gpus 1 --device cuda"])
+@pytest.mark.parametrize(("hidden", "rate"), [(128, "0.0001"), (768, "2e-05")])
+def test_the_default_rate_follows_the_model_and_not_the_machine(
+    compare, models, machine, hidden, rate
+):
+    config = Path(shutil.copytree(models["bert"], "model"), "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"hidden_size": hidden}))
+    plan = compare(f"--injectors none --task rte --model model --dry-run {machine}").out
+    assert f"learning rate {rate}," in plan

@@ -81,10 +81,9 @@ def test_with_no_stage_left_it_is_a_dash_and_not_a_copy_of_the_baseline(compare,
 
 def test_training_on_another_task_with_scored_passages_is_reported(compare):
     line = "--injectors none --task mcscript2 --train-on mcscript --data-dir data"
-    assert "may raise" not in " ".join(compare(line).out.split())
+    assert "leave" not in " ".join(compare(line).out.split())
     write_mcscript("mcscript", "train", [0, 22], ["What?"])
-    outcome, warning = compare(line), "MCScript train has 1 of the 3 passages of MCScript2.0 dev"
-    assert (warning in outcome.err, f"WARNING: {warning}" in outcome.out) == (True, True)
+    assert "MCScript train: training leaves out 1 row for" in " ".join(compare(line).out.split())
 
 
 def test_on_another_shape_stage_1_applies_alone(compare, trained):
@@ -105,28 +104,25 @@ def test_an_auxiliary_task_that_does_not_fit_is_refused(compare, auxiliary, mess
     assert (outcome.status, message in outcome.err) == (2, True)
 
 
-def test_a_users_text_joins_stage_1_and_a_scored_passage_in_it_is_reported(compare, tmp_path):
+def test_a_users_text_joins_stage_1_and_a_scored_passage_in_it_is_left_out(compare, tmp_path):
     line = f"--injectors stagewise:corpora=mcscript+{tmp_path}/des.txt"
     line += " --task mcscript2 --data-dir data"
     Path("des.txt").write_text(passage(99))
-    assert "may raise" not in " ".join(compare(line).out.split())
+    assert "leave" not in " ".join(compare(line).out.split())
 
-    # Copies, tokenised and in capitals; twice each, since one text is held out.
+    # Copies, tokenised and in capitals.
     copies = [passage(n).replace(".", " .").upper() + end for n in (20, 21) for end in ("", " END")]
     Path("des.txt").write_text("\n".join(copies))
     outcome = compare(line)
-    warning = "its stages train on 2 of the 3 passages of MCScript2.0 dev"
-    assert outcome.err.index(warning) < outcome.err.index("[1/")
-    assert re.search(rf"WARNING: \S+ {warning}", " ".join(outcome.out.split()))
+    assert "its stages leave out 4 texts for repeating" in " ".join(outcome.out.split())
+    assert list(tiny.cells().values())[1]["stages"][0]["texts_available"] == 5
     assert str(tmp_path) not in Path("results/leaderboard.json").read_text()
 
 
-def test_auxiliary_questions_on_a_scored_passage_are_reported_too(compare):
-    write_mcscript("mcscript", "train", [22], ["What?"])
-    outcome = compare(
-        "--injectors stagewise:corpora=none --task mcscript2 --data-dir data --dry-run"
-    )
-    assert "train on 1 of the 3 passages" in outcome.out
+def test_auxiliary_questions_on_a_scored_passage_are_left_out_too(compare):
+    write_mcscript("mcscript", "train", [0, 22], ["What?"])
+    compare("--injectors stagewise:corpora=none --task mcscript2 --data-dir data")
+    assert list(tiny.cells().values())[1]["settings"]["auxiliary_examples"] == 1
 
 
 def test_the_real_auxiliary_questions(compare, real_data, sizes):
@@ -151,7 +147,11 @@ def test_inscripts_overlap_with_mcscript_is_found(real_data):
     assert 178 <= len(set().union(*repeating.values())) <= 250
 
 
-def test_a_stage_that_trains_on_the_held_out_slice_is_reported(compare):
+def test_a_stage_leaves_out_the_validation_passages(compare):
     Path("stories.txt").write_text("\n".join(tiny.sentences(24)))
-    line = "--injectors stagewise:corpora=stories.txt --task toy-choice --select holdout --dry-run"
-    assert "passages of Toy train (validation part), which may mislead" in compare(line).out
+
+    def texts(select):
+        compare(f"--injectors stagewise:corpora=stories.txt --task toy-choice --select {select}")
+        return list(tiny.cells().values())[1]["stages"][0]["texts_available"]
+
+    assert texts("holdout") < texts("last")

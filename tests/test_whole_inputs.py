@@ -190,3 +190,9 @@ def test_always_answering_a_earns_nothing(compare, harness, stock_models, monkey
     assert cell.score == pytest.approx(chance, abs=0.1)
     again = harness(f"predict {cell.runs[0]} --split dev --json --device cpu").json
     assert [one["prediction"] for one in again] == cell.predictions[0]
+
+
+def test_a_phrase_is_found_in_a_script_without_spaces():
+    tokenizer = Tokenizer(unigram("▁熊", "猫吃", "竹子", "熊", "猫", template="<s> $A </s>"))
+    row = tokenizer.row(*tokenizer.encode(["熊猫吃竹子"]))
+    assert (tokenizer.find(row, "熊猫"), tokenizer.find(row, "竹子")) == ([1, 2], [3])

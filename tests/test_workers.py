@@ -22,7 +22,7 @@ def test_workers_give_the_same_predictions_and_a_crash_fails_its_run_alone(compa
     assert status == 1
     assert "worker was killed" in cells["crashing"]["reason"]
     assert cells["raising"]["reason"] == "ValueError: no good (seed 0)"
-    assert err.count("continue: pretraining: done") == 1
+    assert err.count("continue: pretraining, seed 0: done") == 1
     assert len({process for _, _, process, _, _ in started()}) > 1
 
     compare("--injectors ok,continue --task toy-score --out alone")
