@@ -1,5 +1,8 @@
 """Plugins as a newcomer writes them: from `plugins new`, or as one file."""
 
+import os
+import py_compile
+import shutil
 import sys
 import tomllib
 from pathlib import Path
@@ -85,6 +88,129 @@ def test_editing_a_file_or_its_helper_reruns_its_cells_alone(compare, trained):
 
     Path("my_helper.py").write_text("x = 333")
     assert "Restart Python" in compare("--injectors mine --plugin mine.py").err
+
+
+def edit_unseen(path, text):
+    """An edit after which Python still trusts the file's bytecode."""
+    py_compile.compile(path, invalidation_mode=py_compile.PycInvalidationMode.TIMESTAMP)
+    before = Path(path).stat()
+    assert Path(path).write_text(text) == before.st_size
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize(
+    ("file", "plugin", "code"),
+    [
+        ("mine.py", "mine.py", MINE),
+        ("mine.py", "mine.py", f"import my_helper{MINE}"),
+        ("my_module.py", "my_module", f"import my_helper{MINE}"),
+        ("pack/__init__.py", "./pack", f"from . import my_helper{MINE}".replace("  import", "  #")),
+    ],
+    ids=["lazy", "file", "module", "package"],
+)
+def test_stale_bytecode_of_a_helper_is_not_run(compare, tmp_path, file, plugin, code):
+    sys.path.append(str(tmp_path))
+    helper = Path(file).with_name("my_helper.py")
+    helper.parent.mkdir(exist_ok=True)
+    Path(file).write_text(code)
+    helper.write_text("x = 1")
+    edit_unseen(helper, "x = 2")
+    assert compare(f"--injectors mine --plugin {plugin}").status == 0
+    assert sys.modules[".".join(helper.with_suffix("").parts)].x == 2
+
+
+def test_a_helper_that_already_ran_stale_bytecode_stops_the_command(compare, monkeypatch):
+    Path("mine.py").write_text(MINE)
+    Path("my_helper.py").write_text("x = 1")
+    edit_unseen("my_helper.py", "x = 2")
+    monkeypatch.syspath_prepend(Path.cwd())
+    assert __import__("my_helper").x == 1
+    assert "Restart Python" in compare("--injectors mine --plugin mine.py").err
+    del sys.modules["my_helper"]
+    assert compare("--injectors mine --plugin mine.py").status == 0
+    assert sys.modules["my_helper"].x == 2
+
+
+READER = """
+import dataclasses, typing, harness
+from pathlib import Path
+from harness_injectors.concat.model import ConcatEncoder
+
+@dataclasses.dataclass(frozen=True)
+class Mine(harness.Injector):
+    words: {}
+    separator: str = "/"
+    side: typing.Literal["before", "after"] = "before"
+    prompt: str = "far too long for the name of a file " * 20
+
+    def describe(self, example):
+        names = self.words if isinstance(self.words, tuple) else [self.words]
+        paths = [path for name in names for path in (Path(name), *Path(name).glob("*"))]
+        return [path.read_text() for path in paths if path.is_file()]
+
+    def wrap(self, backbone, context):
+        return ConcatEncoder(backbone, self.side)
+
+@harness.hookimpl
+def harness_injectors():
+    return dict(mine=Mine)
+"""
+
+
+@pytest.mark.parametrize(
+    ("option", "file"),
+    [
+        ('str = "words.txt"', "words.txt"),
+        ('str = "words"', "words"),
+        ('str = "lexicon"', "lexicon/words.txt"),
+        ('str | None = "my/lexicon"', "my/lexicon/words.txt"),
+        ('tuple[str, ...] = ("no file", "a+b.txt")', "a+b.txt"),
+        ('tuple[Path, ...] = (Path("lexicon"),)', "lexicon/words.txt"),
+    ],
+)
+def test_a_file_that_an_option_names_counts_by_its_content_and_is_kept(
+    compare, harness, trained, option, file
+):
+    def rerun():
+        trained.clear()
+        assert compare("--injectors mine --plugin mine.py --keep-models").status == 0
+        return [title.partition(",")[0] for title in trained]
+
+    def predicted():
+        run = tiny.cells()["mine"]["runs"][0]
+        outcome = harness(f"predict {run} --split dev --plugin mine.py --json")
+        assert "warning" not in outcome.err
+        return {text for item in outcome.json for text in item["knowledge"]}
+
+    Path("mine.py").write_text(READER.format(option))
+    Path(file).parent.mkdir(parents=True, exist_ok=True)
+    Path(file).write_text("a bad dog")
+    assert rerun() == ["none", "mine"]
+    Path("before").write_text("This is not what `side` means.")
+    assert rerun() == []
+    Path(file).write_text("a good cat")
+    assert rerun() == ["mine"]
+    assert predicted() == {"a good cat"}
+    Path(file).write_text("an owl")
+    assert predicted() == {"a good cat"}
+    shutil.rmtree(Path(file).parent) if "/" in file else Path(file).unlink()
+    assert predicted() == {"a good cat"}
+
+
+def test_a_folder_named_like_a_built_in_option_changes_no_run(compare, trained):
+    assert compare("--injectors ok:site=cls").status == 0
+    trained.clear()
+    Path("cls").mkdir()
+    assert (compare("--injectors ok:site=cls").status, trained) == (0, [])
+
+
+def test_a_file_edited_after_the_plan_fails_the_run(compare, plugins):
+    Path("mine.py").write_text(READER.format('str = "words.txt"'))
+    Path("words.txt").write_text("a bad dog")
+    edit = hookimpl(lambda event: Path("words.txt").write_text("a good cat"))
+    plugins["editor"] = SimpleNamespace(harness_run_event=edit)
+    assert compare("--injectors mine --plugin mine.py").status == 1
+    assert "changed while the comparison ran" in tiny.cells()["mine"]["reason"]
 
 
 def test_a_helper_edited_after_the_plan_and_before_its_import_fails_the_run(compare, plugins):

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 
 from .._contracts.errors import HarnessError, summarise
-from .source import note_imports
+from .source import discard_stale_bytecode, note_imports
 
 _PACKAGE = "__init__.py"
 
@@ -24,7 +24,7 @@ def load_plugin(name: str) -> ModuleType:
             f"--plugin {name} is not a .py file, or a folder with an {_PACKAGE}. Correct the path."
         )
     try:
-        module = _load_file(path.resolve()) if is_file else importlib.import_module(name)
+        module = _load_file(path.resolve()) if is_file else import_plugin(name)
     except HarnessError:
         raise
     except (Exception, SystemExit) as error:
@@ -37,6 +37,11 @@ def load_plugin(name: str) -> ModuleType:
     return module
 
 
+def import_plugin(name: str) -> ModuleType:
+    discard_stale_bytecode(name)
+    return importlib.import_module(name)
+
+
 def _load_file(path: Path) -> ModuleType:
     nodes = ast.walk(ast.parse(path.read_bytes(), path))
     if path.name == _PACKAGE or any(isinstance(n, ast.ImportFrom) and n.level for n in nodes):
@@ -46,10 +51,11 @@ def _load_file(path: Path) -> ModuleType:
     known = sys.modules[name].__spec__ if name in sys.modules else find_spec(name)
     if known and known.origin and Path(known.origin).resolve() != path:
         name = f"{name}_plugin"  # Another module has its name.
+    discard_stale_bytecode(name, path)
     spec = spec_from_file_location(name, path)
     assert spec is not None
     sys.modules[name] = module = module_from_spec(spec)
-    # From the source, since cached bytecode can miss an edit made within a second.
+    # From the source, so that no bytecode is left beside it.
     exec(compile(path.read_bytes(), path, "exec"), vars(module))
     return module
 
@@ -62,7 +68,7 @@ def _load_in_package(path: Path) -> ModuleType:
     if folder == path.parent:
         raise HarnessError(f"{path} has a relative import. Put an empty {_PACKAGE} beside it.")
     _search_in(folder)
-    module = importlib.import_module(".".join(names))
+    module = import_plugin(".".join(names))
     if Path(str(module.__file__)).resolve() != path:
         raise HarnessError(
             f"Both {path} and {module.__file__} are the module {module.__name__}. Rename the "

@@ -14,11 +14,14 @@ from annotated_types import Gt
 from .._contracts.configurable import Configurable
 from .._contracts.errors import HarnessError, unknown
 from .._contracts.models import Model
-from .identity import as_file, plugin_identity
+from .files import as_path
+from .identity import plugin_identity
 from .registry import Catalog
 from .source import Source
 
 Plugin = TypeVar("Plugin", bound=Configurable, covariant=True)
+Written = str | Sequence[str]
+"""An option's value as it is typed, or the items of a tuple."""
 
 _OF_A_ROW = {"lr": Annotated[float, Gt(0)], "retriever": str}
 """Every injector takes these options, which are the harness's to apply."""
@@ -86,7 +89,7 @@ def _portable(value: object) -> object:
         return [_portable(item) for item in value]
     if isinstance(value, Model):
         return value.name
-    return file.name if (file := as_file(value)) else value
+    return (path.name or str(value)) if (path := as_path(value)) else value
 
 
 def parse_assignments(assignments: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -115,7 +118,7 @@ def reject_unused(assignments: Mapping[str, object], used: Sequence[str]) -> Non
 def configure(
     catalog: Catalog[type[Plugin]],
     spec: str,
-    assignments: Mapping[str, Mapping[str, str]],
+    assignments: Mapping[str, Mapping[str, Written]],
     caps: Mapping[str, object] = {},
 ) -> Configured[Plugin]:
     """Options in `spec` win over `assignments`, and those over the preset's `caps`."""
@@ -126,7 +129,7 @@ def configure(
 def configure_class(
     cls: type[Plugin],
     spec: str,
-    assignments: Mapping[str, Mapping[str, str]] = {},
+    assignments: Mapping[str, Mapping[str, Written]] = {},
     caps: Mapping[str, object] = {},
     row_options: Mapping[str, Any] = {},
 ) -> Configured[Plugin]:
@@ -158,7 +161,7 @@ def configure_class(
     return Configured(name, plugin, defaults, row.get("lr"), row.get("retriever"))
 
 
-def _validate(option: str, text: str, hint: Any) -> object:
+def _validate(option: str, text: Written, hint: Any) -> object:
     from pydantic import AfterValidator, BeforeValidator, ConfigDict, TypeAdapter, ValidationError
 
     checked = Annotated[hint, BeforeValidator(partial(_parse, hint)), AfterValidator(_existing)]
@@ -172,8 +175,10 @@ def _validate(option: str, text: str, hint: Any) -> object:
         raise HarnessError(f"{option}={text} is not valid. {cause}.") from error
 
 
-def _parse(hint: Any, text: str) -> object:
+def _parse(hint: Any, text: Written) -> object:
     """The command line's spelling of None, of a model and of a list."""
+    if not isinstance(text, str):
+        return text
     kinds = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     if NoneType in kinds and text.lower() == "none":
         return None
@@ -186,6 +191,8 @@ def _parse(hint: Any, text: str) -> object:
 
 
 def _existing(value: object) -> object:
+    if type(value) is tuple:
+        return tuple(map(_existing, value))
     if isinstance(value, Path) and not (value := value.expanduser()).exists():
         raise ValueError(f"It should name a file or a folder, and there is no {value}")
     return value

@@ -19,7 +19,7 @@ from .._contracts.tasks import Task
 from .first_release import was_built_in
 from .hooks import PROJECT, Hooks, hookimpl
 from .loading import load_plugin
-from .source import is_ours, note_imports
+from .source import discard_stale_bytecode, is_ours, note_imports
 
 Plugin = TypeVar("Plugin")
 
@@ -74,6 +74,8 @@ class Catalog(Generic[Plugin]):
         offer, who = self._offers[name], f"The {self.kind} {name!r} from {self.origins[name]}"
         if isinstance(offer, str):
             try:
+                if ":" in offer:
+                    discard_stale_bytecode(offer.partition(":")[0])
                 offer = pkgutil.resolve_name(offer)
             except Exception as error:
                 raise HarnessError(f"{who} failed to import: {summarise(error)}") from error
@@ -171,6 +173,7 @@ class Registry:
         plugins, broken = {}, {}
         for point in sorted(entry_points(group=PROJECT), key=lambda point: point.value):
             try:
+                discard_stale_bytecode(point.module)
                 plugins[point.value] = point.load()
                 note_imports(point.module.partition(".")[0])
             except (Exception, SystemExit) as error:

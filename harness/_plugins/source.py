@@ -1,10 +1,15 @@
 """A digest of a plugin's source, so that editing the plugin redoes its own runs and no others."""
 
 import ast
+import marshal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
+from importlib.machinery import SourceFileLoader
 from importlib.metadata import entry_points
+from importlib.util import cache_from_source, find_spec
+from itertools import accumulate
 from pathlib import Path
 from types import ModuleType
 from weakref import WeakKeyDictionary
@@ -16,6 +21,8 @@ from .hooks import PROJECT
 from .live import has_no_file, is_live, live_digest, local_modules
 
 _AS_IMPORTED = WeakKeyDictionary[ModuleType, str]()
+_PYC_HEADER = 16
+_INSTALLED = {"site-packages", "dist-packages"}
 _OUR_PACKAGES = {
     PROJECT,
     *(
@@ -37,6 +44,8 @@ class Source:
     """
 
     def __init__(self, cls: type) -> None:
+        self.watched: list[Callable[[], None]] = []
+        """Checks of what else went into the plugin's fingerprint, for `verify`."""
         self._files: dict[str, Path] = {}
         declared: dict[str, str] = {}
         for base in cls.__mro__:
@@ -51,6 +60,7 @@ class Source:
                 for name, path in files:
                     if not is_ours(name):
                         _collect(name, path, self._files)
+        _discard_stale(self._files)
         self._contents = {name: digest_files([path]) for name, path in self._files.items()}
         self.digest = digest(self._contents | declared)
         self.verify()
@@ -78,6 +88,8 @@ class Source:
                 )
         if faults:
             raise HarnessError(faults[0])
+        for check in self.watched:
+            check()
 
 
 def note_imports(package: str) -> None:
@@ -85,6 +97,45 @@ def note_imports(package: str) -> None:
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == package and getattr(module, "__file__", None):
             _as_imported(module)
+
+
+def discard_stale_bytecode(module: str, path: Path | None = None) -> None:
+    """Before a plugin is imported, for it and its helpers.
+
+    Python trusts a .pyc file by its source's size and time in seconds, and so can miss an edit.
+    """
+    if is_ours(module):
+        return
+    names = [module] if path else accumulate(module.split("."), "{}.{}".format)
+    for name in names:  # Packages first, since finding a module imports its package.
+        spec = None if path or name in sys.modules else find_spec(name)
+        file = path or Path((spec and spec.origin) or "")
+        if file.suffix == ".py" and _INSTALLED.isdisjoint(file.parts):
+            files: dict[str, Path] = {}
+            _collect(name, file, files)
+            _discard_stale(files)
+
+
+def _discard_stale(files: Mapping[str, Path]) -> None:
+    for name, path in files.items():
+        cached, loader = Path(cache_from_source(str(path))), SourceFileLoader(name, str(path))
+        if not (cached.is_file() and _INSTALLED.isdisjoint(path.parts)):
+            continue
+        code = loader.source_to_code(path.read_bytes(), str(path))
+        with suppress(OSError, EOFError, ValueError, TypeError):  # As from another version.
+            if marshal.loads(cached.read_bytes()[_PYC_HEADER:]) == code:
+                continue
+        # With bytecode that Python rejects and may not replace, the module ran its source.
+        ran_stale = not sys.dont_write_bytecode or loader.get_code(name) != code
+        try:
+            cached.unlink(missing_ok=True)
+        except OSError as error:
+            if loader.get_code(name) != code:
+                raise HarnessError(f"{cached} is of an earlier {path.name}. Delete it.") from error
+            continue
+        module = sys.modules.get(name)
+        if ran_stale and module and getattr(module, "__cached__", None) == str(cached):
+            _AS_IMPORTED.setdefault(module, "stale")
 
 
 def _as_imported(module: ModuleType) -> str:
@@ -121,7 +172,7 @@ def _collect(module: str, path: Path, files: dict[str, Path]) -> None:
 
 def _neighbours(top: Path) -> Callable[[str], bool]:
     """Which of the modules beside a top-level one are of its project, and not libraries."""
-    if top.parent.name not in ("site-packages", "dist-packages"):
+    if top.parent.name not in _INSTALLED:
         return lambda name: True
     for point in entry_points(group=PROJECT):
         files = (point.dist and point.dist.files) or ()

@@ -1,19 +1,15 @@
 """Saves a run's trained model, for `--keep-models`."""
 
 import re
-import shutil
 from collections.abc import Callable
-from dataclasses import astuple, fields
+from dataclasses import astuple
 from pathlib import Path
 
 from torch import nn
 
-from .._contracts.configurable import Configurable
-from .._contracts.hashing import digest
-from .._contracts.models import Model
 from .._plan.run import Run
-from .._plugins.options import Configured, spell
-from .._store.models import KeptPlugin, Manifest, folder_to_keep, replacing_folder, write_kept
+from .._plugins.kept import keep_plugin
+from .._store.models import Manifest, folder_to_keep, replacing_folder, write_kept
 
 
 def keep_model(run: Run, model: nn.Module) -> Path:
@@ -36,8 +32,8 @@ def keep_model(run: Run, model: nn.Module) -> Path:
             precision=run.plan.device.precision,
             token_budget=request.token_budget,
             heads=sorted(data.model.heads),
-            injector=_keep_plugin(method.injector, draft),
-            retriever=_keep_plugin(method.retriever, draft) if method.retriever else None,
+            injector=keep_plugin(method.injector, draft),
+            retriever=keep_plugin(method.retriever, draft) if method.retriever else None,
             knowledge=_absolute(_absolute_options(setup.knowledge), Path.is_file),
             knowledge_digest=data.knowledge.digest if data.knowledge else None,
             control=method.control,
@@ -49,24 +45,6 @@ def keep_model(run: Run, model: nn.Module) -> Path:
         )
         write_kept(draft, manifest, model, data.model.folder)
     return folder
-
-
-def _keep_plugin(configured: Configured[Configurable], folder: Path) -> KeptPlugin:
-    options, files = {}, []
-    for field in fields(configured.plugin):
-        value = getattr(configured.plugin, field.name)
-        if isinstance(value, Path):
-            copy = folder / "files" / configured.name / field.name / (value.name or "folder")
-            copy.parent.mkdir(parents=True)
-            shutil.copytree(value, copy) if value.is_dir() else shutil.copyfile(value, copy)
-            value = copy.relative_to(folder).as_posix()
-            files.append(field.name)
-        elif isinstance(value, Model):
-            value = _absolute(str(value), Path.is_dir)
-        options[field.name] = spell(value)
-    return KeptPlugin(
-        name=configured.name, options=options, files=files, digest=digest(configured.identity)
-    )
 
 
 def _absolute_options(name: str) -> str:
