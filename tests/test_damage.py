@@ -129,6 +129,41 @@ def test_kept_weights_follow_the_umask_and_are_checked(compare, harness):
     assert (outcome.status, "are damaged" in outcome.err) == (2, True)
 
 
+def test_damaged_texts_are_never_shown_and_are_written_again(compare, harness, trained):
+    line, report = "--injectors concat", "report results --format predictions"
+    compare(line)
+    whole, files = harness(report).out, [*Path("results/texts").iterdir()]
+    examples = next(file for file in files if '"texts"' in file.read_text())
+    with_facts = next(file for file in files if json.loads(file.read_text()).get("descriptions"))
+    [baseline] = set(files) - {examples, with_facts}
+    trained.clear()
+
+    def as_format_1(stored):
+        stored["format"] = 1
+        del stored["checksum"]
+
+    for damage in (
+        lambda: edit(examples, lambda stored: stored["texts"].reverse()),
+        lambda: edit(with_facts, lambda stored: stored["descriptions"].reverse()),
+        lambda: edit(with_facts, lambda stored: stored.pop("checksum")),
+        lambda: shutil.copyfile(with_facts, baseline),
+        lambda: zero_a_block(examples),
+        lambda: edit(examples, lambda stored: (as_format_1(stored), stored["texts"].pop())),
+        lambda: edit(with_facts, lambda s: (as_format_1(s), s["descriptions"].pop())),
+        lambda: edit(Path("results/examples.json"), lambda stored: stored["changes"].clear()),
+    ):
+        damage()
+        outcome = harness(report)
+        assert (outcome.status, outcome.out, "is damaged (" in outcome.err) == (2, "", True)
+        assert (compare(line).status, harness(report).out, trained) == (0, whole, [])
+
+    for file in (*files, Path("results/examples.json")):
+        edit(file, as_format_1)
+    assert harness(report).out == whole
+    edit(examples, lambda stored: stored["texts"].reverse())
+    assert (compare(line).status, harness(report).out) == (0, whole)
+
+
 BOARD_EDITS = {
     "lacks predictions": lambda cell: cell["predictions"][0].pop(),
     "lacks its training time": lambda cell: cell["cost"].clear(),

@@ -16,37 +16,33 @@ from .retrieved import retrieved_texts
 def keep_texts(
     folder: Path, column: TaskColumn, cell: Cell, run: Run, results: Sequence[Result]
 ) -> None:
+    if cell.status != "complete":
+        return
     examples = run.data.scored.items
-
-    def of_examples() -> ExampleTexts:
-        return ExampleTexts(
-            texts=[e.query for e in examples], choices=[e.choices for e in examples]
-        )
-
-    def of_cell() -> CellTexts:
-        places: dict[str, int] = {}
-        retrieved = [
-            [
-                [places.setdefault(text, len(places)) for text in retrieved_texts(run, result, i)]
-                for i in range(len(examples))
-            ]
-            for result in results
+    texts, choices = [e.query for e in examples], [e.choices for e in examples]
+    save_texts(folder, column.digest, ExampleTexts(texts=texts, choices=choices))
+    places: dict[str, int] = {}
+    retrieved = [
+        [
+            [places.setdefault(text, len(places)) for text in retrieved_texts(run, result, i)]
+            for i in range(len(examples))
         ]
-        probabilities = [result.probabilities for result in results]
-        return CellTexts(probabilities=probabilities, retrieved=retrieved, descriptions=[*places])
-
-    if cell.status == "complete":
-        save_texts(folder, column.digest, of_examples)
-        save_texts(folder, cell.key, of_cell)
+        for result in results
+    ]
+    probabilities = [result.probabilities for result in results]
+    of_cell = CellTexts(probabilities=probabilities, retrieved=retrieved, descriptions=[*places])
+    save_texts(folder, cell.key, of_cell)
 
 
 def prediction_records(board: LeaderboardData) -> Iterator[dict[str, Any]]:
     """One for each complete cell, seed and example."""
     for task, column in board.tasks.items():
-        examples = load_texts(board.folders, column.digest, ExampleTexts)
+        examples = load_texts(board.folders, column.digest, ExampleTexts, 1, len(column.gold))
         for cell in board.cells:
             if cell.task == task and cell.status == "complete":
-                texts = load_texts(board.folders, cell.key, CellTexts)
+                texts = load_texts(
+                    board.folders, cell.key, CellTexts, len(cell.seeds), len(column.gold)
+                )
                 for place in range(len(cell.seeds)):
                     for index in range(len(column.gold)):
                         record = _record(column, cell, place, index, examples)

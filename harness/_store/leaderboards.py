@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import TypeVar
 
 from .._contracts.errors import HarnessError, check_format, summarise
+from .._contracts.hashing import digest
 from .._contracts.results import Board, Changes, LeaderboardData
 
-FORMAT = 1
-BOARD, EXAMPLES = "leaderboard.json", "examples.json"
+FORMAT, _CHECKED = 1, 2
+"""The formats of leaderboard.json, and of the files of text. Those have no checksum in format 1."""
+BOARD, EXAMPLES, TEXTS = "leaderboard.json", "examples.json", "texts"
 
 Stored = TypeVar("Stored")
 
@@ -27,14 +29,20 @@ def board_json(board: LeaderboardData) -> str:
 
 def examples_json(changes: Mapping[str, Changes]) -> str:
     stored = {key: asdict(changed) for key, changed in changes.items()}
-    return json.dumps({"format": FORMAT, "changes": stored}, indent=1) + "\n"
+    return checked_json(EXAMPLES, {"changes": stored})
+
+
+def checked_json(name: str, stored: Mapping[str, object]) -> str:
+    """The checksum covers the file's name, so that one file cannot pass for another."""
+    return json.dumps({"format": _CHECKED, **stored, "checksum": digest([name, stored])}) + "\n"
 
 
 def read_changes(folder: Path) -> Mapping[str, Changes]:
     """Those of all the folder's leaderboards."""
     if not (folder / EXAMPLES).is_file():
         return {}
-    return read_stored(folder / EXAMPLES, dict[str, Mapping[str, Changes]]).get("changes", {})
+    stored = read_stored(folder / EXAMPLES, dict[str, Mapping[str, Changes]], is_text=True)
+    return stored.get("changes", {})
 
 
 def read_board(path: Path, kind: type[Board]) -> Board:
@@ -42,12 +50,12 @@ def read_board(path: Path, kind: type[Board]) -> Board:
     board = replace(read_stored(file, kind), folders=())
     keys = [(cell.row, cell.task) for cell in board.cells]
     if not keys or len(set(keys)) < len(keys) or {task for _, task in keys} - board.tasks.keys():
-        raise _damaged(file, "it has no cell, one twice, or one of a task that it does not list")
+        raise damaged(file, "it has no cell, one twice, or one of a task that it does not list")
     for name, column in board.tasks.items():
         per_example = (column.gold, column.groups, column.clusters, column.folds)
         lengths = {len(values) for values in per_example if values}
         if len(lengths) != 1 or not column.metrics:
-            raise _damaged(file, f"the labels or metrics of {name} are not valid")
+            raise damaged(file, f"the labels or metrics of {name} are not valid")
     return in_folder(board, path, read_changes(path)) if path.is_dir() else board
 
 
@@ -56,13 +64,16 @@ def in_folder(board: Board, folder: Path, changes: Mapping[str, Changes]) -> Boa
     return replace(board, changes=own, folders=[folder.resolve()])
 
 
-def read_stored(path: Path, kind: type[Stored]) -> Stored:
+def read_stored(path: Path, kind: type[Stored], *, is_text: bool = False) -> Stored:
     from pydantic import TypeAdapter, ValidationError
 
     try:
         if not isinstance(stored := json.loads(path.read_bytes()), dict):
-            raise _damaged(path, "it is not a JSON object")
-        check_format(path, stored.pop("format"), FORMAT)
+            raise damaged(path, "it is not a JSON object")
+        check_format(path, version := stored.pop("format"), _CHECKED if is_text else FORMAT)
+        checksum = stored.pop("checksum", None)
+        if (checksum or version == _CHECKED) and checksum != digest([path.name, stored]):
+            raise damaged(path, "its checksum is wrong")
         return TypeAdapter(kind).validate_python(stored)
     except OSError as error:
         raise HarnessError(
@@ -71,12 +82,12 @@ def read_stored(path: Path, kind: type[Stored]) -> Stored:
         ) from error
     except ValidationError as error:
         first = error.errors()[0]
-        raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
+        raise damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from error
     except (ValueError, TypeError, KeyError, AttributeError) as error:
-        raise _damaged(path, summarise(error)) from error
+        raise damaged(path, summarise(error)) from error
 
 
-def _damaged(path: Path, cause: str) -> HarnessError:
-    return HarnessError(
-        f"{path} is damaged, or is not a leaderboard ({cause}). `harness compare` writes it again."
-    )
+def damaged(path: Path, cause: str) -> HarnessError:
+    is_text = path.name == EXAMPLES or path.parent.name == TEXTS
+    fault = "is damaged" if is_text else "is damaged, or is not a leaderboard"
+    return HarnessError(f"{path} {fault} ({cause}). `harness compare` writes it again.")

@@ -3,17 +3,14 @@
 They quote the data, so they are kept beside leaderboard.json and not in it.
 """
 
-import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
-from .._contracts.errors import HarnessError
 from .files import write_text
-from .leaderboards import read_stored
-
-TEXTS, FORMAT = "texts", 1
+from .leaderboards import TEXTS, checked_json, damaged, read_stored
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +19,9 @@ class ExampleTexts:
 
     texts: Sequence[str]
     choices: Sequence[Sequence[str]]
+
+    def fits(self, seeds: int, examples: int) -> bool:
+        return len(self.texts) == len(self.choices) == examples
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +33,15 @@ class CellTexts:
     """Places in `descriptions`."""
     descriptions: Sequence[str]
 
+    def fits(self, seeds: int, examples: int) -> bool:
+        places = {place for seed in self.retrieved for example in seed for place in example}
+        return (
+            len(self.probabilities) == len(self.retrieved) == seeds
+            and all(len(seed) in (0, examples) for seed in self.probabilities)
+            and all(len(seed) == examples for seed in self.retrieved)
+            and places == set(range(len(self.descriptions)))
+        )
+
 
 Texts = TypeVar("Texts", ExampleTexts, CellTexts)
 
@@ -41,17 +50,23 @@ def texts_path(folder: Path, name: str) -> Path:
     return folder / TEXTS / f"{Path(name).name}.json"
 
 
-def save_texts(folder: Path, name: str, make: Callable[[], ExampleTexts | CellTexts]) -> None:
-    """The name is a digest of what they follow from, so a file that is there is up to date."""
-    if not (path := texts_path(folder, name)).is_file():
-        write_text(path, json.dumps({"format": FORMAT, **vars(make())}))
+def save_texts(folder: Path, name: str, texts: ExampleTexts | CellTexts) -> None:
+    """Whatever else is there is replaced, whether it is damaged or has no checksum."""
+    path = texts_path(folder, name)
+    text = checked_json(path.name, vars(texts))
+    with suppress(FileNotFoundError):
+        if path.read_bytes().strip() == text.strip().encode():
+            return
+    write_text(path, text)
 
 
-def load_texts(folders: Iterable[Path], name: str, kind: type[Texts]) -> Texts | None:
+def load_texts(
+    folders: Iterable[Path], name: str, kind: type[Texts], seeds: int, examples: int
+) -> Texts | None:
     for folder in folders:
         if (path := texts_path(folder, name)).is_file():
-            try:
-                return read_stored(path, kind)
-            except HarnessError as error:
-                raise HarnessError(f"{error} Delete the file first.") from error
+            texts = read_stored(path, kind, is_text=True)
+            if not texts.fits(seeds, examples):  # All that can be checked of format 1.
+                raise damaged(path, "it does not fit the leaderboard")
+            return texts
     return None
