@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import timedelta
 
+from ._contracts.errors import printable
+
 _SECONDS_BETWEEN_LINES = 15
 
 
@@ -26,7 +28,7 @@ class LoggedProgress(Progress):
 
     def say(self, message: str) -> None:
         # In one write, since workers share the stream.
-        print(f"{message}\n", end="", file=sys.stderr, flush=True)
+        print(f"{printable(message)}\n", end="", file=sys.stderr, flush=True)
 
     @contextmanager
     def track(self, title: str, total: int) -> Iterator[Callable[[], None]]:
@@ -75,7 +77,7 @@ class ConsoleProgress(LoggedProgress):
             redirect_stdout=False,
             transient=True,
         ) as bars:
-            bar = bars.add_task(title, total=total)
+            bar = bars.add_task(printable(title), total=total)
             yield lambda: bars.advance(bar)
 
 

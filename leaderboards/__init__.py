@@ -7,10 +7,12 @@ from pathlib import Path
 
 from harness import Chart, Format, Leaderboard, hookimpl
 
+from .escaping import printable
+
 
 def _render(name: str, board: Leaderboard, **options: bool) -> str:
     """Imported on first use, since every command loads this module."""
-    return str(pkgutil.resolve_name(f"{__name__}.{name}")(board, **options))
+    return str(pkgutil.resolve_name(f"{__name__}.{name}")(printable(board), **options))
 
 
 def _document(title: str, name: str) -> Format:
@@ -45,4 +47,4 @@ def harness_commands(formats: Callable[[str], Format]) -> dict[str, Callable[...
 def harness_draw(chart: Chart, path: Path) -> Path:
     from .figures import draw
 
-    return draw(chart, path.with_name(f"{path.name}.png"))
+    return draw(printable(chart), path.with_name(f"{path.name}.png"))

@@ -11,6 +11,8 @@ from typer import Argument, Exit, Option
 
 from harness import Format, HarnessError, Leaderboard, replacing
 
+from .escaping import printable
+
 
 def make_report(formats: Callable[[str], Format]) -> Callable[..., None]:
     def report(
@@ -81,7 +83,9 @@ def make_report(formats: Callable[[str], Format]) -> Callable[..., None]:
         if rows:
             names = [row.strip() for listed in rows for row in _rows(listed, board)]
             shown = with_rows(shown, names)
-        text = render(renamed(shown, rename) if rename else shown)
+        shown = renamed(shown, rename) if rename else shown
+        # Here too, for a plugin's format. JSON has escapes of its own.
+        text = render(shown if name == "json" else printable(shown))
         for line in board.left_out():
             print(line, file=sys.stderr)
         if output:
@@ -115,6 +119,7 @@ def gate(
         raise HarnessError("--max-time-growth is a fraction of 0 or more, such as 0.5 for 50%.")
     boards = Leaderboard.read(baseline), Leaderboard.read(candidate)
     result = run_gate(*boards, margin=margin, strict=strict, max_time_growth=max_time_growth)
+    result = printable(result)
     print(as_text(result), end="")
     for path, render in ((junit, as_junit), (summary, as_markdown)):
         if path:

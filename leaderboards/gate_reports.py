@@ -1,6 +1,5 @@
 """A gate's result for a terminal, a pull request and a CI server."""
 
-import re
 from collections import Counter
 from xml.etree import ElementTree
 
@@ -10,7 +9,6 @@ from .text import markdown_grid, markdown_list, terminal_grid, wrap
 from .verdicts import difference_entries
 
 _HEADER = ("Row", "Task", "Outcome", "Baseline", "Candidate", "Difference", "95% interval", "p")
-_NOT_IN_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
 
 
 def as_text(gate: Gate) -> str:
@@ -38,7 +36,7 @@ def as_junit(gate: Gate) -> str:
         suite.set(name, str(len(suite.findall(path))))
     suite.set("errors", "0")
     ElementTree.indent(root)
-    return _NOT_IN_XML.sub("?", ElementTree.tostring(root, encoding="unicode")) + "\n"
+    return ElementTree.tostring(root, encoding="unicode") + "\n"
 
 
 def _grid(gate: Gate) -> Grid:

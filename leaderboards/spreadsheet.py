@@ -7,6 +7,11 @@ from collections.abc import Iterable, Sequence
 
 from harness import Leaderboard
 
+from .escaping import printable
+
+_FORMULA = tuple("=+-@\uff1d\uff0b\uff0d\uff20")
+"""What a formula begins with. Spreadsheets in East Asian locales also take the wide forms."""
+
 
 def spreadsheet(board: Leaderboard) -> str:
     """A line per cell and metric, in fractions as in the JSON."""
@@ -24,14 +29,13 @@ def predictions(board: Leaderboard) -> str:
 def _csv(header: Sequence[str], lines: Iterable[Iterable[object]]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(header)
-    writer.writerows(map(_as_text, line) for line in lines)
+    writer.writerows(map(_as_text, line) for line in (header, *lines))
     return text.getvalue()
 
 
 def _as_text(value: object) -> object:
+    value = printable(value)  # The csv module would not quote a bare carriage return.
     if isinstance(value, list):
         return json.dumps(value, ensure_ascii=False)
-    # A spreadsheet would run text that begins like a formula.
-    risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    risky = isinstance(value, str) and value.lstrip().startswith(_FORMULA)
     return f"'{value}" if risky else value

@@ -3,11 +3,12 @@
 import io
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from contextlib import redirect_stdout
+from typing import Annotated, Any, TextIO
 
 import typer
 
-from .._contracts.errors import HarnessError
+from .._contracts.errors import HarnessError, printable
 from .._plugins.registry import installed_plugins
 from . import analyze, cache, compare, data, plugins, predict, retrieve, runs
 
@@ -56,13 +57,31 @@ def _harness(
     """Does this way of injecting knowledge into a language model help, and at what cost?"""
 
 
+class _PrintableOutput:
+    """Standard output, on which no command can pass on a control character from a user's text."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def write(self, text: str) -> int:
+        self._stream.write(printable(text))
+        return len(text)
+
+    def isatty(self) -> bool:
+        return False  # Or a library would add colours, and they would be spelt out.
+
+
 def main(arguments: list[str] | None = None) -> None:
     # A terminal that cannot show "±" must not cost the table.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = sys.argv[1:] if arguments is None else arguments
-        _assemble(arguments)(arguments, prog_name="harness")
+        with redirect_stdout(_PrintableOutput(sys.stdout)):
+            _assemble(arguments)(arguments, prog_name="harness")
     except HarnessError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

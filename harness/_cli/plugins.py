@@ -15,6 +15,7 @@ from .._contracts.tasks import Shape, Task
 from .._plugins.options import spell
 from .._plugins.registry import Catalog, installed_plugins
 from .arguments import AsJson, Plugins
+from .tables import text_table
 
 app = Typer(no_args_is_help=True, help="List, start and check plugins.")
 
@@ -31,11 +32,9 @@ def list_plugins(plugin: Plugins = None, as_json: AsJson = False) -> None:
     if as_json:
         print(json.dumps(listing, indent=1, default=str))
         return
-    from tabulate import tabulate
-
     for kind, plugins in listing.items():
         rows = [[item["name"], item["origin"], _details(item)] for item in plugins]
-        print(tabulate(rows, [kind.capitalize(), "From", ""], disable_numparse=True), end="\n\n")
+        print(text_table([kind.capitalize(), "From", ""], rows), end="\n\n")
 
 
 @app.command()

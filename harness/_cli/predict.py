@@ -12,6 +12,7 @@ from .._plugins.registry import installed_plugins
 from .._progress import ConsoleProgress
 from .._store.files import DEFAULT_OUT
 from . import arguments as flags
+from .tables import text_table
 
 if TYPE_CHECKING:
     from .._plan.inputs import Inputs
@@ -68,7 +69,7 @@ def predict(
     if as_json:
         print(json.dumps([asdict(prediction) for prediction in predictions], indent=1))
     else:
-        print("\n".join(prediction.answer for prediction in predictions))
+        print("\n".join(prediction.answer.replace("\n", r"\n") for prediction in predictions))
 
 
 def explain(
@@ -89,8 +90,6 @@ def explain(
     as_json: flags.AsJson = False,
 ) -> None:
     """Rank an example's descriptions by how far the prediction moves without each."""
-    from tabulate import tabulate
-
     from .._analysis.new_examples import make_example
     from .._store.models import open_kept
 
@@ -122,7 +121,7 @@ def explain(
     chance = f" (probability {max(prediction.outputs):.3f})" if len(prediction.outputs) > 1 else ""
     print(f"{asked.query}\n\n{manifest.row} answers: {prediction.answer}{chance}\n")
     rows = [[f"{distance:.6f}", fact.text] for distance, fact in influences[:top]]
-    table = tabulate(rows, ["Influence", "Description"], disable_numparse=True)
+    table = text_table(["Influence", "Description"], rows)
     print(table if rows else "This model has no description for this example.")
 
 

@@ -13,7 +13,7 @@ from .._plugins.options import configure, parse_assignments, reject_unused
 from .._plugins.registry import installed_plugins
 from .._progress import ConsoleProgress
 from .arguments import AsJson, Assignments, DataDir, DeviceKind, Knowledge, Plugins, Query
-from .tables import numbers_table
+from .tables import numbers_table, text_table
 
 if TYPE_CHECKING:
     from .._run.retrieval import Retrieval
@@ -132,11 +132,9 @@ def _quality(split: dict[str, Any]) -> dict[str, str]:
 
 
 def _hits_table(hits: list[dict[str, Any]], top: int) -> str:
-    from tabulate import tabulate
-
     if not hits:
         return "Nothing matched."
     rows = [[f"{hit['score']:.3g}", hit["matched"] or "", hit["text"]] for hit in hits[:top]]
-    table = tabulate(rows, ["Score", "Matched", "Description"], disable_numparse=True)
+    table = text_table(["Score", "Matched", "Description"], rows)
     more = f"\n... and {len(hits) - top:,} more; raise --top or use --json."
     return table + (more if len(hits) > top else "")

@@ -1,13 +1,25 @@
-"""The user's mistakes, as opposed to our bugs."""
+"""The user's mistakes, as opposed to our bugs, and how a message quotes the user's text."""
 
+import re
 import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
+# All but tab and line feed, with the marks that reorder text, and halves of characters.
+_CONTROL = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """With each control character spelt out, as in `\\x1b`, so that no terminal obeys it."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
 
 class HarnessError(Exception):
     """Bad usage or input. The message names the cause and the fix, and prints as it is."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class MissingInputError(HarnessError):
@@ -15,7 +27,7 @@ class MissingInputError(HarnessError):
 
 
 def warn(message: str) -> None:
-    print(f"warning: {message}", file=sys.stderr)
+    print(f"warning: {printable(message)}", file=sys.stderr)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> HarnessError:
@@ -44,7 +56,7 @@ def summarise(error: BaseException) -> str:
     if isinstance(error, HarnessError):
         return " ".join(str(error).split())
     first_line = str(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {first_line}".removesuffix(": ")
+    return f"{type(error).__name__}: {printable(first_line)}".removesuffix(": ")
 
 
 class PackedOnlyError(HarnessError):

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from .._contracts.errors import HarnessError
+from .._contracts.errors import HarnessError, printable
 from .._contracts.metrics import METRICS, PLUGGED
 from .._contracts.results import Cell, Difference, LeaderboardData
 from .._contracts.rows import find_row
@@ -44,10 +44,10 @@ class Leaderboard(LeaderboardData):
         return first.merge(*others)
 
     def left_out(self) -> list[str]:
-        """Sentences on what else its folder holds."""
+        """Describe the stored results that are missing from this table."""
         from .folder import left_out
 
-        return list(left_out(self))
+        return list(map(printable, left_out(self)))
 
     def to_json(self) -> str:
         """The text of leaderboard.json."""
@@ -95,7 +95,7 @@ class Leaderboard(LeaderboardData):
         return self.render()
 
     def __repr__(self) -> str:
-        return f"<Leaderboard of {len(self.cells)} cells on {', '.join(self.tasks)}>"
+        return printable(f"<Leaderboard of {len(self.cells)} cells on {', '.join(self.tasks)}>")
 
     def _repr_html_(self) -> str:
         from markdown_it import MarkdownIt
