@@ -15,7 +15,7 @@ from .._plugins.registry import Registry
 from .._progress import ConsoleProgress
 from .._results.collect import collect
 from .._results.leaderboard import Leaderboard
-from .._store.history import write_board
+from .._store.history import in_use, write_board
 from .._store.leaderboards import BOARD
 from .announce import describe_plan, describe_work
 
@@ -52,6 +52,12 @@ def plan_comparison(request: Request, registry: Registry) -> JobQueue:
 
 def run_comparison(queue: JobQueue, folder: Path | None = None) -> Outcome:
     """Do the pending runs, score all of them, and write the leaderboard in `folder` or `--out`."""
+    out = queue.comparison.plan.request.out
+    with in_use(out):
+        return _run_and_write(queue, folder or out)
+
+
+def _run_and_write(queue: JobQueue, folder: Path) -> Outcome:
     comparison, interruption = queue.comparison, None
     try:
         execute(queue)
@@ -60,7 +66,6 @@ def run_comparison(queue: JobQueue, folder: Path | None = None) -> Outcome:
         comparison.progress.say(
             "\nInterrupted. Finished runs are kept, and the same command does the rest."
         )
-    folder = folder or comparison.plan.request.out
     try:
         leaderboard = collect(comparison, queue.failures, folder)
         formats = comparison.registry.formats

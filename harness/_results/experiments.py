@@ -1,5 +1,6 @@
 """Everything that a folder holds: each row on each task, with the stored runs behind it."""
 
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import digest
-from .._contracts.results import Cell, LeaderboardData
+from .._contracts.results import Cell, LeaderboardData, TaskColumn
 from .._progress import Progress
 from .._store.history import earlier_boards
 from .._store.leaderboards import BOARD, read_board
@@ -24,8 +25,28 @@ class Experiment:
     cell: Cell
     runs: Sequence[Result]
     """Those behind the cell's score, and then those at other points of its grid."""
+    time: int
+    """When its leaderboard was written, or else its last run."""
     board: LeaderboardData | None = field(default=None, repr=False)
-    """None where a later command of the first release replaced it. The cell then has no scores."""
+    """None if the command was killed, or left no leaderboard. The cell then has no scores."""
+    is_latest: bool = False
+    """Whether it is in leaderboard.json."""
+
+    @property
+    def column(self) -> TaskColumn | None:
+        return self.board.tasks[self.cell.task] if self.board else None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.board is not None and self.cell.status == "complete"
+
+    @property
+    def train_examples(self) -> int:
+        """A run does not record their number, but its steps give it to within a batch."""
+        settings = self.cell.settings
+        if self.board:
+            return int(settings.get("train_examples", 0))
+        return int(len(self.runs[0].losses) * settings["batch_size"] / (settings["epochs"] or 1))
 
     @property
     def identity(self) -> Mapping[str, Any]:
@@ -41,16 +62,20 @@ def read_experiments(folder: Path, progress: Progress) -> list[Experiment]:
         searches.setdefault(search_key(result), []).append(result)
 
     experiments = []
-    for is_newest, board in _boards(folder, progress):
+    for is_latest, time, board in _boards(folder, progress):
         for cell in board.cells:
             own = [results[name] for name in cell.runs if name in results]
-            if is_newest or len(own) == len(cell.runs):  # Or they were removed on purpose.
-                experiments.append(Experiment(cell, [*own, *_others(cell, own, searches)], board))
+            if is_latest or len(own) == len(cell.runs):  # Or they were removed on purpose.
+                runs = [*own, *_others(cell, own, searches)]
+                experiments.append(Experiment(cell, runs, time, board, is_latest))
     listed = {run.fingerprint for experiment in experiments for run in experiment.runs}
-    # The newest first, since a later command usually corrects an earlier one.
-    for runs in sorted(searches.values(), key=lambda runs: -_written(runs, store)):
+    cells = {digest(e.identity.get("knowledge")): e.cell for e in reversed(experiments)}
+    for runs in searches.values():
         if any(run.fingerprint not in listed for run in runs):
-            experiments.append(Experiment(rebuild_cell(runs), runs))
+            time = max(store.path(run.fingerprint).stat().st_mtime_ns for run in runs)
+            named = cells.get(digest(runs[0].identity["knowledge"]))
+            cell = rebuild_cell(runs, named.knowledge if named else None)
+            experiments.append(Experiment(cell, runs, time))
     return experiments
 
 
@@ -74,15 +99,14 @@ def _others(
                 yield run
 
 
-def _boards(folder: Path, progress: Progress) -> Iterator[tuple[bool, LeaderboardData]]:
-    if (folder / BOARD).is_file():
-        yield True, read_board(folder / BOARD, LeaderboardData)
-    for path in reversed(earlier_boards(folder)):
+def _boards(folder: Path, progress: Progress) -> Iterator[tuple[bool, int, LeaderboardData]]:
+    time = sys.maxsize
+    for path in (*folder.glob(BOARD), *reversed(earlier_boards(folder))):
+        # Their order is known, whatever a copy of the folder did to the files' times.
+        time = min(time - 1, path.stat().st_mtime_ns)
         try:
-            yield False, read_board(path, LeaderboardData)
+            yield path.name == BOARD, time, read_board(path, LeaderboardData)
         except HarnessError:
+            if path.name == BOARD:
+                raise
             progress.say(f"warning: {path} cannot be read, so only its runs count. Delete it.")
-
-
-def _written(runs: Sequence[Result], store: ResultStore) -> float:
-    return max(store.path(run.fingerprint).stat().st_mtime for run in runs)

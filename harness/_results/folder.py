@@ -5,8 +5,10 @@ from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 
+from .._contracts.caveats import Caveat
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import digest
+from .._contracts.metrics import METRICS, PLUGGED
 from .._contracts.results import BASELINE, Board, LeaderboardData, TaskColumn
 from .._plan.inputs import Inputs
 from .._plan.wording import count
@@ -20,6 +22,11 @@ from .rebuilding import with_scores
 from .survey import survey
 
 _LISTED = 8
+_OUTDATED = Caveat(
+    "its code or its data has changed since. A later command used the new version, but was a "
+    "smaller trial or did not end. Run the full comparison again.",
+    "outdated",
+)
 
 
 def all_boards(folder: Path, data_dir: Path | None, kind: type[Board]) -> list[Board]:
@@ -27,33 +34,39 @@ def all_boards(folder: Path, data_dir: Path | None, kind: type[Board]) -> list[B
     if not folder.is_dir():
         raise HarnessError(f"{folder} is not a folder. --all takes the --out of `harness compare`.")
     progress = LoggedProgress()
-    shown = survey(folder, progress).shown
-    columns = {each.cell.task: each.board.tasks[each.cell.task] for each in shown if each.board}
+    found, columns = survey(folder, progress), dict[str, TaskColumn]()
 
     @cache
     def inputs() -> Inputs:
         return Inputs(Registry.discover(), data_dir, Progress(), download=False)
 
-    for task, each in {each.cell.task: each for each in shown}.items():
+    for task, each in {each.cell.task: each for each in found.shown}.items():
         try:
-            columns[task] = columns.get(task) or _find_column(each, inputs, folder)
+            columns[task] = found.column(task) or _find_column(each, inputs, folder)
         except HarnessError as error:
             progress.say(f"warning: {error}")
-    if not (shown := [each for each in shown if each.cell.task in columns]):
+    if not (shown := [each for each in found.shown if each.cell.task in columns]):
         raise HarnessError(f"{folder} has nothing to show. Give the --out of a `harness compare`.")
     changes, boards = read_changes(folder), []
     for each in sorted(shown, key=lambda each: each.cell.method != BASELINE):
         column = columns[each.cell.task]
         source = each.board or _rebuilt_board(each, column)
         whole = kind(**{field.name: getattr(source, field.name) for field in fields(source)})
-        cell = each.cell if each.board else source.cells[0]
+        cell = each.cell
+        if not each.column or each.column.groups != column.groups:
+            if set(column.metrics) - {*METRICS, *PLUGGED}:
+                Registry.discover()
+            cell = with_scores(cell, column)
+        if found.is_outdated(each):
+            notes, caveats = [*cell.method_notes, str(_OUTDATED)], [*cell.caveats, _OUTDATED]
+            cell = replace(cell, method_notes=notes, caveats=caveats)
         one = replace(whole, tasks={cell.task: column}, cells=[cell], rival=None)
         boards.append(in_folder(one, folder, changes))
     return boards
 
 
 def _rebuilt_board(experiment: Experiment, column: TaskColumn) -> LeaderboardData:
-    cell, device = with_scores(experiment.cell, column), experiment.identity["device"]
+    cell, device = experiment.cell, experiment.identity["device"]
     return LeaderboardData(
         preset="unrecorded",
         device=device["kind"],
@@ -97,22 +110,21 @@ def left_out(board: LeaderboardData) -> Iterator[str]:
             if not in_table.issuperset(each.cell.runs)
         ]
         if others:
-            labelled = {each.cell.task for each in found.shown if each.board}
-            unlabelled = {each.cell.task for each in found.shown} - labelled
+            tasks = {each.cell.task for each in found.shown}
+            unlabelled = {task for task in tasks if not found.column(task)}
             needs = f", given the data of {', '.join(sorted(unlabelled))}" if unlabelled else ""
             more = f", and {len(others) - _LISTED} more" if len(others) > _LISTED else ""
             yield (
                 f"{folder} also holds {', '.join(others[:_LISTED])}{more}. "
-                f"`harness report --all` puts them in one table with these{needs}."
+                f"`harness report --all` shows them{needs}."
             )
-        apart = [a for a in found.apart if not in_table.issuperset(a.experiment.cell.runs)]
-        for each in [a for a in apart if not a.superseded][:_LISTED]:
+        for each in [each for each in found.excluded if each.state != "superseded"][:_LISTED]:
             cell = each.experiment.cell
-            yield f"{cell.row} on {cell.task} cannot share the table: {each.reason}."
-        if apart:
-            superseded = sum(each.superseded for each in apart)
+            yield f"{cell.row} on {cell.task} is left out of `report --all`: {each.reason}."
+        if found.excluded:
+            superseded = sum(each.state == "superseded" for each in found.excluded)
             yield (
-                f"In all, {folder} holds {count(len(apart), 'cell')} that cannot be in it"
-                f"{f', {superseded} of them superseded' if superseded else ''}. "
-                "`harness runs list` shows them, and `harness runs prune` removes them."
+                f"In all, `report --all` leaves out {count(len(found.excluded), 'cell')} of "
+                f"{folder}{f', {superseded} of them superseded' if superseded else ''}. "
+                "`harness runs list` shows them."
             )

@@ -9,7 +9,7 @@ from .._contracts.errors import HarnessError
 from .._contracts.hashing import digest
 from .._contracts.results import Board, Cell, TaskColumn
 from .assessment import assess
-from .protocol import details, differing, differing_where_known, protocol
+from .protocol import details, differing, differing_where_known, protocol, sources
 
 _UNMARKED = re.compile(f"(?!{PREFIX}).*( is (a partial|an altered) copy: |: --limit kept )")
 _UNRECORDED = (
@@ -29,6 +29,13 @@ def merge(boards: Sequence[Board]) -> Board:
                     f"{f' ({folds})' if folds else ''}. "
                     "Report them separately."
                 )
+            for part in ("clusters", "groups"):
+                if list(getattr(tasks[name], part) or ()) != list(getattr(column, part) or ()):
+                    raise HarnessError(
+                        f"The leaderboards put the examples of {name} in different {part}, and "
+                        "the verdicts depend on those. Run the earlier comparison again, which "
+                        "reuses its runs where it can."
+                    )
             if tasks[name].chance is None:  # As in the first release's leaderboards.
                 tasks[name] = replace(
                     tasks[name], chance=column.chance, group_chance=column.group_chance
@@ -72,7 +79,21 @@ def _with_old_warnings(cell: Cell) -> Cell:
 
 def _named_apart(cells: Sequence[Cell]) -> list[Cell]:
     """One method with two knowledge sources, or with two kinds of query, is two rows."""
-    return _named_by(_query, _named_by(lambda cell: cell.knowledge, cells))
+    return _named_by(_query, _named_by(lambda cell: cell.knowledge, _named_by_content(cells)))
+
+
+def _named_by_content(cells: Sequence[Cell]) -> list[Cell]:
+    """Marks every row that read one of several files of the same name, such as an edited one."""
+    contents: dict[tuple[str, str | None], set[str]] = {}
+    for cell in cells:
+        if cell.digests:
+            contents.setdefault((cell.task, cell.knowledge), set()).add(digest(sources(cell)))
+    return [
+        _renamed(cell, f"{cell.knowledge} {'+'.join(source[:8] for source in sources(cell))}")
+        if len(contents.get((cell.task, cell.knowledge), ())) > 1
+        else cell
+        for cell in cells
+    ]
 
 
 def _query(cell: Cell) -> str | None:
@@ -85,12 +106,14 @@ def _named_by(detail: Callable[[Cell], str | None], cells: Sequence[Cell]) -> li
     for cell in cells:
         details.setdefault((cell.row, cell.task), set()).update(filter(None, [detail(cell)]))
     several = {row for (row, _), names in details.items() if len(names) > 1}
+    return [_renamed(cell, detail(cell)) if cell.row in several else cell for cell in cells]
 
-    def renamed(cell: Cell) -> Cell:
-        method = f"{cell.method} [{detail(cell)}]"
-        return replace(cell, method=method, row=f"{method} @ {cell.model}")
 
-    return [renamed(cell) if cell.row in several and detail(cell) else cell for cell in cells]
+def _renamed(cell: Cell, detail: str | None) -> Cell:
+    if not detail or f" [{detail}]" in cell.method:  # A merged table may be merged again.
+        return cell
+    method = f"{cell.method} [{detail}]"
+    return replace(cell, method=method, row=f"{method} @ {cell.model}")
 
 
 def _fuller(first: Cell, second: Cell) -> Cell:

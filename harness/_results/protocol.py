@@ -29,6 +29,12 @@ def protocol(cell: Cell) -> dict[str, object]:
     return {name: value for name, value in shared.items() if name not in unknown}
 
 
+def sources(cell: Cell) -> list[str]:
+    """The content of each knowledge source that it read. They are the last of its digests."""
+    names = cell.knowledge.split("+") if cell.knowledge else []
+    return list(cell.digests.values())[-len(names) :] if names and cell.digests else names
+
+
 def details(cell: Cell) -> dict[str, object]:
     """What the leaderboard records of how a cell was trained."""
     options = {f"{cell.injector}.{name}": value for name, value in cell.options.items()}

@@ -1,6 +1,6 @@
-"""Removes a folder's runs that its table can no longer show."""
+"""Deletes runs that a folder's table no longer needs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,23 +11,31 @@ from .._store.history import earlier_boards
 from .._store.leaderboards import read_board
 from .._store.results import ResultStore
 from .._store.texts import texts_path
-from .survey import Apart, Survey
+from .survey import Excluded, Survey
 
 
-def prune(folder: Path, found: Survey, chosen: Sequence[Apart]) -> int:
-    """Returns how many runs were removed. One that another cell needs too is kept."""
-    staying = [*found.shown, *(each.experiment for each in found.apart if each not in chosen)]
-    needed = {run.fingerprint for experiment in staying for run in experiment.runs}
-    removed = {run.fingerprint for each in chosen for run in each.experiment.runs} - needed
+def deletable(found: Survey, states: Collection[str]) -> list[tuple[Excluded, set[str]]]:
+    """The experiments in these states, each with those of its runs that no other one needs."""
+    staying = [*found.shown, *(e.experiment for e in found.excluded if e.state not in states)]
+    taken = {run.fingerprint for experiment in staying for run in experiment.runs}
+    chosen = []
+    for each in found.excluded:
+        if runs := {run.fingerprint for run in each.experiment.runs} - taken:
+            chosen.append((each, runs))
+            taken |= runs
+    return chosen
+
+
+def delete_runs(folder: Path, runs: Collection[str]) -> None:
+    """With them go their texts, and the earlier leaderboards that have no run left."""
     store = ResultStore(folder, Progress())
-    for fingerprint in removed:
+    for fingerprint in runs:
         store.path(fingerprint).unlink()
-    for each in chosen:
-        if removed.intersection(each.experiment.cell.runs):
-            texts_path(folder, each.experiment.cell.key).unlink(missing_ok=True)
     for path in earlier_boards(folder):
         with suppress(HarnessError):  # The survey has warned of one that cannot be read.
             cells = read_board(path, LeaderboardData).cells
+            for cell in cells:
+                if any(run in runs for run in cell.runs):
+                    texts_path(folder, cell.key).unlink(missing_ok=True)
             if not any(store.path(run).is_file() for cell in cells for run in cell.runs):
                 path.unlink()
-    return len(removed)

@@ -24,8 +24,11 @@ _CAVEAT = Caveat(
 )
 
 
-def rebuild_cell(runs: Sequence[Result]) -> Cell:
-    """From the runs of one search. A run has no gold labels, so the cell has no scores yet."""
+def rebuild_cell(runs: Sequence[Result], knowledge: str | None) -> Cell:
+    """From the runs of one search, and the name of their knowledge if another cell has it.
+
+    A run has no gold labels, so the cell has no scores yet.
+    """
     points: dict[str, list[Result]] = {}
     for run in sorted(runs, key=lambda run: (*_point(run).values(), run.seed)):
         points.setdefault(digest(run.identity), []).append(run)
@@ -40,6 +43,7 @@ def rebuild_cell(runs: Sequence[Result]) -> Cell:
     settings = {**identity["schedule"], "batches": "shared" if identity["grouping"] else "random"}
     settings |= {"query": identity["query"]} if "query" in identity else {}
     settings |= {"folds": identity["fold"][1]} if "fold" in identity else {}
+    sources = identity["knowledge"]
     return Cell(
         row=first.row,
         method=method,
@@ -48,7 +52,8 @@ def rebuild_cell(runs: Sequence[Result]) -> Cell:
         options=identity["injector"]["options"],
         retriever=retriever or None,
         retriever_options=identity["retriever"]["options"] if identity["retriever"] else {},
-        knowledge=None,
+        knowledge=knowledge or "+".join(source[:8] for source in sources) or None,
+        digests={f"Knowledge {source[:8]}": source for source in sources},
         control=identity["control"],
         task=first.task,
         shape=identity["shape"],
@@ -74,11 +79,13 @@ def rebuild_cell(runs: Sequence[Result]) -> Cell:
 
 
 def with_scores(cell: Cell, column: TaskColumn) -> Cell:
+    """On the column's groups, and on all its examples unless the cell has those scores."""
+
     def scores(members: Sequence[int]) -> Any:
         return score_subset(column, cell.predictions, members, cell.normalised_predictions)
 
     groups = {group: scores(members) for group, members in group_members(column).items()}
-    return replace(cell, metrics=scores(range(len(column.gold))), groups=groups)
+    return replace(cell, metrics=cell.metrics or scores(range(len(column.gold))), groups=groups)
 
 
 def _caveats(result: Result, *, is_tied: bool) -> list[Caveat]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from .._contracts.errors import HarnessError, unknown
 from .._contracts.results import BASELINE, Cell, LeaderboardData
 from .._contracts.rows import find_row
+from .protocol import sources
 
 
 class Pair(NamedTuple):
@@ -80,16 +81,21 @@ def _references(cell: Cell, board: LeaderboardData) -> Iterator[tuple[str, Cell]
             continue
         if other.method == BASELINE:
             yield "baseline", other
-        elif other.control and _controls(other, cell):
+        elif other.control and is_control_of(other, cell):
             yield other.control, other
 
 
-def _controls(control: Cell, cell: Cell) -> bool:
-    if cell.control and (cell.control, control.control) != ("gold", "empty"):
+def is_control_of(control: Cell, cell: Cell) -> bool:
+    if not control.control or (
+        cell.control and (cell.control, control.control) != ("gold", "empty")
+    ):
         return False
     fields = ["injector", "options"]
     if control.control == "random":  # One empty or gold row serves every retriever and source.
-        fields += ["retriever", "retriever_options", "knowledge"]
-        if control.settings.get("query") != cell.settings.get("query"):
+        fields += ["retriever", "retriever_options"]
+        queries = {each.settings.get("query") for each in (control, cell)}
+        if len(queries) > 1 or sources(control) != sources(cell):
             return False
-    return all(getattr(control, name) == getattr(cell, name) for name in fields)
+    # An injector may also read knowledge in its stages, as its empty control then does.
+    same_knowledge = set(sources(control)) <= set(sources(cell))
+    return same_knowledge and all(getattr(control, f) == getattr(cell, f) for f in fields)

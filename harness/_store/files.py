@@ -53,13 +53,16 @@ def write_text(path: Path, text: str) -> None:
         draft.write_text(text, encoding="utf-8")
 
 
+def lock_file(path: Path) -> Path:
+    return path.parent / ".locks" / path.name
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Wait for any other process that is making `path`, and keep the others out meanwhile."""
     from filelock import FileLock
 
-    locks = path.parent / ".locks"
-    locks.mkdir(parents=True, exist_ok=True)
-    with FileLock(locks / path.name):
+    lock_file(path).parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock_file(path)):
         discard_drafts(path)
         yield
