@@ -128,10 +128,14 @@ def _runs(cells: Sequence[Cell]) -> list[tuple[str, str]]:
         alone = {"runs": len(cell.runs), "train_seconds": sum(cell.cost.get("train_seconds", ()))}
         for point in cell.selection.get("grid") or [alone]:
             total.update({name: point[name] for name in alone})
-    stages = {stage["fingerprint"]: stage["seconds"] for cell in cells for stage in cell.stages}
+    # A stage's time is the mean of its seeds'. In older leaderboards all seeds share one stage.
+    reports = sorted((s for cell in cells for s in cell.stages), key=lambda s: s.get("seeds", 1))
+    for stage in {stage["fingerprint"]: stage for stage in reports}.values():
+        seeds = stage.get("seeds", 1)
+        total.update(stages=seeds, train_seconds=seeds * stage["seconds"])
     return [
         ("Seeds", _listed(sorted({seed for cell in cells for seed in cell.seeds}))),
         ("Fine-tuning runs, search included", f"{total['runs']:,}"),
-        ("Pretraining stages", f"{len(stages):,}"),
-        ("Seconds of training", f"{total['train_seconds'] + sum(stages.values()):,.0f}"),
+        ("Pretraining stages", f"{total['stages']:,}"),
+        ("Seconds of training", f"{total['train_seconds']:,.0f}"),
     ]

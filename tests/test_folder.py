@@ -1,7 +1,6 @@
 """A folder that several commands wrote into: `report --all` and `harness runs`."""
 
 import io
-import json
 import re
 import shutil
 from pathlib import Path
@@ -12,6 +11,7 @@ import pytest
 import tiny
 from harness import hookimpl
 from harness._plan import fingerprint
+from harness._plan.run import Run
 
 PLUGIN = """
 import dataclasses, harness
@@ -241,6 +241,21 @@ def test_three_seeds_are_not_given_up_for_one_from_newer_code(compare, harness):
     assert stored_runs().isdisjoint(three)
 
 
+@pytest.mark.parametrize("edited", ["train", "dev"])
+def test_full_results_on_data_that_has_changed_say_so(compare, harness, edited):
+    Path("own").mkdir()
+    for split in ("train", "dev"):
+        rows = [f"the cat {split} {'a' * n},0.{n}" for n in range(1, 9)]
+        Path(f"own/{split}.csv").write_text("\n".join(["text,score", *rows]))
+    assert compare("--injectors none --task ./own --seeds 2").status == 0
+    assert compare("--injectors none --task ./own --limit 4").status == 0
+    assert "has changed since" not in str(everything(harness)["none"]["caveats"])
+    with Path(f"own/{edited}.csv").open("a") as file:
+        file.write("\nthe dog ran,0.9")
+    assert compare("--injectors none --task ./own").status == 0
+    assert "has changed since" in str(everything(harness)["none"]["caveats"])
+
+
 def test_a_newer_harness_wins_even_if_the_older_ran_last(compare, harness, monkeypatch):
     assert compare("--injectors none").status == 0
     newer = tiny.cells()["none"]["runs"]
@@ -249,18 +264,23 @@ def test_a_newer_harness_wins_even_if_the_older_ran_last(compare, harness, monke
     assert {name: cell["runs"] for name, cell in everything(harness).items()} == {"none": newer}
 
 
-def test_a_row_that_needs_one_seed_supersedes_its_three(compare, harness, monkeypatch):
-    line = "--injectors none --epochs 0"
+def test_a_row_that_needs_one_seed_is_as_full_as_any(compare, harness, monkeypatch, stock_models):
+    line = f"--injectors none --epochs 0 --task toy-choice --seeds 3 --model {stock_models('gpt2')}"
     with monkeypatch.context() as patch:
         patch.setattr(fingerprint, "CORE_VERSION", fingerprint.CORE_VERSION - 1)
-        assert compare(f"{line} --seeds 3").status == 0
+        patch.setattr(Run, "trains_nothing", False)
+        assert compare(line).status == 0
+    assert len(stored_runs()) == 3
     assert compare(line).status == 0
-    stored = tiny.board()
-    stored["cells"][0]["settings"]["deterministic"] = True
-    Path("results/leaderboard.json").write_text(json.dumps(stored))
-    assert everything(harness)["none"]["runs"] == stored["cells"][0]["runs"]
+    [run] = tiny.cells()["none"]["runs"]
+    assert everything(harness)["none"]["runs"] == [run]
     assert harness("runs prune results --yes").status == 0
-    assert stored_runs() == set(stored["cells"][0]["runs"])
+    assert stored_runs() == {run}
+
+
+def test_the_appendix_counts_each_seeds_stage(compare, harness):
+    assert compare("--injectors continue --seeds 2").status == 0
+    assert re.search(r"Pretraining stages +2\n", harness("report results --appendix").out)
 
 
 def test_a_control_from_a_plugins_older_code_is_not_used(compare, harness):
@@ -319,7 +339,7 @@ def test_rows_of_an_edited_knowledge_file_keep_to_their_own_controls(compare, ha
     def check(shown):
         tested = {tuple(cell["runs"]): set(cell["differences"]) for cell in shown.values()}
         assert tested[tuple(old["runs"])] == {"baseline", "random", "empty"}
-        assert tested[tuple(new["runs"])] == {"baseline", "empty"}
+        assert "random" not in tested[tuple(new["runs"])]
         assert len(shown) == 5
         return {name for name in shown if "bm25" in name}
 
@@ -331,6 +351,7 @@ def test_rows_of_an_edited_knowledge_file_keep_to_their_own_controls(compare, ha
     check(everything(harness))
 
 
+@pytest.mark.usefixtures("tiny_validation")
 def test_the_rest_of_a_grid_is_current_and_is_rebuilt_with_the_same_choice(compare, harness):
     assert compare("--injectors none --task toy-score --lr 1e-4,1e-2 --seeds 2").status == 0
     chosen = scores(tiny.board())

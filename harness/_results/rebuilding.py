@@ -13,6 +13,7 @@ from .._contracts.hashing import digest
 from .._contracts.metrics import best_of
 from .._contracts.results import Cell, TaskColumn
 from .._store.results import Result, costs_by_seed
+from .gathering import mean_stages
 from .protocol import REBUILT
 from .scores import group_members, score_subset
 from .selection import validation_score
@@ -43,6 +44,7 @@ def rebuild_cell(runs: Sequence[Result], knowledge: str | None) -> Cell:
     settings = {**identity["schedule"], "batches": "shared" if identity["grouping"] else "random"}
     settings |= {"query": identity["query"]} if "query" in identity else {}
     settings |= {"folds": identity["fold"][1]} if "fold" in identity else {}
+    settings |= {"deterministic": True} if first.deterministic else {}
     sources = identity["knowledge"]
     return Cell(
         row=first.row,
@@ -67,7 +69,7 @@ def rebuild_cell(runs: Sequence[Result], knowledge: str | None) -> Cell:
         metrics={},
         groups={},
         cost=costs_by_seed(results),
-        stages=first.stages,
+        stages=mean_stages(results),
         runs=[result.fingerprint for result in results],
         predictions=[result.predictions for result in results],
         normalised_predictions=[p for r in results if (p := r.normalised_predictions)],

@@ -1,5 +1,6 @@
 """Chooses which of a folder's experiments share its table, and which of the rest may be deleted."""
 
+import re
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,8 @@ from .protocol import protocol
 from .references import is_control_of
 
 _OTHER_CODE = "it was trained by other code of a plugin or of the harness"
-_SAMPLE = 0.75
+_DIGEST = re.compile("[0-9a-f]{32}")
+_SAMPLE = 0.6
 """Where --limit is not recorded, a training set under this share of the largest is a sample."""
 
 
@@ -138,7 +140,7 @@ def _size(each: Experiment, everything: Sequence[Experiment]) -> Size:
     return Size(
         examples=each.train_examples if is_sample else sys.maxsize,
         epochs=settings.get("epochs", 0),
-        seeds=sys.maxsize if settings.get("deterministic") else len(cell.seeds),
+        seeds=sys.maxsize if cell.deterministic else len(cell.seeds),
         runs_per_seed=len(cell.selection.get("grid") or [0]) * settings.get("folds", 1),
         max_length=each.runs[0].max_length if each.runs else 0,
     )
@@ -188,18 +190,14 @@ def _conflict(new: Experiment, old: Experiment) -> str | None:
     return _OTHER_CODE if is_edited or _core(new) != _core(old) else None
 
 
-class _Content(list[object]):
-    """Digests, which a message does not quote."""
-
-
 def _differing(
     view: Callable[[Experiment], Mapping[str, object]], new: Experiment, old: Experiment
 ) -> list[str]:
-    """Each thing that is known of both and differs."""
+    """Describe each thing that is known of both and differs. A digest is not worth quoting."""
     mine, theirs = view(new), view(old)
     return [
         f"other {name}"
-        if isinstance(value, _Content)
+        if _DIGEST.search(f"{value} {theirs[name]}")
         else f"{name} {spell(value)} where the table has {spell(theirs[name])}"
         for name, value in mine.items()
         if theirs.get(name, value) != value
@@ -211,30 +209,30 @@ def _scoring(each: Experiment) -> dict[str, object]:
     described: dict[str, object] = {"folds": each.cell.settings.get("folds")}
     if column:
         described |= {"split": column.split, "metrics": list(column.metrics)}
-        described["scoring by fold"] = getattr(column, "by_fold", False)
+        described["scoring by fold"] = column.is_averaged
     scored = column.digest if column else each.identity["scored"]
-    return described | {"scored examples": _Content([scored])}
+    return described | {"scored examples": scored}
 
 
 def _training(each: Experiment) -> dict[str, object]:
     """All that a row shares with its model's baseline."""
     cell, identity, shared = each.cell, each.identity, protocol(each.cell)
     if weights := cell.digests.get(cell.model) or (not cell.stages and identity.get("weights")):
-        shared["model files"] = _Content([weights])
+        shared["model files"] = weights
     if identity:
         shared |= {
             "device": identity["device"]["kind"],
             "precision": identity["device"]["precision"],
             "token budget": identity["token_budget"],
-            "training examples": _Content(identity["train"][:1]),
-            "validation examples": _Content((identity["selecting"] or [])[:1]),
+            "training examples": identity["train"][0],
+            "validation examples": identity["selecting"] and identity["selecting"][0],
         }
     return shared
 
 
 def _options(each: Experiment) -> dict[str, object]:
     cell, identity = each.cell, each.identity
-    described: dict[str, object] = {"data of other tasks": _Content(identity["other_tasks"])}
+    described: dict[str, object] = {"data of other tasks": identity["other_tasks"]}
     for name, listed, part in (
         (cell.injector, cell.options, identity["injector"]),
         (cell.retriever, cell.retriever_options, identity["retriever"]),
