@@ -16,22 +16,28 @@ from .retrieved import retrieved_texts
 def keep_texts(
     folder: Path, column: TaskColumn, cell: Cell, run: Run, results: Sequence[Result]
 ) -> None:
-    if cell.status != "complete":
-        return
     examples = run.data.scored.items
-    texts, choices = [e.query for e in examples], [e.choices for e in examples]
-    save_texts(folder, column.digest, ExampleTexts(texts=texts, choices=choices))
-    places: dict[str, int] = {}
-    retrieved = [
-        [
-            [places.setdefault(text, len(places)) for text in retrieved_texts(run, result, i)]
-            for i in range(len(examples))
+
+    def of_examples() -> ExampleTexts:
+        return ExampleTexts(
+            texts=[e.query for e in examples], choices=[e.choices for e in examples]
+        )
+
+    def of_cell() -> CellTexts:
+        places: dict[str, int] = {}
+        retrieved = [
+            [
+                [places.setdefault(text, len(places)) for text in retrieved_texts(run, result, i)]
+                for i in range(len(examples))
+            ]
+            for result in results
         ]
-        for result in results
-    ]
-    probabilities = [result.probabilities for result in results]
-    of_cell = CellTexts(probabilities=probabilities, retrieved=retrieved, descriptions=[*places])
-    save_texts(folder, cell.key, of_cell)
+        probabilities = [result.probabilities for result in results]
+        return CellTexts(probabilities=probabilities, retrieved=retrieved, descriptions=[*places])
+
+    if cell.status == "complete":
+        save_texts(folder, column.digest, of_examples)
+        save_texts(folder, cell.key, of_cell)
 
 
 def prediction_records(board: LeaderboardData) -> Iterator[dict[str, Any]]:

@@ -113,7 +113,8 @@ class Survey:
         finished = [old for old in twins or conflicts if old.is_finished]
         covering = [old for old in finished if self._sizes[old].covers(size)]
         later = [old for old in covering if _is_later(old, new)]
-        if any(self._sizes[old].rank > size.rank for old in finished):
+        is_smaller = any(self._sizes[old].rank > size.rank for old in finished)
+        if is_smaller and not _is_lone_fold(new):
             reason += ", and it is the smaller experiment"
         if new.is_latest:
             return Excluded(new, reason, "kept")

@@ -1,5 +1,6 @@
 """leaderboard.json, which holds no text, and examples.json beside it, which does."""
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping
@@ -8,11 +9,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from .._contracts.errors import HarnessError, check_format, summarise
-from .._contracts.hashing import digest
 from .._contracts.results import Board, Changes, LeaderboardData
 
 FORMAT, _CHECKED = 1, 2
 """The formats of leaderboard.json, and of the files of text. Those have no checksum in format 1."""
+_CHECKSUM = ', "checksum": "'
 BOARD, EXAMPLES, TEXTS = "leaderboard.json", "examples.json", "texts"
 
 Stored = TypeVar("Stored")
@@ -33,8 +34,19 @@ def examples_json(changes: Mapping[str, Changes]) -> str:
 
 
 def checked_json(name: str, stored: Mapping[str, object]) -> str:
-    """The checksum covers the file's name, so that one file cannot pass for another."""
-    return json.dumps({"format": _CHECKED, **stored, "checksum": digest([name, stored])}) + "\n"
+    """Its last key is a checksum of the bytes before it, which needs no parsing to verify."""
+    body = json.dumps({"format": _CHECKED, **stored}).removesuffix("}")
+    return f'{body}{_CHECKSUM}{_checksum(name, body.encode())}"}}\n'
+
+
+def is_intact(name: str, content: bytes) -> bool:
+    body, _, rest = content.rpartition(_CHECKSUM.encode())
+    return rest.rstrip() == f'{_checksum(name, body)}"}}'.encode()
+
+
+def _checksum(name: str, body: bytes) -> str:
+    """It covers the file's name, so that one file cannot pass for another."""
+    return hashlib.sha256(name.encode() + body).hexdigest()
 
 
 def read_changes(folder: Path) -> Mapping[str, Changes]:
@@ -68,11 +80,11 @@ def read_stored(path: Path, kind: type[Stored], *, is_text: bool = False) -> Sto
     from pydantic import TypeAdapter, ValidationError
 
     try:
-        if not isinstance(stored := json.loads(path.read_bytes()), dict):
+        if not isinstance(stored := json.loads(content := path.read_bytes()), dict):
             raise damaged(path, "it is not a JSON object")
         check_format(path, version := stored.pop("format"), _CHECKED if is_text else FORMAT)
         checksum = stored.pop("checksum", None)
-        if (checksum or version == _CHECKED) and checksum != digest([path.name, stored]):
+        if (checksum or version == _CHECKED) and not is_intact(path.name, content):
             raise damaged(path, "its checksum is wrong")
         return TypeAdapter(kind).validate_python(stored)
     except OSError as error:

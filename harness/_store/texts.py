@@ -3,14 +3,13 @@
 They quote the data, so they are kept beside leaderboard.json and not in it.
 """
 
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
 from .files import write_text
-from .leaderboards import TEXTS, checked_json, damaged, read_stored
+from .leaderboards import TEXTS, checked_json, damaged, is_intact, read_stored
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,14 +49,11 @@ def texts_path(folder: Path, name: str) -> Path:
     return folder / TEXTS / f"{Path(name).name}.json"
 
 
-def save_texts(folder: Path, name: str, texts: ExampleTexts | CellTexts) -> None:
-    """Whatever else is there is replaced, whether it is damaged or has no checksum."""
+def save_texts(folder: Path, name: str, make: Callable[[], ExampleTexts | CellTexts]) -> None:
+    """The name is a digest of what they follow from, so a file that is intact is up to date."""
     path = texts_path(folder, name)
-    text = checked_json(path.name, vars(texts))
-    with suppress(FileNotFoundError):
-        if path.read_bytes().strip() == text.strip().encode():
-            return
-    write_text(path, text)
+    if not (path.is_file() and is_intact(path.name, path.read_bytes())):
+        write_text(path, checked_json(path.name, vars(make())))
 
 
 def load_texts(
