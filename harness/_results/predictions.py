@@ -43,10 +43,12 @@ def keep_texts(
 def prediction_records(board: LeaderboardData) -> Iterator[dict[str, Any]]:
     """One for each complete cell, seed and example."""
     for task, column in board.tasks.items():
-        examples = load_texts(board.folders, column.digest, ExampleTexts)
+        examples = load_texts(board.folders, column.digest, ExampleTexts, 1, len(column.gold))
         for cell in board.cells:
             if cell.task == task and cell.status == "complete":
-                texts = load_texts(board.folders, cell.key, CellTexts)
+                texts = load_texts(
+                    board.folders, cell.key, CellTexts, len(cell.seeds), len(column.gold)
+                )
                 for place in range(len(cell.seeds)):
                     for index in range(len(column.gold)):
                         record = _record(column, cell, place, index, examples)

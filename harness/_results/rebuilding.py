@@ -13,6 +13,7 @@ from .._contracts.hashing import digest
 from .._contracts.metrics import best_of
 from .._contracts.results import Cell, TaskColumn
 from .._store.results import Result, costs_by_seed
+from .gathering import mean_stages
 from .protocol import REBUILT
 from .scores import group_members, score_subset
 from .selection import validation_score
@@ -24,8 +25,11 @@ _CAVEAT = Caveat(
 )
 
 
-def rebuild_cell(runs: Sequence[Result]) -> Cell:
-    """From the runs of one search. A run has no gold labels, so the cell has no scores yet."""
+def rebuild_cell(runs: Sequence[Result], knowledge: str | None) -> Cell:
+    """From the runs of one search, and the name of their knowledge if another cell has it.
+
+    A run has no gold labels, so the cell has no scores yet.
+    """
     points: dict[str, list[Result]] = {}
     for run in sorted(runs, key=lambda run: (*_point(run).values(), run.seed)):
         points.setdefault(digest(run.identity), []).append(run)
@@ -40,6 +44,8 @@ def rebuild_cell(runs: Sequence[Result]) -> Cell:
     settings = {**identity["schedule"], "batches": "shared" if identity["grouping"] else "random"}
     settings |= {"query": identity["query"]} if "query" in identity else {}
     settings |= {"folds": identity["fold"][1]} if "fold" in identity else {}
+    settings |= {"deterministic": True} if first.deterministic else {}
+    sources = identity["knowledge"]
     return Cell(
         row=first.row,
         method=method,
@@ -48,7 +54,8 @@ def rebuild_cell(runs: Sequence[Result]) -> Cell:
         options=identity["injector"]["options"],
         retriever=retriever or None,
         retriever_options=identity["retriever"]["options"] if identity["retriever"] else {},
-        knowledge=None,
+        knowledge=knowledge or "+".join(source[:8] for source in sources) or None,
+        digests={f"Knowledge {source[:8]}": source for source in sources},
         control=identity["control"],
         task=first.task,
         shape=identity["shape"],
@@ -62,7 +69,7 @@ def rebuild_cell(runs: Sequence[Result]) -> Cell:
         metrics={},
         groups={},
         cost=costs_by_seed(results),
-        stages=first.stages,
+        stages=mean_stages(results),
         runs=[result.fingerprint for result in results],
         predictions=[result.predictions for result in results],
         normalised_predictions=[p for r in results if (p := r.normalised_predictions)],
@@ -74,11 +81,13 @@ def rebuild_cell(runs: Sequence[Result]) -> Cell:
 
 
 def with_scores(cell: Cell, column: TaskColumn) -> Cell:
+    """On the column's groups, and on all its examples unless the cell has those scores."""
+
     def scores(members: Sequence[int]) -> Any:
         return score_subset(column, cell.predictions, members, cell.normalised_predictions)
 
     groups = {group: scores(members) for group, members in group_members(column).items()}
-    return replace(cell, metrics=scores(range(len(column.gold))), groups=groups)
+    return replace(cell, metrics=cell.metrics or scores(range(len(column.gold))), groups=groups)
 
 
 def _caveats(result: Result, *, is_tied: bool) -> list[Caveat]:
