@@ -68,7 +68,8 @@ def run_gate(
         raise HarnessError("Neither leaderboard has a score. Gate on a comparison that has some.")
 
     differing = {key: pair for key, pair in pairs.items() if not _identical(*pair)}
-    for key, found in zip(differing, baseline.differences(list(differing.values())), strict=True):
+    # By the candidate's columns, which have the task's present clusters.
+    for key, found in zip(differing, candidate.differences(list(differing.values())), strict=True):
         outcome, reason = _judge(found, margin)
         checks[key] = replace(checks[key], outcome=outcome, reason=reason, difference=found)
     times = [] if max_time_growth is None else _time_checks(pairs, max_time_growth)

@@ -141,7 +141,7 @@ def test_junit_and_the_summary_say_what_the_gate_did(gate):
     assert gate(new, "--junit out/gate.xml --summary gate.md", baseline=old).status == 1
     [suite] = ElementTree.parse("out/gate.xml").getroot()
     assert [suite.get(name) for name in ("tests", "failures", "skipped")] == ["3", "1", "1"]
-    assert suite.find("testcase[failure]").get("name") == "<b>a|b? @ m"
+    assert suite.find("testcase[failure]").get("name") == r"<b>a|b\x00 @ m"
     summary = Path("gate.md").read_text()
     assert summary.startswith("### The gate failed: 1 pass, 1 inconclusive, 1 regressed.")
     assert r"| \<b\>a\|b" in summary

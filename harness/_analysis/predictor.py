@@ -3,12 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 from torch import Tensor
 
 from .._contracts.answers import name_answer
-from .._contracts.configurable import Configurable
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import digest
 from .._contracts.nn.encoder import Description
@@ -20,17 +18,14 @@ from .._model.pretrained import load_architecture
 from .._plan.context import RunContext
 from .._plan.inputs import Inputs
 from .._plan.methods import Method
-from .._plugins.options import Configured, configure
-from .._plugins.registry import Catalog
+from .._plugins.kept import restore_plugin
 from .._run.encoding import Preprocessor
 from .._run.lookup import Lookup
 from .._run.retrieval import Retrieval
-from .._store.models import KeptPlugin, Manifest, load_kept_weights
+from .._store.models import Manifest, load_kept_weights
 from .._training.device import choose_device
 from .._training.task_model import TaskModel
 from .._training.trainer import Trainer
-
-Plugin = TypeVar("Plugin", bound=Configurable)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,8 +49,8 @@ class Predictor:
     ) -> None:
         registry, self._manifest = inputs.registry, manifest
         kept = manifest.retriever
-        retriever = _restore(registry.retrievers, kept, folder) if kept else None
-        configured = _restore(registry.injectors, manifest.injector, folder)
+        retriever = restore_plugin(registry.retrievers, kept, folder) if kept else None
+        configured = restore_plugin(registry.injectors, manifest.injector, folder)
         method = Method(configured, retriever, manifest.control, manifest.query == "candidate")
         for part, stored in zip(method.parts, (manifest.injector, kept), strict=False):
             if stored and digest(part.identity) != stored.digest:
@@ -146,8 +141,3 @@ class Predictor:
             cut=encoded.truncated,
             knowledge=[fact.text[: fact.characters] for fact in encoded.descriptions],
         )
-
-
-def _restore(catalog: Catalog[type[Plugin]], kept: KeptPlugin, folder: Path) -> Configured[Plugin]:
-    files = {option: str(folder / kept.options[option]) for option in kept.files}
-    return configure(catalog, kept.name, {kept.name: {**kept.options, **files}})
