@@ -26,6 +26,7 @@ from ._contracts.records import Record
 from ._contracts.results import Cell, Difference, Score, TaskColumn
 from ._contracts.stages import Auxiliary, MaskedLM, Pretraining, Stage
 from ._contracts.tasks import Example, Settings, Shape, Task
+from ._data.described import DataFile
 from ._data.documents import read_members, read_toml, read_xml
 from ._data.tables import read_header, read_table
 from ._data.text import read_csv, read_jsonl, read_lines, read_tsv
@@ -41,6 +42,7 @@ __all__ = [
     "Chart",
     "Context",
     "Data",
+    "DataFile",
     "Difference",
     "Download",
     "Dropped",

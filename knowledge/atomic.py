@@ -46,7 +46,6 @@ def describe(head: str, relation: str, tail: str) -> Triple | Dropped:
 
 
 _BY_COLUMN = {relation.lower(): relation for relation in TEMPLATES if relation[0] in "ox"}
-WIDE_NAMES = frozenset({"event", *_BY_COLUMN})
 
 
 def is_wide(record: Record) -> bool:

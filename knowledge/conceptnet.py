@@ -1,6 +1,6 @@
 """ConceptNet (Speer et al., 2017), as the 100k set of Li et al. (2016) or as assertions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from harness import (
@@ -86,7 +86,11 @@ def is_official(line: str) -> bool:
 def read_conceptnet(path: Path, *others: Path) -> Iterator[Entry | Dropped]:
     if others:
         raise HarnessError(f"{path} and {others[0]} could both be ConceptNet. Keep one there.")
-    for number, line in read_lines(path):
+    return read_rows(path, read_lines(path))
+
+
+def read_rows(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Entry | Dropped]:
+    for number, line in lines:
         values = [value.strip() for value in line.split("\t", 4)]
         if is_assertion(line) and len(values) == 5:
             yield _assertion(*values[1:4])

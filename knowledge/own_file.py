@@ -1,104 +1,140 @@
 """A user's own knowledge file: triples, keyed texts or bare sentences."""
 
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice, pairwise
 from pathlib import Path
 
-from harness import Data, Dropped, Entry, Generated, KnowledgeSource, Record, read_lines, read_table
+from harness import Data, DataFile, Dropped, Entry, Generated, KnowledgeSource, Record
 
 from . import atomic, conceptnet
-from .description import Description, read_description, unsettled, warn
-from .headers import NAMES, ROLES, SELF_DESCRIBING, TRIPLE, column_options, find_columns, suffix_of
-from .triples import describe_triple
+from .triples import describe_triple, is_known_relation
 
-_SUFFIXES = (".txt", ".tsv", ".csv", ".toml", *SELF_DESCRIBING)
+_TEXT_FILES = (".txt", ".tsv", ".csv")
+_SUFFIXES = (*_TEXT_FILES, ".toml", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx", ".nt")
+_TRIPLE = ("head", "relation", "tail")
+_FORMS = (_TRIPLE, ("key", "text"), ("text",))
+_ROLES = {*_TRIPLE, "subject", "predicate", "object", "key", "text", "sentence", "contents"}
+_NAMES = {*_ROLES, "id", "_id", "title", "term", "word", "entity", "name", "definition", "gloss"}
+_NAMES |= {"description", "fact", "source", "target", "type", "score", "s", "p", "o", "h", "r", "t"}
+"""A first row with two of these is a header, though it may not say how to read the file."""
+
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?")
+_FRACTION = re.compile(r"[01]?[.,]\d+")
+_IDENTIFIER = re.compile(r"[a-z]+([A-Z_][a-z]+)+")
+_ID = re.compile(r"(?!(1\d|20)\d\d$)([A-Za-z]{0,8}[-_:]?\d+|/\S+|https?://\S+)")
+_SENTENCE = re.compile(r'.*[.!?。।؟\N{FULLWIDTH EXCLAMATION MARK}\N{FULLWIDTH QUESTION MARK}]"?')
+_FEW = 8
+"""In fewer rows, the relations need not repeat more than the other columns do."""
+
+Column = Sequence[str]
 
 
 def source_for(path: Path) -> KnowledgeSource | None:
-    if suffix_of(path) not in _SUFFIXES:
+    if not path.name.lower().removesuffix(".gz").endswith(_SUFFIXES):
         return None
     return KnowledgeSource(title=path.name, data=Data(origins=(Generated(partial(_read, path)),)))
 
 
 def _read(path: Path) -> Iterator[Entry | Dropped]:
-    if suffix_of(path) != ".toml":
-        yield from _read_file(path, Description(file=path.name))
-        return
-    description = read_description(path)
-    for file in description.paths(path):
-        yield from _read_file(file, description)
+    for file in DataFile.find(path):
+        yield from _read_file(file)
 
 
-def _read_file(path: Path, description: Description) -> Iterable[Entry | Dropped]:
-    columns, named = [name.strip().lower() for name in description.columns], description.roles
-    is_text = suffix_of(path) not in SELF_DESCRIBING
-    if is_text and not (columns or named or description.separator):
-        _, first = next(read_lines(path, encoding=description.encoding), (1, ""))
-        if conceptnet.is_official(first):
-            return conceptnet.read_conceptnet(path)
-        columns = find_columns(path, description.encoding)
-    if is_text and columns == ["text"] and suffix_of(path) == ".txt":
-        return _sentences(path, description)
-    records = read_table(
-        path,
-        {*NAMES, *named.values(), *atomic.WIDE_NAMES},
-        columns or None,
-        encoding=description.encoding,
-        separator=description.separator,
-    )
-    if not named and records and atomic.is_wide(records[0]):
+def _read_file(file: DataFile) -> Iterable[Entry | Dropped]:
+    if file.suffix == ".txt" and list(file.columns) == ["text"]:
+        return (Entry(line.strip()) for _, line in file.lines())
+    if file.suffix in _TEXT_FILES and not file.is_described:
+        head = [line for _, line in islice(file.lines(), 100)]
+        if head and conceptnet.is_official(head[0]):
+            return conceptnet.read_rows(file.path, file.lines())
+        if file.suffix != ".csv" and _has_a_text_per_line(file, head):
+            return _sentences(file)
+    records = file.records({*_ROLES, "event"})
+    if not file.roles and records and atomic.is_wide(records[0]):
         return (entry for record in records for entry in atomic.read_wide(record))
-    if not columns and not named and records:
-        _warn_of_unread_columns(path, records[0])
-    return (_entry(path, record, _roles(record) | named) for record in records)
+    # A CSV file needs a header, or the commas in a sentence would pass for columns.
+    order = _order if file.suffix in (".txt", ".tsv") else lambda columns: None
+    return map(_entry, file.parts(records, _FORMS, order))
 
 
-def _sentences(path: Path, description: Description) -> Iterator[Entry]:
-    for number, line in read_lines(path, encoding=description.encoding):
-        if "\t" in line.strip() and not description.columns:
-            raise Record({}, path, number).error("it has tabs, and the first line has none")
+def _has_a_text_per_line(file: DataFile, head: Sequence[str]) -> bool:
+    for line in head[:5]:
+        cells = {cell.strip('" ') for cell in re.split("[,;]", line.strip().lower())} - {""}
+        if "\t" in line.strip() or (cells and cells <= _NAMES) or re.match(r'\s*\{\s*"', line):
+            return False
+    for mark, pattern in {";": r";(?! )", ",": r",(?![ \d])", "|": r"\|"}.items():
+        counts = Counter(len(re.findall(pattern, line)) for line in head)
+        if any(count and lines > max(1, 0.75 * len(head)) for count, lines in counts.items()):
+            cause = (
+                f"{file.path} could have a text per line, or columns with {mark!r} between them."
+            )
+            file.ask(cause, columns=["text"], separator=mark)
+    return True
+
+
+def _sentences(file: DataFile) -> Iterator[Entry]:
+    for number, line in file.lines():
+        if "\t" in line.strip():
+            file.ask(f"{file.path}, line {number} has a tab, unlike the first.", columns=["text"])
         yield Entry(line.strip())
 
 
-def _roles(record: Record) -> dict[str, str]:
-    """The column that holds each part of an entry, as far as the names say."""
-    return {role: name for name, role in ROLES.items() if name in record}
+def _entry(row: Record) -> Entry | Dropped:
+    if "text" in row:
+        key = row["key"] if "key" in row else ""  # noqa: SIM401
+        return Entry(row["text"], key) if row["text"] else Dropped("empty text")
+    if not (row["head"] and row["relation"]):
+        raise row.error("a triple needs a head and a relation")
+    return describe_triple(row["head"], row["relation"], row["tail"])
 
 
-def _entry(path: Path, record: Record, roles: Mapping[str, str]) -> Entry | Dropped:
-    values = {
-        role: "" if record[column] is None else record.text(column)
-        for role, column in roles.items()
-    }
-    if set(TRIPLE) <= values.keys():
-        if not (values["head"] and values["relation"]):
-            raise record.error("a triple needs a head and a relation")
-        return describe_triple(values["head"], values["relation"], values["tail"])
-    if "text" not in values:
-        cause = "expected the columns head, relation and tail; or text, with any key"
-        raise unsettled(path, str(record.error(cause)), _alternatives(path, record.columns))
-    return Entry(values["text"], values.get("key", "")) if values["text"] else Dropped("empty text")
+def _order(columns: Sequence[Column]) -> Sequence[str] | None:
+    """The usual roles of a file without a header, unless its values speak against them."""
+    is_header = sum(column[0].lower() in _NAMES for column in columns) > 1 or any(
+        not _SENTENCE.fullmatch(first) and len(rest) > 2 and all(map(_SENTENCE.fullmatch, rest))
+        for first, *rest in columns
+    )
+    match columns:
+        case _ if is_header:
+            return None
+        case [_]:
+            return ("text",)
+        case [first, second] if not _mostly(_NUMBER.fullmatch, second):
+            if _counts_up(first):
+                return ("", "text")
+            is_reversed = sum(map(len, first)) > 2 * sum(map(len, second)) or (
+                _mostly(_SENTENCE.fullmatch, first) and not _mostly(_SENTENCE.fullmatch, second)
+            )
+            return None if is_reversed or _mostly(_ID.fullmatch, first) else ("key", "text")
+        case [head, relation, tail] if _is_relation(relation, head, tail):
+            return _TRIPLE
+    return None
 
 
-def _alternatives(path: Path, columns: Sequence[str]) -> Iterator[str]:
-    for role in ("text", "key", *TRIPLE):
-        yield from (
-            f"# {role} = {json.dumps(name, ensure_ascii=False)}" for name in columns[:8] if name
-        )
-    if suffix_of(path) not in SELF_DESCRIBING or columns[:1] == ["1"]:
-        yield from (f"{line}  # if there is no header" for line in column_options(len(columns)))
+def _is_relation(middle: Column, first: Column, last: Column) -> bool:
+    """Whether the middle column has known relations, or else is the one that repeats most."""
+    if any(_mostly(is_known_relation, column) for column in (first, middle, last)):
+        return _mostly(is_known_relation, middle)
+    is_other = _mostly(_SENTENCE.fullmatch, middle) or _mostly(_NUMBER.fullmatch, middle)
+    if is_other or _counts_up(first):
+        return False
+    relations, others = len(set(middle)), min(len(set(first)), len(set(last)))
+    is_named = _mostly(_IDENTIFIER.fullmatch, middle)
+    has_rival = any(_mostly(_IDENTIFIER.fullmatch, column) for column in (first, last))
+    if relations < others or (is_named and not has_rival):
+        return True
+    is_doubtful = (has_rival and not is_named) or _mostly(_FRACTION.fullmatch, last)
+    return relations == others and len(middle) < _FEW and not is_doubtful
 
 
-def _warn_of_unread_columns(path: Path, first: Record) -> None:
-    roles = _roles(first)
-    is_triple = set(TRIPLE) <= roles.keys()
-    read = [roles[role] for role in (TRIPLE if is_triple else ("text", "key")) if role in roles]
-    unread = [name for name in first.columns if name not in (*read, "", "id", "_id")]
-    if is_triple or "key" in roles:  # Then only prose is worth a word.
-        unread = [name for name in unread if len(str(first[name]).split()) > 2]
-    if unread and (is_triple or "text" in roles):
-        warn(
-            f"{path}: {', '.join(unread)} is not read. To use it as the `key` or the `text`, "
-            "describe the file in a TOML file."
-        )
+def _mostly(test: Callable[[str], object], column: Column) -> bool:
+    return sum(bool(test(cell)) for cell in column) > len(column) / 2
+
+
+def _counts_up(column: Column) -> bool:
+    if len(column) < 2 or not all(cell.isdecimal() and len(cell) < 19 for cell in column):
+        return False
+    return int(column[0]) < 2 and all(int(b) == int(a) + 1 for a, b in pairwise(column))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 
@@ -11,21 +11,15 @@ from .._contracts.data import Dropped, Files
 from .._contracts.errors import HarnessError
 from .._contracts.records import Record
 from .._contracts.tasks import Example, Shape, Task
-from .._data.tables import read_table, suffix_of
-from .._data.text import read_lines
+from .._data.columns import clean
+from .._data.described import DataFile
+from .._data.own.names import PAIRS
+from .._data.tables import JSON_OBJECT
 from .._plan.inputs import Inputs
 from .._progress import Progress
 from .._store.models import Manifest
 
-# Ours first, then those of GLUE's unlabelled test files.
 _SINGLE = [("text",), ("sentence",)]
-_PAIRED = [
-    ("text", "pair"),
-    ("sentence1", "sentence2"),
-    ("premise", "hypothesis"),
-    ("question", "sentence"),
-    ("#1 string", "#2 string"),
-]
 
 
 def make_example(
@@ -92,18 +86,20 @@ def _read_named_columns(path: Path, manifest: Manifest, task: Task) -> list[Exam
     return examples
 
 
-def _records(path: Path) -> Iterator[Record]:
-    if suffix_of(path) == ".txt":
-        return (Record({"text": line}, path, number) for number, line in read_lines(path))
-    return iter(read_table(path, [name for names in (*_SINGLE, *_PAIRED) for name in names]))
+def _records(path: Path) -> list[Record]:
+    file = DataFile.find_one(path)
+    if file.suffix == ".txt" and not file.is_described:
+        lines = list(file.lines())
+        if not (lines and JSON_OBJECT.fullmatch(lines[0][1])):
+            return [Record({"text": line}, file.path, number) for number, line in lines]
+    return file.records([name for names in (*_SINGLE, *PAIRS) for name in names], header=True)
 
 
 def _texts(record: Record, manifest: Manifest) -> tuple[str, str | None]:
-    layouts = [*_PAIRED] if manifest.paired else [*_PAIRED, *_SINGLE]
+    layouts = [*PAIRS] if manifest.paired else [*PAIRS, *_SINGLE]
     present = (columns for columns in layouts if all(column in record for column in columns))
-    text, *pair = map(
-        record.text, next(present, ("text", "pair") if manifest.paired else ("text",))
-    )
+    columns = next(present, ("text", "pair") if manifest.paired else ("text",))
+    text, *pair = (clean(record.text(column)) for column in columns)
     return text, pair[0] if pair else None
 
 

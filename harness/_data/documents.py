@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from .._contracts.errors import HarnessError, summarise, unreadable
 from . import limits
+from .advice import UnsettledError
 from .lines import all_lines
 
 if TYPE_CHECKING:
@@ -56,8 +57,8 @@ def read_xml(path: Path, content: bytes | None = None) -> Element:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
-    """The file's table. Its encoding is detected, as that of a data file is."""
+    """The file's table. It may be UTF-8, or UTF-16 with its byte-order mark."""
     try:
         return tomllib.loads("".join(all_lines(path)))
-    except ValueError as error:
+    except (ValueError, UnsettledError) as error:
         raise HarnessError(f"Cannot read {path} as TOML. {summarise(error)}") from error

@@ -8,7 +8,6 @@ from typing import Any
 from .._contracts.errors import unreadable
 from .._contracts.records import Record
 from . import limits
-from .gzipped import unzipped
 from .text import as_record
 
 _BYTES_PER_VALUE = 8
@@ -30,7 +29,7 @@ def _rows(path: Path) -> list[dict[str, Any]]:
     """Class labels come by name, since the Hub numbers the same class differently per data set."""
     import pyarrow.parquet
 
-    with unzipped(path) as file:
+    with limits.open_unpacked(path) as file:
         about = pyarrow.parquet.read_metadata(file)
         stated = sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups))
         # A run of one value is stated as a few bytes, however long it is.

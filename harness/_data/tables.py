@@ -1,29 +1,26 @@
 """One reader for a table in any format that people keep one in."""
 
-import csv
 import json
+import re
 import sys
 from collections.abc import Collection, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from .._contracts.errors import HarnessError, unreadable, warn
 from .._contracts.records import Record
-from .delimited import (
-    HEAD,
-    SEPARATORS,
-    column_name,
-    detect_separator,
-    first_lines,
-    header_line,
-    read_rows,
-)
+from .delimited import HEAD, Rows, column_name, find_separator, split_rows
 from .lines import all_lines
 from .parquet import read_parquet
+from .rdf import read_ntriples
 from .text import as_record, as_records, read_jsonl
 from .workbook import read_sheet
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
+NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
+JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
+_SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
 
 
 def suffix_of(path: Path) -> str:
@@ -37,79 +34,96 @@ def read_table(
     *,
     encoding: str | None = None,
     separator: str | None = None,
+    header: bool | None = True,
 ) -> list[Record]:
-    """The rows of a CSV, TSV, JSON Lines, JSON, Parquet or xlsx file, gzipped or not.
+    """The rows of a CSV, TSV, JSON Lines, JSON, Parquet, xlsx or N-Triples file, gzipped or not.
 
     `known` are lower-case column names to expect, by which a header is told from a title above it.
-    `columns` names those of a CSV, TSV or xlsx file that has no header. The encoding and the
-    separator are detected unless they are given. With a separator, any other suffix is read as CSV.
+    `columns` names those of a CSV, TSV or xlsx file that has no header. With a `separator`, any
+    other suffix is read as CSV. `header` says what a first row without a known name is: a header,
+    data, or with None a header unless it reads like the other rows. Columns that nothing names
+    are called 1, 2 and so on.
     """
     match suffix := suffix_of(path):
         case ".jsonl" | ".ndjson":
             return list(read_jsonl(path, encoding=encoding))
         case ".json":
-            return _read_json(path, columns, encoding)
+            return _read_json(path, known, columns, encoding)
         case ".parquet":
             return list(read_parquet(path))
+        case ".nt":
+            return read_ntriples(path, encoding)
         case ".xlsx":
-            cells = read_sheet(path, known)
-            cells = cells if columns else _from_header(path, cells, known)
-            return list(as_records(path, cells, columns, "cell", unit="row"))
-    if suffix not in SUFFIXES and not separator:
-        raise HarnessError(
-            f"Cannot read {path}. Save it as one of {', '.join(SUFFIXES)}, or name its `separator` "
-            "in the TOML file that describes it."
-        )
-    lines = list(all_lines(path, encoding))
-    if columns and suffix != ".csv":  # Its rows may be sentences, whose commas part nothing.
-        separator = separator or "\t"
-    separator = separator or detect_separator(lines, () if columns else known, _usual(suffix))
-    rows = read_rows(path, lines, separator)
-    if not columns:
-        rows = _from_header(path, rows, known)
-    elif all(values[len(columns) :] == [""] for _, values in rows):  # A separator ends each line.
-        rows = [(number, values[:-1]) for number, values in rows]
-    return list(as_records(path, rows, columns, SEPARATORS.get(separator, repr(separator))))
+            rows, between, unit = read_sheet(path, known), "cell", "row"
+        case _ if suffix in SUFFIXES or separator:
+            lines = list(all_lines(path, encoding))
+            if JSON_OBJECT.fullmatch(next(filter(str.strip, lines), "")) and not separator:
+                return list(read_jsonl(path, encoding=encoding))
+            names = () if columns else known
+            separator = separator or find_separator(lines, names, is_csv=suffix == ".csv")
+            rows = list(split_rows(path, lines, separator, padded=separator != "\t"))
+            between, unit = _SEPARATORS.get(separator, repr(separator)), "line"
+        case _:
+            raise HarnessError(
+                f"Cannot read {path}. Save it as one of {', '.join(SUFFIXES)}, or name its "
+                "`separator` in the TOML file that describes it."
+            )
+    start, names = _first_row(rows, known, columns, header) if rows else (0, ())
+    for number, _ in rows[:start]:
+        warn(f"{path}, {unit} {number} is above the table, and is left out.")
+    rows = rows[start:]
+    if columns and rows and _repeats_names(rows[0][1], columns, known):
+        del rows[0]
+    if names and all(values[len(names) :] == [""] for _, values in rows):
+        rows = [(number, values[:-1]) for number, values in rows]  # A separator ends each line.
+    return list(as_records(path, rows, names or None, between, unit))
 
 
 def read_header(
     path: Path, known: Collection[str] = (), *, encoding: str | None = None
 ) -> list[str]:
-    """The cells of a CSV or TSV file's header, as they are spelt, without reading the rest.
-
-    That is the row near the top with the most of the `known` names, or else the first row.
-    """
-    head = first_lines(all_lines(path, encoding))
-    separator = detect_separator(head, known, _usual(suffix_of(path)))
-    line = header_line(head, known) or "".join(head[:1])
-    return next(csv.reader([line], delimiter=separator), [])
+    """The cells of a CSV or TSV file's header, as they are spelt, without reading the rest."""
+    head = list(islice(filter(str.strip, all_lines(path, encoding)), HEAD))
+    separator = find_separator(head, known, is_csv=suffix_of(path) == ".csv")
+    rows = [(0, [cell.strip('"\n') for cell in line.split(separator)]) for line in head]
+    return rows[_first_row(rows, known, None, header=True)[0]][1] if rows else []
 
 
-def _usual(suffix: str) -> str:
-    return "," if suffix == ".csv" else "\t"
+def _first_row(
+    rows: Rows, known: Collection[str], columns: Sequence[str] | None, header: bool | None
+) -> tuple[int, Sequence[str]]:
+    """Where the table starts, below any title; and its columns, unless that row names them."""
+    head = [list(map(column_name, values)) for _, values in rows[:HEAD]]
+    filled = [set(cells) - {""} for cells in head]
+    place = max(range(len(head)), key=lambda n: (len(filled[n] & {*known}), len(filled[n]) > 1))
+    # One known name could be a word of the data, unless the rows above it are shorter.
+    if len(filled[place] & {*known}) < 2 and any(
+        len(above) >= max(2, len(filled[place])) for above in filled[:place]
+    ):
+        place = next(n for n, cells in enumerate(filled) if len(cells) > 1)
+    first = head[place]
+    below = [list(map(column_name, values)) for _, values in rows[place + 1 : 1000]]
+    values = {pair for cells in below if cells != first for pair in enumerate(cells)}
+    data = {c for n, c in enumerate(first) if c and ((n, c) in values or NUMBER.fullmatch(c))}
+    is_named = any(cell in known and cell not in data for cell in first)
+    if not columns and (is_named or header or (header is None and not data)):
+        return place, ()
+    # Without a header, only a line that has no separator is surely a title.
+    titles = next((n for n, cells in enumerate(head) if len(cells) > 1), 0)
+    titles = titles if 2 * titles < len(rows) and len(columns or head[titles]) > 1 else 0
+    return titles, columns or [str(n + 1) for n in range(len(head[titles]))]
 
 
-def _from_header(
-    path: Path, rows: list[tuple[int, list[Any]]], known: Collection[str]
-) -> list[tuple[int, list[Any]]]:
-    """Without the titles above the header: rows that have fewer cells, and no expected name."""
-    head = [
-        [name for cell in values if (name := column_name(str(cell)))] for _, values in rows[:HEAD]
-    ]
-    named = (place for place, names in enumerate(head) if any(name in known for name in names))
-    first = next((place for place, names in enumerate(head) if len(names) > 1), 0)
-    header = next(named, first)
-    if header < first and len(head[header]) == 1 and any(name in known for name in head[first]):
-        header = first  # A title such as "Text".
-    is_sure = bool(head) and len({*head[header]}.intersection(known)) > 1
-    if not is_sure and any(len(names) >= max(2, len(head[header])) for names in head[:header]):
-        header = first
-    for number, _ in rows[:header]:
-        warn(f"{path}, line {number} is above the header, and is left out.")
-    return rows[header:]
+def _repeats_names(values: Sequence[Any], columns: Sequence[str], known: Collection[str]) -> bool:
+    """Whether this is a header although `columns` is set, as one of a task's files may have."""
+    cells = list(map(column_name, values))
+    numbered = [str(number) for number in range(len(cells))]  # As pandas writes unnamed columns.
+    return cells in (list(columns), numbered) or (len(cells) > 1 and {*cells} <= {*known})
 
 
-def _read_json(path: Path, columns: Sequence[str] | None, encoding: str | None) -> list[Record]:
+def _read_json(
+    path: Path, known: Collection[str], columns: Sequence[str] | None, encoding: str | None
+) -> list[Record]:
     """One JSON value that holds all the rows, or JSON Lines under another name."""
     text = "".join(all_lines(path, encoding, longest=sys.maxsize - 1))
     try:
@@ -120,26 +134,27 @@ def _read_json(path: Path, columns: Sequence[str] | None, encoding: str | None) 
         raise Record({}, path, error.lineno).error(f"this is not JSON ({error.msg})") from error
     except (ValueError, RecursionError) as error:
         raise unreadable(path, error) from error
-    if (rows := _json_rows(stored)) is None:
+    if not isinstance(rows := _rows_in(stored, known) if type(stored) is dict else stored, list):
         raise HarnessError(f"{path} should hold a list with an object for each row. Save it so.")
     return [as_record(_named(row, columns), path, n, "item") for n, row in enumerate(rows, start=1)]
 
 
-def _json_rows(stored: object) -> list[Any] | None:
-    if not isinstance(stored, dict):
-        return stored if isinstance(stored, list) else None
+def _rows_in(stored: dict[str, Any], known: Collection[str]) -> list[Any] | None:
     values = list(stored.values())
     lists = [value for value in values if isinstance(value, list)]
     # Beside its rows, a file may list such things as keywords.
     tables = [rows for rows in lists if rows and isinstance(rows[0], dict)] or lists
     if len(tables) == 1:
         return tables[0]
-    if values and all(isinstance(value, str) for value in values):
+    if all(isinstance(value, str) for value in values):
         return [{"key": key, "text": text} for key, text in stored.items()]
-    by_column = all(isinstance(v, dict) and v.keys() == values[0].keys() for v in values)
-    if values and by_column and all(map(str.isdecimal, values[0])):  # As pandas writes by default.
+    if not all(isinstance(value, dict) for value in values):
+        return None
+    outer, inner = (any(column_name(k) in known for k in keys) for keys in (stored, values[0]))
+    is_aligned = all(value.keys() == values[0].keys() for value in values)
+    if is_aligned and not inner and (outer or all(map(str.isdecimal, values[0]))):  # From pandas.
         return [{name: column[index] for name, column in stored.items()} for index in values[0]]
-    return None
+    return [{"id": key, **row} for key, row in stored.items()]
 
 
 def _named(row: object, columns: Sequence[str] | None) -> object:

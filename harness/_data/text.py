@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .._contracts.records import Record
-from .delimited import column_name, quoted_rows
+from .delimited import column_name, split_rows
 from .lines import all_lines
 
 
@@ -29,7 +29,7 @@ def read_tsv(path: Path, columns: Sequence[str] | None = None) -> Iterator[Recor
 
 def read_csv(path: Path, columns: Sequence[str] | None = None) -> Iterator[Record]:
     """Comma-separated rows with the usual quoting, and a header unless `columns` names them."""
-    return as_records(path, quoted_rows(path, all_lines(path), ","), columns, "comma")
+    return as_records(path, split_rows(path, list(all_lines(path)), ","), columns, "comma")
 
 
 def read_jsonl(path: Path, *, encoding: str | None = None) -> Iterator[Record]:
@@ -63,7 +63,7 @@ def as_records(
     """The first row is the header, unless `columns` names them."""
     for number, values in rows:
         if columns is None:
-            columns = [column_name(str(name)) for name in values]
+            columns = list(map(column_name, values))
             if len(set(named := list(filter(None, columns)))) < len(named):
                 raise Record({}, path, number, unit).error(
                     "two columns have the same name; if this row is not a header, name the "

@@ -7,10 +7,7 @@ from typing import Any
 
 from .._contracts.errors import HarnessError, unreadable, warn
 from . import limits
-from .delimited import HEAD, column_name
-from .gzipped import unzipped
-
-Rows = list[tuple[int, list[Any]]]
+from .delimited import HEAD, Rows, column_name
 
 
 def read_sheet(path: Path, known: Collection[str]) -> Rows:
@@ -18,8 +15,8 @@ def read_sheet(path: Path, known: Collection[str]) -> Rows:
     from openpyxl import load_workbook
 
     try:
-        with unzipped(path) as plain, plain.open("rb") as file:
-            limits.check_zip(path, plain)
+        with limits.open_unpacked(path) as file:
+            limits.check_zip(path, file)
             with warnings.catch_warnings(action="ignore"):
                 book = load_workbook(file, read_only=True, data_only=True)
                 sheets = {sheet.title: rows for sheet in book.worksheets if (rows := _rows(sheet))}
@@ -39,7 +36,7 @@ def read_sheet(path: Path, known: Collection[str]) -> Rows:
 
 
 def _has_header(rows: Rows, known: Collection[str]) -> bool:
-    return any(column_name(str(cell)) in known for _, values in rows[:HEAD] for cell in values)
+    return any(column_name(cell) in known for _, values in rows[:HEAD] for cell in values)
 
 
 def _rows(sheet: Any) -> Rows:

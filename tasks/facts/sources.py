@@ -1,16 +1,17 @@
 """Reads triples and their relations' wordings: T-REx and ParaRel, or a user's own files."""
 
+import sys
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from harness import Data, Files, HarnessError, Loader, Record, read_jsonl, read_table
+from harness import Data, DataFile, Files, HarnessError, Loader, Record, read_jsonl
 
 CANDIDATES = 4
 _PARAREL = "https://github.com/yanaiela/pararel"
-_COLUMNS = (("subject", "head"), ("relation", "predicate"), ("object", "tail"))
+_TRIPLE, _WORDING = ("head", "relation", "tail"), ("relation", "wording")
 
 
 class Fact(NamedTuple):
@@ -75,13 +76,26 @@ def read_public(load: Loader) -> tuple[list[Fact], Wordings]:
 
 
 def read_own(triples: Path, wordings_file: Path) -> tuple[list[Fact], Wordings]:
-    known = [name for names in _COLUMNS for name in names]
-    rows = (Fact(*(_text(r, *names) for names in _COLUMNS)) for r in read_table(triples, known))
-    facts = list(dict.fromkeys(rows))
-    listed = [
-        Wording(_text(record, *_COLUMNS[1]), pattern := _pattern(record, "wording"), pattern)
-        for record in read_table(wordings_file, [*_COLUMNS[1], "wording"])
+    patterns = [
+        (_text(record, "relation"), _pattern(record, "wording"))
+        for record in _rows(wordings_file, _WORDING, _order_of_wordings)
     ]
+    worded = {_folded(relation) for relation, _ in patterns}
+
+    def order(columns: list[list[str]]) -> Sequence[str] | None:
+        """Without a header, the wordings show which column holds the relations."""
+        shares = [sum(_folded(cell) in worded for cell in column) for column in columns]
+        return _TRIPLE if len(shares) == 3 and shares[1] > max(shares[::2]) else None
+
+    rows = [Fact(*(_text(r, part) for part in _TRIPLE)) for r in _rows(triples, _TRIPLE, order)]
+    # A relation is spelt as most of its triples spell it.
+    spellings = Counter(fact.relation for fact in rows).most_common()
+    names = {_folded(relation): relation for relation, _ in reversed(spellings)}
+    facts = list(dict.fromkeys(f._replace(relation=names[_folded(f.relation)]) for f in rows))
+    if unused := sorted(worded - names.keys()):
+        message = f"no triple has the relation {unused[0]!r}, so its wordings are not used"
+        print(f"warning: {wordings_file}: {message}.", file=sys.stderr)
+    listed = [Wording(names.get(_folded(r), _folded(r)), text, text) for r, text in patterns]
     for pattern in _shared(listed).values():
         raise HarnessError(
             f"{wordings_file} gives {pattern!r} to several relations, so its question could have "
@@ -96,6 +110,22 @@ def read_own(triples: Path, wordings_file: Path) -> tuple[list[Fact], Wordings]:
             f"lacks, or take its triples out.{more}"
         )
     return facts, wordings
+
+
+def _rows(
+    path: Path, form: Sequence[str], order: Callable[[list[list[str]]], Sequence[str] | None]
+) -> Iterator[Record]:
+    for file in DataFile.find(path):
+        yield from file.parts(file.records(form), [form], order)
+
+
+def _order_of_wordings(columns: list[list[str]]) -> Sequence[str] | None:
+    order = ["wording" if "[X]" in column[0] else "relation" for column in columns]
+    return order if sorted(order) == sorted(_WORDING) else None
+
+
+def _folded(relation: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", relation).casefold().split())
 
 
 def _shared(wordings: Iterable[Wording]) -> dict[str, str]:
@@ -138,10 +168,10 @@ def _by_relation(wordings: Iterable[Wording]) -> Wordings:
     return {relation: list(distinct.values()) for relation, distinct in grouped.items()}
 
 
-def _text(record: Record, *names: str) -> str:
-    column = next((name for name in names if name in record), names[0])
+def _text(record: Record, column: str) -> str:
     if record[column] is None or not (text := record.text(column)):
-        raise record.error(f"its {column} is empty")
+        name = {"head": "subject", "tail": "object"}.get(column, column)
+        raise record.error(f"its {name} is empty")
     # Or one subject, spelt two ways, could be both trained on and scored.
     return " ".join(unicodedata.normalize("NFC", text).split())
 

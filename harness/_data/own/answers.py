@@ -8,8 +8,8 @@ from pathlib import Path
 from ..._contracts.errors import HarnessError
 from ..._contracts.records import Record
 from ..._contracts.tasks import Shape
-from .advice import UnsettledError, option
-from .candidates import Candidates, parse_collection, read_candidates
+from ..advice import UnsettledError, excerpt, option
+from .candidates import Candidates, Choices, parse_collection
 from .labels import RARE, Labels, canonical, read_label
 from .spec import FILE, Spec
 
@@ -32,7 +32,7 @@ Places = dict[str, list[int | None]]
 def choose_answers(
     path: Path,
     records: Sequence[Record],
-    columns: Sequence[str],
+    choices: Choices,
     label: str,
     shape: Shape,
     spec: Spec,
@@ -40,9 +40,11 @@ def choose_answers(
     """The one way of naming a candidate that fits every row."""
 
     def place(way: str, record: Record, candidates: Candidates) -> int | None:
-        return _place(way, record, label, candidates, columns if len(columns) > 1 else ())
+        return _place(
+            way, record, label, candidates, choices.columns if choices.columns[1:] else ()
+        )
 
-    rows = [(record, read_candidates(record, columns)) for record in records]
+    rows = [(record, choices.read(record)) for record in records]
     found = {way: [place(way, *row) for row in rows] for way in (*_SETTINGS, _FLAGS)}
     allowed = _allowed(spec) or list(found)
     if not _allowed(spec) and all(candidates.names for _, candidates in rows):
@@ -58,7 +60,7 @@ def choose_answers(
         )
 
     def read(record: Record) -> int:
-        if (number := place(best, record, read_candidates(record, columns))) is None:
+        if (number := place(best, record, choices.read(record))) is None:
             raise record.error(
                 f"the label {record[label]!r} in {label!r} is not the candidate's {best}; correct "
                 f"it, or set `label` or `skip` in {FILE}"
@@ -69,13 +71,13 @@ def choose_answers(
 
 
 def fit_answers(
-    records: Sequence[Record], columns: Sequence[str], label: str
+    records: Sequence[Record], choices: Choices, label: str
 ) -> tuple[int | None, ...] | None:
     """The candidates that a column means in the first rows. None if it cannot be the label."""
-    rows = [(record, read_candidates(record, columns)) for record in records[:_ROWS_TRIED]]
+    rows = [(record, choices.read(record)) for record in records[:_ROWS_TRIED]]
     for way in (*_SETTINGS, _FLAGS):
         with suppress(HarnessError):
-            places = tuple(_place(way, record, label, found, columns) for record, found in rows)
+            places = tuple(_place(way, row, label, found, choices.columns) for row, found in rows)
             if None not in places:
                 return places
     return None
@@ -146,7 +148,7 @@ def _options(
         )
         answer = candidates.texts[found[way][row] or 0]
         lines.append(
-            option(key, value, f"in row {row + 1}, {record[label]!r} then means {answer[:50]!r}")
+            option(key, value, f"in row {row + 1}, {record[label]!r} then means {excerpt(answer)}")
         )
     return lines
 

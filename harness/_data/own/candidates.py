@@ -11,7 +11,9 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ..._contracts.records import Record
-from .guessing import is_by_letter, is_scored
+from ..advice import excerpt, option
+from ..columns import clean, values_of
+from .names import SEVERAL
 from .spec import FILE
 
 _NAME_KEYS = ("label", "letter", "key", "id")
@@ -23,29 +25,72 @@ class Candidates(NamedTuple):
     """What the row itself calls them, such as A to D, if it does."""
 
 
-def read_candidates(record: Record, columns: Sequence[str]) -> Candidates:
-    if not columns:
-        return Candidates(())
-    names: Sequence[object] = ()
-    if len(columns) == 1:
-        values, names = _unpack(record, columns[0], parse_collection(record, columns[0]))
-    else:
-        values = [value for column in columns for value in _of_column(record, column)]
-    texts = [_text(record, columns[0], value) for value in values]
-    while texts and not texts[-1]:  # A row may have fewer candidates than others.
-        texts.pop()
-    if len(texts) < 2 or not all(texts):
-        raise record.error("it needs two candidates or more, with no empty one among them")
-    return Candidates(tuple(texts), tuple(map(str, names[: len(texts)])))
+class Choices(NamedTuple):
+    """Where a task's rows keep their candidates."""
+
+    columns: Sequence[str]
+    label: str | None
+    """If it is one of the columns, it holds the right answer alone, and is never split."""
+    separator: str | None
+
+    def read(self, record: Record) -> Candidates:
+        if not (columns := self.columns):
+            return Candidates(())
+        names: Sequence[object] = ()
+        if len(columns) == 1:
+            values, names = _unpack(record, columns[0], self.cell(record, columns[0]))
+        else:
+            cells = (self.cell(record, column) for column in columns)
+            values = [one for cell in cells for one in (cell if isinstance(cell, list) else [cell])]
+        texts = [_text(record, columns[0], value) for value in values]
+        while texts and not texts[-1]:  # A row may have fewer candidates than others.
+            texts.pop()
+        if len(texts) < 2 or not all(texts):
+            raise record.error("it needs two candidates or more, with no empty one among them")
+        return Candidates(tuple(texts), tuple(map(str, names[: len(texts)])))
+
+    def cell(self, record: Record, column: str) -> object:
+        """One candidate; or several, as in `incorrect_answers` beside `correct_answer`."""
+        if column not in record and len(self.columns) > 1:
+            return None
+        # Text is parsed only where several are expected, since "[1, 2]" can be a candidate itself.
+        is_plural = len(self.columns) == 1 or column.endswith("s")
+        value = parse_collection(record, column) if is_plural else record[column]
+        if self.separator and isinstance(value, str) and column != self.label:
+            return [part for part in value.split(self.separator) if part.strip()]
+        return value
 
 
-def _of_column(record: Record, column: str) -> Sequence[object]:
-    """One candidate; or several, as in `incorrect_answers` beside `correct_answer`."""
-    if column not in record:
-        return [None]
-    # Only under a plural name is text parsed, since "[1, 2]" can be a candidate itself.
-    value = parse_collection(record, column) if column.endswith("s") else record[column]
-    return value if isinstance(value, list) else [value]
+def separator_options(records: Sequence[Record], choices: Choices) -> list[str]:
+    """The ways to split a column whose cells seem to hold several candidates as plain text."""
+    rows = records[:200]
+
+    def is_joined(column: str) -> bool:
+        return sum(bool({*";|\n"} & {*value}) for value in values_of(rows, column)) > len(rows) / 2
+
+    joined = list(filter(is_joined, choices.columns))
+    for column in choices.columns:
+        cells = [cell for row in rows if isinstance(cell := choices.cell(row, column), str)]
+        is_suspect = len(choices.columns) == 1 or SEVERAL.fullmatch(column) or joined == [column]
+        if is_suspect and column != choices.label and any(cells):
+            lines = [
+                option("choice_separator", mark, f"{excerpt(found[0])} in {column!r} is then split")
+                for mark in (";", "|", "\n", ",", "/", "\N{FULLWIDTH SEMICOLON}", "、")
+                if len(found := [cell for cell in cells if mark in cell]) > len(cells) / 2
+            ]
+            return [*lines, option("choice_separator", "", f"if {column!r} has one candidate")]
+    return []
+
+
+def is_by_letter(value: Mapping[str, object]) -> bool:
+    return len(value) > 1 and all(len(str(key)) == 1 or str(key).isdecimal() for key in value)
+
+
+def is_scored(value: object) -> bool:
+    """Whether it maps each candidate's text to 0 or 1, as in BIG-bench and TruthfulQA."""
+    if not isinstance(value, Mapping) or len(value) < 2 or is_by_letter(value):
+        return False
+    return all(type(score) in (int, float) and score in (0, 1) for score in value.values())
 
 
 def parse_collection(record: Record, column: str) -> object:
@@ -106,7 +151,7 @@ def _unpack(
                 f'choices = "{column}.PART" with the one that holds the text'
             )
         return [item.get(rest[0]) for item in objects], [item[name] for item in objects if name]
-    raise record.error(f"{column!r} should be a list of candidates, but is {str(value)[:80]!r}")
+    raise record.error(f"{column!r} should be a list of candidates, but is {excerpt(value)}")
 
 
 def _by_mark(key: object) -> tuple[int, str]:
@@ -125,4 +170,4 @@ def _text(record: Record, column: str, value: object) -> str:
         return ""
     if isinstance(value, int | float):
         return str(value)
-    return record.with_values({column: value}).text(column)
+    return clean(record.with_values({column: value}).text(column))

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._contracts.errors import HarnessError
+from ..advice import UnsettledError, option
 from ..tables import SUFFIXES, suffix_of
-from .advice import UnsettledError, option
 from .spec import FILE, SPLITS, Spec
 
 _WORDS = {

@@ -3,6 +3,7 @@
 import re
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..._contracts.errors import HarnessError, MissingInputError
@@ -10,10 +11,10 @@ from ..._contracts.tasks import Task
 from ..._progress import Progress
 from ..._store.files import cache_dir, locked
 from ..._store.receipts import discard_damaged, write_receipt
+from ..advice import advising, setting
 from ..fetch import fetch_splits
-from .advice import UnsettledError
 from .naming import HUB, POOL, short_name
-from .spec import Spec, read_spec
+from .spec import FILE, Spec
 from .task import folder_task
 
 
@@ -21,18 +22,19 @@ def own_task(name: str, progress: Progress, *, download: bool) -> Task:
     folder = Path(name).expanduser()
     if name.startswith(HUB):
         spec = Spec(hub=name.removeprefix(HUB))
+        where = f"Save this as {FILE} in a new folder, and give that folder as --task."
+        advise = partial(advising, None, where, setting("hub", spec.hub))
     elif folder.is_dir():
-        spec = read_spec(folder)
+        spec = Spec.read(folder / FILE) if (folder / FILE).is_file() else Spec()
+        advise = partial(advising, folder / FILE, f"Save this as {folder / FILE}.")
     else:
         raise HarnessError(
             f"{name} is not a folder. Give the one that holds train.csv or the like, or name a "
             f"data set on the Hub as {HUB}OWNER/NAME."
         )
     files = _hub_folder(spec.hub, progress, download=download) if spec.hub else folder
-    try:
-        task = folder_task(files, short_name(name), spec)
-    except UnsettledError as error:
-        raise error.explained(None if name.startswith(HUB) else folder, spec.hub) from error
+    with advise():
+        task = folder_task(files, short_name(name), spec, advise)
     if spec.facts:  # As for the built-in tasks that have gold facts.
         return replace(task, knowledge=f"{POOL}{folder.resolve()}", retriever="bm25")
     return task

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from ..._contracts.records import Record
 from ..._contracts.tasks import Shape
-from .guessing import SCORES
+from ..tables import NUMBER
+from .names import SCORES
 from .spec import FILE, Spec
 
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
 _WHOLE = re.compile(r"[-+]?\d+[.,]?0{0,2}|[-+]?\d+\.0*")
 _THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+(?!\d)") for mark in ",."}
 _GROUPED = re.compile(r"[-+]?\d{1,3}([.,]\d{3})+[.,]\d+")
@@ -73,7 +73,7 @@ def choose_labels(records: Sequence[Record], column: str, spec: Spec) -> Labels:
     labels = [read_label(record, column) for record in records]
     if len(counts := Counter(labels)) < 2:
         raise records[0].error(f"every {column!r} is {labels[0]!r}, so there is nothing to learn")
-    numbers = [label for label in labels if _NUMBER.fullmatch(label) or _GROUPED.fullmatch(label)]
+    numbers = [label for label in labels if NUMBER.fullmatch(label) or _GROUPED.fullmatch(label)]
     fractions = any(re.search("[.,e]", number) for number in numbers)
     shape = spec.shape or (Shape.CLASSIFICATION if spec.labels else None)
     mostly_numbers = shape is None and len(numbers) > len(labels) / 2
@@ -102,7 +102,7 @@ def _refuse_strays(
 ) -> None:
     """Labels that are surely slips, and would become classes."""
     distinct = set(labels)
-    numbers = set(filter(_NUMBER.fullmatch, distinct))
+    numbers = set(filter(NUMBER.fullmatch, distinct))
     for record, label in zip(records, labels, strict=True):
         if mostly_numbers and label not in numbers:
             cause = "is not a number, as most are"
@@ -173,7 +173,7 @@ def _numbers(records: Sequence[Record], column: str, spec: Spec) -> Labels:
         text = read_label(record, column)
         if isinstance(record[column], str):
             text = _with_point(_spell(record[column]), decimal, given=bool(spec.decimal))
-        if "," in text or not _NUMBER.fullmatch(text) or not math.isfinite(float(text)):
+        if "," in text or not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
             raise record.error(
                 f"the label {record[column]!r} is not a number, or is not written as the others are"
             )

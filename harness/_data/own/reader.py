@@ -9,11 +9,15 @@ from ..._contracts.data import Dropped
 from ..._contracts.errors import HarnessError, MissingInputError
 from ..._contracts.records import Record
 from ..._contracts.tasks import Example, Shape
-from ..tables import suffix_of
-from .candidates import parse_collection, read_candidates
-from .columns import Columns
+from ..columns import clean
+from ..delimited import column_name
+from ..described import DataFile
+from ..tables import read_table
+from ..text import read_lines
+from .candidates import parse_collection
 from .labels import Labels, canonical, label_or_blank
-from .rows import read_split_rows
+from .names import KNOWN, PASSAGES
+from .roles import Roles
 from .spec import FILE, Spec
 
 _TOTALS = ("total", "grand total", "sum", "average", "mean")
@@ -21,12 +25,13 @@ _TOTALS = ("total", "grand total", "sum", "average", "mean")
 
 @dataclass(frozen=True)
 class Reader:
-    columns: Columns
+    folder: Path
+    roles: Roles
     labels: Labels
     spec: Spec
 
     def split(self, paths: Sequence[Path], label_paths: Sequence[Path]) -> list[Example | Dropped]:
-        records, column = read_split_rows(paths, label_paths, self.spec), self.columns.label
+        records, column = read_rows(paths, label_paths, self.spec), self.roles.label
         values = {label_or_blank(record, column) for record in records}
         # GLUE's test files have no label column, and the Hub's have -1 in it.
         if len(values) == 1 and values <= {"", "none", "-1", "?"} - set(self.labels.classes):
@@ -40,57 +45,98 @@ class Reader:
 
     def new_examples(self, path: Path) -> list[Example]:
         """For `harness predict`. There are none in a file that lacks this task's text columns."""
+        file = DataFile.find_one(path)
+        # The task's encoding would garble a file from elsewhere that is UTF-8.
+        is_own = file.path.resolve().is_relative_to(self.folder.resolve())
+        file.assume(self.spec, "columns", "separator", *["encoding"] * is_own)
         try:
-            records = read_split_rows([path], (), self.spec)
+            records = file.records({*KNOWN, *self.spec.given_columns}, header=True)
         except HarnessError:
             # It may have a text per line; or a header, which the task's own files lack.
-            if suffix_of(path) == ".txt" or self.spec.columns:
+            if file.suffix == ".txt" or self.spec.columns:
                 return []
             raise
-        if not all(column in records[0] for column in self.columns.texts):
+        if not all(any(column in record for record in records) for column in self.roles.texts):
             return []
-        self.columns.check(path, records)
+        self.roles.check(path, records)
         return list(map(self._unlabelled, records))
 
     def examples(self, path: Path, records: Sequence[Record]) -> list[Example]:
-        self.columns.check(path, records)
+        self.roles.check(path, records)
+        for column in self.roles.texts:
+            if not any(column in record for record in records):
+                raise HarnessError(f"{path} has no column {column!r}. Name it as in training.")
         examples = list(map(self._example, records))
         if self.labels.shape is Shape.REGRESSION and examples[-1].text.lower() in _TOTALS:
             raise records[-1].error("this seems to sum up the rows above it; remove it")
         return examples
 
     def _example(self, record: Record) -> Example:
-        made, columns = self._unlabelled(record), self.columns
-        group, cluster = _name(record, columns.group), _name(record, columns.cluster)
+        made = self._unlabelled(record)
+        group, cluster = _name(record, self.spec.group), _name(record, self.spec.cluster)
         # Questions on one passage are not independent.
         cluster = cluster or (made.text if made.choices and made.pair else None)
         return replace(made, label=self.labels.read(record), group=group, cluster=cluster)
 
     def _unlabelled(self, record: Record) -> Example:
-        text, *pair = (read_text(record, column) for column in self.columns.texts)
-        choices, blank = read_candidates(record, self.columns.choices).texts, None
+        texts = [read_text(record, column) for column in self.roles.texts]
+        for column, found in zip(self.roles.texts, texts, strict=True):
+            if not (found or (any(texts) and column in (*PASSAGES, *self.spec.optional))):
+                fix = f'; if some rows lack it, set optional = "{column}" in {FILE}' * any(texts)
+                raise record.error(f"the text, {column!r}, is empty{fix}")
+        text, *pair = filter(None, texts)
+        choices, blank = self.roles.choices.read(record).texts, None
         if self.labels.shape is Shape.CLOZE and not (blank := find_blank(text)):
             raise record.error("the text needs one _ where a candidate goes")
-        facts = tuple(
-            fact for column in self.columns.facts for fact in _facts(record, column) if fact
-        )
+        facts = tuple(clean(f) for column in self.spec.facts for f in _facts(record, column) if f)
         return Example(text, *pair, choices=choices, blank=blank, facts=facts)
 
     def describe(self) -> str:
         def listed(names: Iterable[str], between: str = ", ") -> str:
             return between.join(map(repr, names))
 
-        columns, skipped = self.columns, list(map(canonical, self.spec.skip))
-        source = "`label_files`" if self.spec.label_files else repr(columns.label)
+        roles, skipped = self.roles, list(map(canonical, self.spec.skip))
+        source = "`label_files`" if self.spec.label_files else repr(roles.label)
         parts = [
-            f"text from {listed(columns.texts, ' and ')}",
-            f"candidates from {listed(columns.choices)}" if columns.choices else "",
+            f"text from {listed(roles.texts, ' and ')}",
+            f"candidates from {listed(roles.choices.columns)}" if roles.choices.columns else "",
             f"the label from {source} ({self.labels.meaning})",
-            f"gold facts from {listed(columns.facts)}" if columns.facts else "",
+            f"gold facts from {listed(self.spec.facts)}" if self.spec.facts else "",
             f"leaving out rows labelled {listed(skipped)}" if skipped else "",
-            f"ignoring {listed(columns.ignored)}" if columns.ignored else "",
+            f"ignoring {listed(roles.ignored)}" if roles.ignored else "",
         ]
         return f"{self.labels.shape}: {'; '.join(filter(None, parts))}"
+
+
+def read_rows(
+    paths: Sequence[Path], label_paths: Sequence[Path], spec: Spec, header: bool | None = True
+) -> list[Record]:
+    """The rows of a split's files, with the labels of any label file joined to them."""
+    records, layout = [], spec.model_dump(include={"columns", "encoding", "separator"})
+    for path in paths:
+        if not (rows := read_table(path, {*KNOWN, *spec.given_columns}, header=header, **layout)):
+            raise HarnessError(f"{path} has no row. Give it a header, and a row for each example.")
+        for row in rows:
+            if len(row.columns) > 1 and all(column_name(row[name]) == name for name in row.columns):
+                raise row.error("this is the header again")
+        records += rows
+    if not label_paths:
+        return records
+    labels = []
+    for path in label_paths:
+        lines = [line.strip() for _, line in read_lines(path, encoding=spec.encoding)]
+        has_header = lines and column_name(lines[0]) in KNOWN and lines[0] not in lines[1:]
+        labels += lines[1:] if has_header else lines
+    if len(labels) != len(records):
+        raise HarnessError(
+            f"{paths[0]} has {len(records):,} rows, and {label_paths[0]} has {len(labels):,} "
+            "labels. Use files from one download. If the first has no header, set `columns` in "
+            f"{FILE}."
+        )
+    return [
+        row.with_values({**{name: row[name] for name in row.columns}, spec.label or "label": label})
+        for row, label in zip(records, labels, strict=True)
+    ]
 
 
 def skip_rows(
@@ -113,11 +159,10 @@ def find_blank(text: str) -> tuple[int, int] | None:
 
 
 def read_text(record: Record, column: str) -> str:
-    if isinstance(record[column], list):  # Of sentences or of words.
-        record = record.with_values({column: " ".join(record.texts(column))})
-    if record[column] is None or not (text := record.text(column)):
-        raise record.error(f"the text, {column!r}, is empty")
-    return text
+    if column not in record or record[column] is None:
+        return ""
+    is_list = isinstance(record[column], list)  # Of sentences or of words.
+    return clean(" ".join(record.texts(column)) if is_list else record.text(column))
 
 
 def _facts(record: Record, column: str) -> Sequence[str]:

@@ -1,8 +1,9 @@
 """Reads a folder's train, dev and test files as a task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from ..._contracts.caveats import Caveat
 from ..._contracts.data import Data, Files, Generated
@@ -10,42 +11,42 @@ from ..._contracts.errors import HarnessError
 from ..._contracts.prompts import Prompt
 from ..._contracts.records import Record
 from ..._contracts.tasks import WITH_CANDIDATES, Shape, Task
+from ..advice import UnsettledError, setting
 from ..holdout import divide_clusters
-from .advice import UnsettledError, setting
 from .answers import choose_answers
-from .columns import Columns, choose_columns
 from .files import find_files, likely_label_files, unread_dev_files
-from .guessing import ANSWERS, LABELS
 from .labels import Labels, choose_labels
-from .reader import Reader, find_blank, read_text, skip_rows
-from .rows import read_split_rows
+from .names import ANSWERS, LABELS
+from .reader import Reader, find_blank, read_rows, read_text, skip_rows
+from .roles import Roles, choose_roles
 from .spec import FILE, SPLITS, Spec
 
 _METRICS = {Shape.REGRESSION: ("pearson", "spearman")}
 _DEV_SHARE = 0.2
 
 
-def folder_task(folder: Path, title: str, spec: Spec) -> Task:
+def folder_task(folder: Path, title: str, spec: Spec, advise: Callable[[], Any]) -> Task:
+    """`advise` decorates what is read later, so that its errors too have settings to paste."""
     files, label_files = find_files(folder, spec)
     path = files["train"][0]
-    records = read_split_rows(files["train"], label_files.get("train", ()), spec)
+    records = read_rows(files["train"], label_files.get("train", ()), spec, header=None)
     has_label = any(name in records[0] for name in (spec.label or "label", *LABELS, *ANSWERS))
     if not (has_label or spec.label) and "train" in (beside := likely_label_files(folder, files)):
         raise UnsettledError(
             f"{path} has no column of labels, and {beside['train']} seems to hold them.",
             [setting("label_files", beside)],
         )
-    columns = choose_columns(path, records, spec)
-    records, skipped = skip_rows(path, records, columns.label, spec)
-    reader = Reader(columns, _labels(path, records, columns, spec), spec)
+    roles = choose_roles(path, records, spec)
+    records, skipped = skip_rows(path, records, roles.label, spec)
+    reader = Reader(folder, roles, _labels(path, records, roles, spec), spec)
     train, title = reader.examples(path, records), spec.title or title
 
     splits = {
-        split: Generated(partial(reader.split, paths, label_files.get(split, ())))
+        split: Generated(partial(advise()(reader.split), paths, label_files.get(split, ())))
         for split, paths in files.items()
     }
     note = f"{title} is read as {reader.describe()}."
-    doubts = [*columns.doubts, *reader.labels.doubts]
+    doubts = [*roles.doubts, *reader.labels.doubts]
     if "dev" not in files:
         used = [file for paths in (*files.values(), *label_files.values()) for file in paths]
         if unread := unread_dev_files(folder, used):
@@ -83,18 +84,18 @@ def _prompt(spec: Spec, shape: Shape) -> Prompt | None:
     return Prompt(spec.prompt, spec.continuation)
 
 
-def _labels(path: Path, records: Sequence[Record], columns: Columns, spec: Spec) -> Labels:
+def _labels(path: Path, records: Sequence[Record], roles: Roles, spec: Spec) -> Labels:
     has_candidates = spec.shape in WITH_CANDIDATES
-    if spec.shape and has_candidates != bool(columns.choices):
+    if spec.shape and has_candidates != bool(roles.choices.columns):
         needs = "needs `choices`" if has_candidates else "takes no `choices`"
         raise HarnessError(f"{FILE} says {spec.shape}, which {needs}. Correct one or the other.")
-    if not columns.choices:
+    if not roles.choices.columns:
         if spec.label_is:
             raise HarnessError(
                 f"`label_is` in {FILE} is for a task with candidates. Set `choices`."
             )
-        return choose_labels(records, columns.label, spec)
-    [first, *pair] = columns.texts
+        return choose_labels(records, roles.label, spec)
+    [first, *pair] = roles.texts
     blanks = not pair and all(find_blank(read_text(record, first)) for record in records)
     shape = spec.shape or (Shape.CLOZE if blanks else Shape.MULTIPLE_CHOICE)
-    return choose_answers(path, records, columns.choices, columns.label, shape, spec)
+    return choose_answers(path, records, roles.choices, roles.label, shape, spec)

@@ -1,0 +1,239 @@
+"""Which columns hold a task's texts, candidates and label.
+
+A column gets its role from task.toml or from its name, or by being the only one left for a role.
+Every other column must be metadata. If one is not, the user is asked.
+"""
+
+import string
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..._contracts.errors import HarnessError, unknown
+from ..._contracts.records import Record
+from ..advice import UnsettledError, excerpt, option, setting
+from ..columns import are_numbers, is_id, is_metadata, repeats, values_of
+from ..delimited import column_name
+from . import names as known
+from .answers import fit_answers
+from .candidates import Choices, is_by_letter, is_scored, parse_collection, separator_options
+from .spec import FILE, Spec
+
+Values = Mapping[str, Sequence[str]]
+"""By column."""
+
+_FEW = 20
+"""The most values that a column of categories has."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Roles:
+    """The role of each column of a task's files."""
+
+    texts: Sequence[str]
+    choices: Choices
+    label: str
+    ignored: Sequence[str]
+    doubts: Sequence[str]
+
+    def check(self, path: Path, records: Sequence[Record]) -> None:
+        """Refuse another file whose candidates would be read only in part."""
+        names = _column_names(records) if len(self.choices.columns) > 1 else []
+        for name in set(names) - {*self.choices.columns, *self.ignored, *self.texts, self.label}:
+            if known.is_candidate_name(name, names):
+                raise HarnessError(
+                    f"{path} has a candidate in {name!r}, which training has not. Name the columns "
+                    f"alike in every file, or list them all as `choices` in {FILE}."
+                )
+
+
+def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
+    if not (names := _column_names(records)):
+        raise records[0].error("it has no column")
+    for name in spec.given_columns:
+        # Other splits may have more candidates than training does.
+        is_spare = name in spec.choices[2:] and known.is_candidate_name(name, spec.choices)
+        if not (is_spare or any(name in record for record in records) or names[0] == "1"):
+            raise unknown(f"column of {path}, named in {FILE}:", name, names)
+    unnamed = [name for name in names if not _within(name, [*spec.given_columns, *spec.ignore])]
+    free = {n: values for n in unnamed if not is_id(n) and any(values := values_of(records, n))}
+    if names[0] == "1" and not (spec.text and spec.text in records[0]):
+        raise _no_header(path, records[0])
+
+    columns, label, sure = _candidates(records, unnamed, spec)
+    choices = Choices(columns, label, spec.choice_separator)
+    separators = [] if choices.separator is not None else separator_options(records, choices)
+    free = {name: values for name, values in free.items() if name not in (*columns, label)}
+    labels = [label] if label else _named_labels(records, free, choices, fit=not separators)
+    texts = _named_texts(free, spec)
+    left = [name for name in free if name not in (*labels, *texts)]
+    if len(labels) == 1 and columns and not separators:  # Some files give the answer twice.
+        answers = fit_answers(records, choices, labels[0])
+        left = [n for n in left if not answers or fit_answers(records, choices, n) != answers]
+    explanations = [name for name in left if columns and known.EXPLANATION.fullmatch(name)]
+    left = [name for name in left if name not in (*explanations, *known.ANNOTATIONS)]
+    unclear = [name for name in left if not is_metadata(name, free[name])]
+
+    pool = unclear or ([] if columns else left)
+    repeating = [name for name in pool if repeats(free[name])]
+    if not labels and len(pool) == 2 - bool(texts) and len(last := repeating or pool) == 1:
+        labels = [name for name in last if name not in known.TEXTS]
+    if not texts and len(last := [name for name in pool if name not in labels]) == 1:
+        texts = last
+    unclear = [name for name in unclear if name not in (*labels, *texts)]
+
+    # Once the user has named the text, or the label, its rivals are only worth a warning.
+    may_be_text = [n for n in unclear if len(set(free[n])) > _FEW or not repeats(free[n])]
+    may_be_text = [name for name in may_be_text if not are_numbers(free[name])]
+    blocking = [] if spec.text else may_be_text if spec.label else unclear
+    if sure or separators or blocking or not texts or len(labels) != 1:
+        causes = [
+            f"it seems to have the right answer in {label!r}, and wrong ones beside it" * any(sure),
+            "a cell seems to hold several candidates" * any(separators),
+            "cannot tell which column holds the text" * (not texts),
+            "cannot tell which column holds the label" * (len(labels) != 1),
+            f"cannot tell what is in {', '.join(map(repr, unclear))}" * any(unclear),
+        ]
+        options = _options(records, free, spec, columns, texts, labels, unclear)
+        cause = f"{path}: {'; '.join(filter(None, causes))}."
+        raise UnsettledError(cause, [*sure, *separators, *options])
+
+    texts += [spec.pair] if spec.pair else []
+    used = [*texts, *columns, *labels, *spec.given_columns]
+    unseen = " or ".join(map(repr, [*unclear, *explanations]))
+    doubt = (
+        f"No model sees {unseen}: in {FILE}, give each a role such as `pair`, `choices` or "
+        "`facts`, or list it under `ignore`."
+    )
+    return Roles(
+        texts=texts,
+        choices=choices,
+        label=labels[0],
+        ignored=[name for name in names if name and not _within(name, used)],
+        doubts=[doubt] if unseen else [],
+    )
+
+
+def _column_names(records: Sequence[Record]) -> list[str]:
+    """With a dotted path for each part of a nested object, unless that holds the candidates."""
+
+    def paths(name: str, value: Any) -> Iterator[str]:
+        is_object = isinstance(value, Mapping) and bool(value)
+        if is_object and not (name in known.LISTS or is_by_letter(value) or is_scored(value)):
+            for key, part in value.items():
+                yield from paths(f"{name}.{column_name(key)}", part)
+        else:
+            yield name
+
+    found = (path for row in records for name in row.columns for path in paths(name, row[name]))
+    names = dict.fromkeys(found)
+    # An object that is null in some rows is still known by its parts.
+    objects = {name.rpartition(".")[0] for name in names if "." in name}
+    return [name for name in names if name not in objects]
+
+
+def _within(name: str, paths: Iterable[str]) -> bool:
+    """Whether the column is one of the paths, lies inside one, or has one inside it."""
+    return any(f"{name}.".startswith(f"{path}.") or path.startswith(f"{name}.") for path in paths)
+
+
+def _candidates(
+    records: Sequence[Record], names: Sequence[str], spec: Spec
+) -> tuple[Sequence[str], str | None, list[str]]:
+    """Their columns; the label, if that follows; and any settings for the user to confirm."""
+
+    def marks_one(name: str) -> bool:
+        return all(name in r and is_scored(r[name]) and sum(r[name].values()) == 1 for r in records)
+
+    columns = spec.choices
+    if not columns and spec.shape not in ("classification", "regression"):
+        right = list(filter(known.RIGHT_ANSWER.fullmatch, [*names, spec.label or ""]))
+        if len(right) == 1 and (wrong := list(filter(known.WRONG_ANSWER.fullmatch, names))):
+            sure = {"choices": [*wrong, *right], "label": right[0], "label_is": "text"}
+            lines = [setting(key, value) for key, value in sure.items() if not getattr(spec, key)]
+            return [*wrong, *right], right[0], lines
+        scored = list(filter(marks_one, names))
+        columns = known.candidate_columns(names) or (scored if len(scored) == 1 else [])
+    is_own_label = len(columns) == 1 and marks_one(columns[0])
+    return columns, spec.label or (columns[0] if is_own_label else None), []
+
+
+def _named_labels(
+    records: Sequence[Record], free: Values, choices: Choices, *, fit: bool
+) -> list[str]:
+    """The columns with the likeliest names. Those that mean the same candidates count as one."""
+    tiers: list[Sequence[str]] = [known.LABELS, known.LIKELY_LABELS]
+    answers = {}
+    if choices.columns:
+        alike = [n for n in free if n in known.LABELS or known.LIKE_AN_ANSWER.search(n)]
+        answers = {n: found for n in alike if fit and (found := fit_answers(records, choices, n))}
+        tiers[1:] = [known.ANSWERS, list(answers), alike]
+    names = next(filter(None, ([name for name in free if name in tier] for tier in tiers)), [])
+    return names[:1] if len({answers.get(name, name) for name in names}) == 1 else names
+
+
+def _named_texts(free: Values, spec: Spec) -> list[str]:
+    if spec.text:
+        return [spec.text]
+    pairs = [list(pair) for pair in known.PAIRS if set(pair) <= set(free) and not spec.pair]
+    named = [name for name in free if name in known.TEXTS]
+    return pairs[0] if len(pairs) == 1 else named if len(named) == 1 else []
+
+
+def _options(
+    records: Sequence[Record],
+    free: Values,
+    spec: Spec,
+    columns: Sequence[str],
+    texts: Sequence[str],
+    labels: Sequence[str],
+    unclear: Sequence[str],
+) -> Iterator[str]:
+    """The settings that could account for the columns, but for those that are already made."""
+
+    def each(key: str, names: Iterable[str]) -> list[str]:
+        values = {name: next(filter(None, values_of(records[:100], name)), "") for name in names}
+        lines = [option(key, name, f"such as {excerpt(value)}") for name, value in values.items()]
+        return [] if getattr(spec, key) else lines[:12]
+
+    others = [name for name in unclear if name not in known.TEXTS]
+    if unclear or not texts:
+        # Columns called A and B may be two texts.
+        names = [*texts, *unclear] or [name for name in free if name not in labels] or columns
+        names = [name for name in names if not are_numbers(values_of(records, name))]
+        yield from [*each("text", names), *each("pair", names)]
+    if labels not in ([name] for name in known.LABELS) and not set(labels) & set(columns):
+        yield from each("label", [*labels, *others] or free)
+    if not (spec.choices or set(labels) & set(columns)):
+        lists = [n for n in others if n in records[0] and _is_list(records[0], n)]
+        families: dict[str, list[str]] = {}
+        for name in [*columns, *others]:
+            families.setdefault(name[:3], []).append(name)
+        sets = [*families.values(), [*columns, *others] if labels else []]
+        sets = [[name] for name in lists] or [s for s in sets if len(s) > max(1, len(columns))]
+        yield from dict.fromkeys(option("choices", names, "the candidates") for names in sets)
+    if unclear and not spec.ignore:
+        yield option("ignore", list(unclear), "keep here only those that no model should see")
+    if not labels and not spec.label_files:
+        yield option("label_files.train", "FILE", "if a file has a label per line")
+
+
+def _is_list(record: Record, name: str) -> bool:
+    return isinstance(parse_collection(record, name), list | dict)
+
+
+def _no_header(path: Path, first: Record) -> UnsettledError:
+    cells = [str(first[name]) for name in first.columns if name.isdecimal()]
+    letters = string.ascii_lowercase[: max(0, len(cells) - 2)]
+    orders = {
+        1: [["text"]],
+        2: [["text", "label"], ["label", "text"]],
+        3: [["text", "pair", "label"], ["label", "text", "pair"], ["id", "text", "label"]],
+    }.get(len(cells), [["question", *letters, "answer"]])
+    return UnsettledError(
+        f"{path} seems to have no header, since its first row reads like the others: "
+        f'{" | ".join(map(excerpt, cells))}. Name its columns in their order, with "" for one to '
+        "leave out. If that row is a header, set `text` and `label`.",
+        [option("columns", order) for order in orders],
+    )
