@@ -44,16 +44,16 @@ def _read(path: Path) -> Iterator[Entry | Dropped]:
 
 
 def _read_file(file: DataFile) -> Iterable[Entry | Dropped]:
-    if file.suffix == ".txt" and list(file.columns) == ["text"]:
+    if file.suffix == ".txt" and file.settings.columns == ["text"]:
         return (Entry(line.strip()) for _, line in file.lines())
-    if file.suffix in _TEXT_FILES and not file.is_described:
+    if file.suffix in _TEXT_FILES and not file.settings.has_layout:
         head = [line for _, line in islice(file.lines(), 100)]
         if head and conceptnet.is_official(head[0]):
             return conceptnet.read_rows(file.path, file.lines())
         if file.suffix != ".csv" and _has_a_text_per_line(file, head):
             return _sentences(file)
     records = file.records({*_ROLES, "event"})
-    if not file.roles and records and atomic.is_wide(records[0]):
+    if not file.settings.roles and records and atomic.is_wide(records[0]):
         return (entry for record in records for entry in atomic.read_wide(record))
     # A CSV file needs a header, or the commas in a sentence would pass for columns.
     order = _order if file.suffix in (".txt", ".tsv") else lambda columns: None

@@ -59,7 +59,8 @@ def _ecare_example(record: Record) -> Example:
         premise,
         asked[record.index("ask-for", asked)],
         label=record.choice("label", 2) if has_value(record, "label") else None,
-        choices=(record.text("hypothesis1"), record.text("hypothesis2")),
+        # Three rows have no-break spaces, which the reader of users' files makes plain too.
+        choices=tuple(record.text(f"hypothesis{n}").replace("\xa0", " ") for n in (1, 2)),
         cluster=premise,
         facts=gold_facts(record, ["conceptual_explanation"]),
     )

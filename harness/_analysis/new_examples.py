@@ -74,7 +74,7 @@ def _without_dropped(
 
 def _read_named_columns(path: Path, manifest: Manifest, task: Task) -> list[Example]:
     examples = []
-    for record in _records(path):
+    for record in (row for file in DataFile.find(path) for row in _records(file)):
         text, pair = _texts(record, manifest)
         choices, entities = _choices(record), _numbered(record, "e")
         try:
@@ -86,9 +86,8 @@ def _read_named_columns(path: Path, manifest: Manifest, task: Task) -> list[Exam
     return examples
 
 
-def _records(path: Path) -> list[Record]:
-    file = DataFile.find_one(path)
-    if file.suffix == ".txt" and not file.is_described:
+def _records(file: DataFile) -> list[Record]:
+    if file.suffix == ".txt" and not file.settings.has_layout:
         lines = list(file.lines())
         if not (lines and JSON_OBJECT.fullmatch(lines[0][1])):
             return [Record({"text": line}, file.path, number) for number, line in lines]

@@ -5,7 +5,11 @@ from collections.abc import Sequence
 
 from .._contracts.records import Record
 from .accents import composed
+from .advice import excerpt, option
 from .tables import NUMBER
+
+Forms = Sequence[Sequence[str]]
+"""The roles that a row's columns may have, such as key and text, each in its usual order."""
 
 _ID = re.compile(
     r"(?!label|class|correct|gold)((.*[ _.-]|q|u|uu|gu|pair|prompt|doc)?(id|idx|index))"
@@ -42,6 +46,29 @@ def values_of(records: Sequence[Record], name: str) -> list[str]:
     """A value for each row, which is empty where the row has none."""
     found = (record[name] if name in record else None for record in records)  # noqa: SIM401
     return ["" if value is None else str(value).strip() for value in found]
+
+
+def order_options(records: Sequence[Record], forms: Forms) -> list[str]:
+    """For a file without a header: each form, also with a column moved or an id before it."""
+    names = [name for name in records[0].columns if name.isdecimal() or "1" not in records[0]]
+    top = [records[0][name] if "1" in records[0] else name for name in names]
+    orders = {
+        (*[""] * start, *order, *[""] * (len(top) - start - len(form))): None
+        for form in forms
+        for order in (form, [*form[1::-1], *form[2:]], [*form[:-2], *form[:-3:-1]])
+        for start in range(min(2, len(top) - len(form) + 1))
+    }
+
+    def variety(order: Sequence[str]) -> int:
+        """The column that repeats most is the likeliest relation or label."""
+        found = (n for role, n in zip(order, names, strict=True) if role in ("relation", "label"))
+        return min((len(set(values_of(records, name))) for name in found), default=len(records) + 1)
+
+    return [
+        option("columns", order, f"with no header, row 1 then has {', '.join(shown)}")
+        for order in sorted(orders, key=lambda order: (order.count(""), variety(order)))
+        if (shown := [f"{r} {excerpt(cell)}" for r, cell in zip(order, top, strict=True) if r])
+    ]
 
 
 def clean(text: str) -> str:

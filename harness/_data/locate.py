@@ -15,7 +15,7 @@ from .._progress import Progress
 from .._store.files import cache_dir, locked
 from .._store.receipts import discard_damaged, write_receipt
 from .fetch import fetch_file, fetch_hub
-from .parquet import read_parquet
+from .formats import read_parquet
 
 
 @dataclass(frozen=True)

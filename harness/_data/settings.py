@@ -1,14 +1,17 @@
 """The keys that every TOML file which describes data has, and how such a file is checked."""
 
 import codecs
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from .._contracts.errors import HarnessError, unknown
+from .._contracts.records import Record
 from .delimited import column_name
 from .documents import read_toml
+from .tables import read_table
 
 
 def _known_encoding(name: str) -> str:
@@ -42,10 +45,20 @@ class Layout(BaseModel):
     ignore: Columns = []
     """Columns that are left out on purpose."""
 
+    def table(self, path: Path, known: Collection[str], header: bool | None) -> list[Record]:
+        return read_table(
+            path,
+            known,
+            self.columns,
+            encoding=self.encoding,
+            separator=self.separator,
+            header=header,
+        )
+
     @classmethod
-    def read(cls, path: Path) -> Self:
+    def read(cls, path: Path, defaults: Mapping[str, object] = {}) -> Self:
         try:
-            return cls.model_validate(read_toml(path))
+            return cls.model_validate({**defaults, **read_toml(path)})
         except ValidationError as error:
             first = error.errors()[0]
             key = str(first["loc"][0])
@@ -66,3 +79,12 @@ class Description(Layout):
     relation: Column | None = None
     tail: Column | None = None
     wording: Column | None = None
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The column that the user has named for each part of a row."""
+        return self.model_dump(exclude={"file", *Layout.model_fields}, exclude_none=True)
+
+    @property
+    def has_layout(self) -> bool:
+        return bool(self.roles or self.columns or self.separator)

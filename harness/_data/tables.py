@@ -1,6 +1,7 @@
 """One reader for a table in any format that people keep one in."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Collection, Sequence
@@ -11,11 +12,9 @@ from typing import Any
 from .._contracts.errors import HarnessError, unreadable, warn
 from .._contracts.records import Record
 from .delimited import HEAD, Rows, column_name, find_separator, split_rows
+from .formats import read_ntriples, read_parquet, read_sheet
 from .lines import all_lines
-from .parquet import read_parquet
-from .rdf import read_ntriples
 from .text import as_record, as_records, read_jsonl
-from .workbook import read_sheet
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
@@ -25,6 +24,16 @@ _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "s
 
 def suffix_of(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def matching(folder: Path, pattern: str) -> list[Path]:
+    """The file of that name, or those of a glob, in an order in which part-10 follows part-9."""
+    if (file := folder / os.path.expanduser(pattern)).is_file():  # noqa: PTH111
+        return [file]
+    found = folder.glob(pattern) if pattern.strip("./") and not Path(pattern).anchor else ()
+    # Excel leaves ~$name.xlsx beside a workbook that is open.
+    files = (path for path in found if path.is_file() and not path.name.startswith((".", "~$")))
+    return sorted(files, key=lambda path: re.sub(r"\d+", lambda n: n[0].zfill(20), str(path)))
 
 
 def read_table(

@@ -1,13 +1,10 @@
 """A row's candidate answers, in whichever form its file has them."""
 
 import ast
-import io
 import json
-import math
-import tokenize
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise
 from typing import NamedTuple
 
 from ..._contracts.records import Record
@@ -16,6 +13,7 @@ from ..columns import clean, values_of
 from .names import SEVERAL
 from .spec import FILE
 
+_TEXT_LITERAL = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")""")
 _NAME_KEYS = ("label", "letter", "key", "id")
 
 
@@ -100,28 +98,20 @@ def parse_collection(record: Record, column: str) -> object:
         return value
     with suppress(ValueError, RecursionError):
         return json.loads(text)
-    with suppress(ValueError, SyntaxError, TypeError, RecursionError, tokenize.TokenError):
+    with suppress(ValueError, SyntaxError, TypeError, RecursionError):
         return ast.literal_eval(_as_python(record, column, text))
     return value
 
 
 def _as_python(record: Record, column: str, text: str) -> str:
     """NumPy prints a list without commas, and Python would join `['a' 'b']` into one text."""
-    tokens = [t for t in tokenize.generate_tokens(io.StringIO(text).readline) if t.string.strip()]
-    if any(token.string == "..." for token in tokens):
-        raise record.error(f"{column!r} is a NumPy array that was cut short; save the data as JSON")
-    parts = [tokens[0].string]
-    for left, right in pairwise(tokens):
-        ends = left.type in (tokenize.STRING, tokenize.NUMBER) or left.string == "}"
-        starts = right.type in (tokenize.STRING, tokenize.NUMBER) or right.string in ("{", "-")
-        parts += [",", right.string] if ends and starts else [right.string]
-    # Within an object it prints `array(['a', 'b'], dtype=object)`, of which the list is wanted.
-    for place in reversed(range(len(parts))):
-        if parts[place] == "array":
-            del parts[place]
-        elif parts[place] == "dtype":
-            del parts[place - 1 : place + 3]
-    return " ".join(parts)
+    parts = _TEXT_LITERAL.split(text)
+    for place in range(0, len(parts), 2):  # What is between the texts.
+        if "..." in parts[place]:
+            raise record.error(f"{column!r} is a NumPy array that was cut short; save it as JSON")
+        between = re.sub(r"array|,\s*dtype=\w+", "", parts[place])
+        parts[place] = re.sub(r"^\s+$|(?<=[\d.}])\s+(?=[-\d{])", ",", between)
+    return "".join(parts)
 
 
 def _unpack(
@@ -137,11 +127,14 @@ def _unpack(
             return parts["text"], names if len(names) == len(parts["text"]) else []
         if not any(isinstance(part, list | dict) for part in value.values()):
             # The order of a JSON object's keys means nothing, and letters have their own.
-            keys = sorted(value, key=_by_mark) if is_by_letter(value) else list(value)
+            keys = sorted(value, key=lambda k: (len(str(k)), str(k).lower()))
+            keys = keys if is_by_letter(value) else list(value)
             return [value[key] for key in keys], keys
     elif isinstance(value, list | tuple):
         if not (value and all(isinstance(item, Mapping) for item in value)):
-            return value, _names_beside(record, column, len(value))
+            beside = f"{column.rpartition('.')[0]}.label"  # As `choices.text` has.
+            names = record[beside] if beside in record else None  # noqa: SIM401
+            return value, names if isinstance(names, list) and len(names) == len(value) else ()
         objects = [{str(key).lower(): part for key, part in item.items()} for item in value]
         name = next((key for key in _NAME_KEYS if all(key in item for item in objects)), None)
         rest = ["text"] if "text" in objects[0] else [key for key in objects[0] if key != name]
@@ -154,20 +147,7 @@ def _unpack(
     raise record.error(f"{column!r} should be a list of candidates, but is {excerpt(value)}")
 
 
-def _by_mark(key: object) -> tuple[int, str]:
-    return len(str(key)), str(key).lower()
-
-
-def _names_beside(record: Record, column: str, count: int) -> Sequence[object]:
-    """For `choices.text`, the names in `choices.label`."""
-    parent, dot, _ = column.rpartition(".")
-    names = record[f"{parent}.label"] if dot and f"{parent}.label" in record else None
-    return names if isinstance(names, list) and len(names) == count else ()
-
-
 def _text(record: Record, column: str, value: object) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, int | float):
-        return str(value)
+    if value is None or isinstance(value, int | float):
+        return "" if value is None or str(value) == "nan" else str(value)
     return clean(record.with_values({column: value}).text(column))

@@ -17,7 +17,6 @@ _WHOLE = re.compile(r"[-+]?\d+[.,]?0{0,2}|[-+]?\d+\.0*")
 _THOUSANDS = {mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{mark}]\d{{3}})+(?!\d)") for mark in ",."}
 _GROUPED = re.compile(r"[-+]?\d{1,3}([.,]\d{3})+[.,]\d+")
 _MISSING = {"-", "--", "?", "na", "n/a", "#n/a", "nan", "null"}
-_NEGATIVE = re.compile("no|un|neg")
 RARE = 0.05
 """In a smaller share of the rows, a label may be a slip."""
 
@@ -45,27 +44,21 @@ def canonical(value: object) -> str:
 
 
 def label_or_blank(record: Record, column: str) -> str:
-    """Blank if the column is absent, null or NaN."""
-    if column not in record or (value := _single(record[column])) is None:
-        return ""
-    return "" if isinstance(value, float) and math.isnan(value) else canonical(value)
-
-
-def _single(value: object) -> object:
-    """Some data sets keep each label in a list of its own."""
-    return next(iter(value), None) if isinstance(value, list) and len(value) < 2 else value
+    """Blank if the column is absent, null or NaN. Some data sets keep a label in a list."""
+    value = record[column] if column in record else None  # noqa: SIM401
+    if isinstance(value, list) and len(value) < 2:
+        value = next(iter(value), None)
+    is_blank = value is None or (isinstance(value, float) and math.isnan(value))
+    return "" if is_blank else canonical(value)
 
 
 def read_label(record: Record, column: str) -> str:
-    if isinstance(_single(record[column]), list | dict):
-        raise record.error(
-            f"{column!r} holds several labels, and a task takes one per row; to take the first, "
-            f'set label = "{column}.0" in {FILE}'
-        )
+    if isinstance(value := record[column], dict) or (isinstance(value, list) and value[1:]):
+        fix = f'to take the first, set label = "{column}.0" in {FILE}'
+        raise record.error(f"{column!r} holds several labels, and a task takes one per row; {fix}")
     if not (label := label_or_blank(record, column)):
-        raise record.error(
-            f'the label, {column!r}, is empty; to leave such rows out, set skip = "" in {FILE}'
-        )
+        fix = f'to leave such rows out, set skip = "" in {FILE}'
+        raise record.error(f"the label, {column!r}, is empty; {fix}")
     return label
 
 
@@ -86,116 +79,80 @@ def choose_labels(records: Sequence[Record], column: str, spec: Spec) -> Labels:
             f"{column!r} has {len(counts):,} values in {len(labels):,} rows, which is a lot; "
             f"set `label` or `shape` in {FILE}"
         )
-    if spec.labels:
-        return _classes(tuple(dict.fromkeys(map(canonical, spec.labels))), column, spec, ())
-    _refuse_strays(records, labels, mostly_numbers=mostly_numbers)
-    classes = tuple(sorted(counts, key=_by_value))
-    return _classes(classes, column, spec, list(_doubts(classes, counts, spec)))
+    classes = tuple(dict.fromkeys(map(canonical, spec.labels)) or sorted(counts, key=_by_value))
+    places = {name: place for place, name in enumerate(classes)}
+    for name in () if spec.labels else counts:
+        if cause := _why_stray(name, counts, mostly_numbers=mostly_numbers):
+            fix = f"in {FILE}, list `labels` if it is a class, or `skip` it"
+            raise records[labels.index(name)].error(f"the label {name!r} {cause}; {fix}")
+
+    def read(record: Record) -> int:
+        if (label := read_label(record, column)) not in places:
+            cause = f"is not one of training's: {', '.join(classes)}"
+            raise record.error(f"the label {record[column]!r} {cause}")
+        return places[label]
+
+    meaning = ", ".join(classes) if len(classes) <= 12 else f"{len(classes)} classes"
+    meaning += f"; F1 is that of {classes[-1]}" if "f1" in spec.metrics else ""
+    doubts = [] if spec.labels else list(_doubts(classes, counts, spec))
+    return Labels(Shape.CLASSIFICATION, read, classes, meaning, doubts)
 
 
 def _by_value(name: str) -> tuple[float, str]:
     return int(name) if re.fullmatch(r"-?\d{1,18}", name) else math.inf, name
 
 
-def _refuse_strays(
-    records: Sequence[Record], labels: Sequence[str], *, mostly_numbers: bool
-) -> None:
-    """Labels that are surely slips, and would become classes."""
-    distinct = set(labels)
-    numbers = set(filter(NUMBER.fullmatch, distinct))
-    for record, label in zip(records, labels, strict=True):
-        if mostly_numbers and label not in numbers:
-            cause = "is not a number, as most are"
-        elif label == "-1" and numbers == {label}:
-            cause = "usually marks an unlabelled row"
-        elif (bare := label.strip(".,;:!*'\"")) != label and bare in distinct:
-            cause = f"is nearly {bare!r}"
-        else:
-            continue
-        raise record.error(
-            f"the label {label!r} {cause}; in {FILE}, list `labels` if it is a class, or `skip` it"
-        )
+def _why_stray(name: str, counts: Counter[str], *, mostly_numbers: bool) -> str | None:
+    """For a label that is surely a slip, and would become a class."""
+    if mostly_numbers and not NUMBER.fullmatch(name):
+        return "is not a number, as most are"
+    if name == "-1" and sum(bool(NUMBER.fullmatch(other)) for other in counts) == 1:
+        return "usually marks an unlabelled row"
+    bare = name.strip(".,;:!*'\"")
+    return f"is nearly {bare!r}" if bare != name and bare in counts else None
 
 
 def _doubts(classes: Sequence[str], counts: Counter[str], spec: Spec) -> Iterator[str]:
-    for name in classes:
+    parts = {name: {*re.findall(r"[^\s,;|+/&'\"\[\]]+", name)} - {"and"} for name in classes}
+    uses = Counter(part for found in parts.values() for part in found)
+    several = []
+    for name, found in parts.items():
         is_rare = counts[name] < RARE * counts.total()
         if name in _MISSING or (name == "-1" and is_rare and len(classes) > 2):
             yield f"The class {name!r} may mean no label: `skip` it, or list `labels` in {FILE}."
-    if several := _several_labels(classes):
+        is_list = re.search("[,;|]", name) and any(uses[part] > 1 for part in found)
+        several += [name] if len(found) > 1 and (is_list or found <= counts.keys()) else []
+    if several:
         yield (
-            f"Some rows seem to have several labels, such as {several!r}, and each combination is "
-            f"read as a class of its own. If that is meant, list `labels` in {FILE}."
+            f"Some rows seem to have several labels, such as {several[0]!r}, and each combination "
+            f"is read as a class of its own. If that is meant, list `labels` in {FILE}."
         )
-    if "f1" in spec.metrics and _NEGATIVE.match(classes[1]):
+    if "f1" in spec.metrics and classes[1].startswith(("no", "un", "neg")):
         yield f"F1 is seldom meant for {classes[1]!r}: order `labels` in {FILE}."
-
-
-def _several_labels(classes: Sequence[str]) -> str | None:
-    """A class that is made of others, or that shares a part with another as lists do."""
-    parts = {
-        name: set(re.split(r"\s*[,;|+/&]\s*|\s+and\s+", name.strip("[]{}()"))) for name in classes
-    }
-    for name in classes:
-        others = [parts[other] for other in classes if other != name]
-        is_list = re.search("[,;|]", name) and any(parts[name] & other for other in others)
-        by_space = " " in name and all(word in classes for word in name.split())
-        if by_space or (len(parts[name]) > 1 and (is_list or parts[name] <= set(classes))):
-            return name
-    return None
-
-
-def _classes(classes: tuple[str, ...], column: str, spec: Spec, doubts: Sequence[str]) -> Labels:
-    places = {name: place for place, name in enumerate(classes)}
-
-    def read(record: Record) -> int:
-        if (label := read_label(record, column)) not in places:
-            raise record.error(
-                f"the label {record[column]!r} is not one of training's: {', '.join(classes)}"
-            )
-        return places[label]
-
-    meaning = ", ".join(classes) if len(classes) <= 12 else f"{len(classes)} classes"
-    meaning += f"; F1 is that of {classes[-1]}" if "f1" in spec.metrics else ""
-    return Labels(Shape.CLASSIFICATION, read, classes, meaning, doubts)
 
 
 def _numbers(records: Sequence[Record], column: str, spec: Spec) -> Labels:
     commas = [] if spec.decimal else [record for record in records if "," in str(record[column])]
-    if commas and all(_THOUSANDS[","].fullmatch(_spell(record[column])) for record in commas):
+    are_few = len(commas) < len(records) / 2 and not (column in SCORES or spec.shape)
+    if commas and (are_few or all(_THOUSANDS[","].fullmatch(_spell(r[column])) for r in commas)):
         raise commas[0].error(
-            f"the comma in {commas[0][column]!r} could mark decimals or thousands; set "
-            f'decimal = "," or "." in {FILE}'
+            f"the comma in {commas[0][column]!r} could mark decimals or thousands, or part several "
+            f'labels; in {FILE}, set decimal = "," or ".", or else `skip` such labels'
         )
-    decimal = spec.decimal or ("," if commas else None)
+    decimal = spec.decimal or ("," if commas else ".")
+    other = "." if decimal == "," else ","
 
     def read(record: Record) -> float:
         text = read_label(record, column)
         if isinstance(record[column], str):
-            text = _with_point(_spell(record[column]), decimal, given=bool(spec.decimal))
-        if "," in text or not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
-            raise record.error(
-                f"the label {record[column]!r} is not a number, or is not written as the others are"
-            )
+            text = _spell(record[column])
+            if spec.decimal and _THOUSANDS[other].match(text):
+                text = text.replace(other, "")
+            text = "" if other in text else text.replace(",", ".")
+        if not NUMBER.fullmatch(text) or not math.isfinite(float(text)):
+            cause = "is not a number, or is not written as the others are"
+            raise record.error(f"the label {record[column]!r} {cause}")
         return float(text)
 
-    doubts = []
-    if commas and len(commas) < len(records) / 2 and not (column in SCORES or spec.shape):
-        doubts.append(
-            "The commas may part several labels instead, and a task takes one label per row. If "
-            f"they do, `skip` those labels in {FILE}. Only if they mark decimals, set `decimal`."
-        )
     meaning = "a number, with a decimal comma" if decimal == "," else "a number"
-    return Labels(Shape.REGRESSION, read, meaning=meaning, doubts=doubts)
-
-
-def _with_point(text: str, decimal: str | None, *, given: bool) -> str:
-    """As Python spells the number; or nothing, if its marks could mean two things."""
-    other = "." if decimal == "," else ","
-    if _THOUSANDS[other].match(text):
-        if not given:
-            return ""
-        text = text.replace(other, "")
-    text = canonical(text)
-    # Where nothing has settled the mark, a comma that cannot be of thousands is one.
-    return "" if decimal and other in text else text.replace(",", ".")
+    return Labels(Shape.REGRESSION, read, meaning=meaning)

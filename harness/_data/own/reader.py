@@ -12,7 +12,6 @@ from ..._contracts.tasks import Example, Shape
 from ..columns import clean
 from ..delimited import column_name
 from ..described import DataFile
-from ..tables import read_table
 from ..text import read_lines
 from .candidates import parse_collection
 from .labels import Labels, canonical, label_or_blank
@@ -45,15 +44,16 @@ class Reader:
 
     def new_examples(self, path: Path) -> list[Example]:
         """For `harness predict`. There are none in a file that lacks this task's text columns."""
-        file = DataFile.find_one(path)
         # The task's encoding would garble a file from elsewhere that is UTF-8.
-        is_own = file.path.resolve().is_relative_to(self.folder.resolve())
-        file.assume(self.spec, "columns", "separator", *["encoding"] * is_own)
+        is_own = path.resolve().is_relative_to(self.folder.resolve())
+        keys = {"columns", "separator", *["encoding"] * is_own}
+        files = DataFile.find(path, **self.spec.model_dump(include=keys))
+        known = {*KNOWN, *self.spec.given_columns}
         try:
-            records = file.records({*KNOWN, *self.spec.given_columns}, header=True)
+            records = [record for file in files for record in file.records(known, header=True)]
         except HarnessError:
             # It may have a text per line; or a header, which the task's own files lack.
-            if file.suffix == ".txt" or self.spec.columns:
+            if files[0].suffix == ".txt" or self.spec.columns:
                 return []
             raise
         if not all(any(column in record for record in records) for column in self.roles.texts):
@@ -88,7 +88,7 @@ class Reader:
         choices, blank = self.roles.choices.read(record).texts, None
         if self.labels.shape is Shape.CLOZE and not (blank := find_blank(text)):
             raise record.error("the text needs one _ where a candidate goes")
-        facts = tuple(clean(f) for column in self.spec.facts for f in _facts(record, column) if f)
+        facts = tuple(f for column in self.spec.facts for f in _facts(record, column) if f)
         return Example(text, *pair, choices=choices, blank=blank, facts=facts)
 
     def describe(self) -> str:
@@ -112,9 +112,9 @@ def read_rows(
     paths: Sequence[Path], label_paths: Sequence[Path], spec: Spec, header: bool | None = True
 ) -> list[Record]:
     """The rows of a split's files, with the labels of any label file joined to them."""
-    records, layout = [], spec.model_dump(include={"columns", "encoding", "separator"})
+    records = []
     for path in paths:
-        if not (rows := read_table(path, {*KNOWN, *spec.given_columns}, header=header, **layout)):
+        if not (rows := spec.table(path, {*KNOWN, *spec.given_columns}, header)):
             raise HarnessError(f"{path} has no row. Give it a header, and a row for each example.")
         for row in rows:
             if len(row.columns) > 1 and all(column_name(row[name]) == name for name in row.columns):

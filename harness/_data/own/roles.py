@@ -13,11 +13,11 @@ from typing import Any
 from ..._contracts.errors import HarnessError, unknown
 from ..._contracts.records import Record
 from ..advice import UnsettledError, excerpt, option, setting
-from ..columns import are_numbers, is_id, is_metadata, repeats, values_of
+from ..columns import are_numbers, is_id, is_metadata, order_options, repeats, values_of
 from ..delimited import column_name
 from . import names as known
 from .answers import fit_answers
-from .candidates import Choices, is_by_letter, is_scored, parse_collection, separator_options
+from .candidates import Choices, is_by_letter, is_scored, separator_options
 from .spec import FILE, Spec
 
 Values = Mapping[str, Sequence[str]]
@@ -59,7 +59,7 @@ def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
     unnamed = [name for name in names if not _within(name, [*spec.given_columns, *spec.ignore])]
     free = {n: values for n in unnamed if not is_id(n) and any(values := values_of(records, n))}
     if names[0] == "1" and not (spec.text and spec.text in records[0]):
-        raise _no_header(path, records[0])
+        raise _no_header(path, records)
 
     columns, label, sure = _candidates(records, unnamed, spec)
     choices = Choices(columns, label, spec.choice_separator)
@@ -206,7 +206,7 @@ def _options(
     if labels not in ([name] for name in known.LABELS) and not set(labels) & set(columns):
         yield from each("label", [*labels, *others] or free)
     if not (spec.choices or set(labels) & set(columns)):
-        lists = [n for n in others if n in records[0] and _is_list(records[0], n)]
+        lists = [n for n in others if free[n][0].startswith(("[", "{"))]
         families: dict[str, list[str]] = {}
         for name in [*columns, *others]:
             families.setdefault(name[:3], []).append(name)
@@ -219,21 +219,12 @@ def _options(
         yield option("label_files.train", "FILE", "if a file has a label per line")
 
 
-def _is_list(record: Record, name: str) -> bool:
-    return isinstance(parse_collection(record, name), list | dict)
-
-
-def _no_header(path: Path, first: Record) -> UnsettledError:
-    cells = [str(first[name]) for name in first.columns if name.isdecimal()]
-    letters = string.ascii_lowercase[: max(0, len(cells) - 2)]
-    orders = {
-        1: [["text"]],
-        2: [["text", "label"], ["label", "text"]],
-        3: [["text", "pair", "label"], ["label", "text", "pair"], ["id", "text", "label"]],
-    }.get(len(cells), [["question", *letters, "answer"]])
+def _no_header(path: Path, records: Sequence[Record]) -> UnsettledError:
+    letters = string.ascii_lowercase[: max(0, len(records[0].columns) - 2)]
+    forms = [("text", "label"), ("text", "pair", "label"), ("label", "text", "pair")]
+    lines = [option("columns", ["question", *letters, "answer"])] * (len(letters) > 1)
     return UnsettledError(
-        f"{path} seems to have no header, since its first row reads like the others: "
-        f'{" | ".join(map(excerpt, cells))}. Name its columns in their order, with "" for one to '
-        "leave out. If that row is a header, set `text` and `label`.",
-        [option("columns", order) for order in orders],
+        f"{path} seems to have no header, since its first row reads like the others. If that row "
+        "is a header, set `text` and `label`.",
+        [*lines, *order_options(records, [("text",)] if "label" in records[0] else forms)],
     )
