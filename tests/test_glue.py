@@ -152,7 +152,7 @@ def test_a_file_saved_another_way_gives_the_same_examples(content):
         ("index\tsentence1\tsentence2\n0\ta\tb\n", "there is no column 'label'"),
         (
             (RTE + "1\tжизнь прекрасна и удивительна\td\tentailment\n").encode("cp1251"),
-            "is not UTF-8, UTF-16 or",
+            "is not valid UTF-8",
         ),
         ("index\tsentence1\tsentence2\tlabel\n", "RTE train is empty"),
     ],

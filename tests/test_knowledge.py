@@ -74,9 +74,11 @@ def test_a_users_file(file, content, expected):
     ("file", "content", "message"),
     [
         ("a.tsv", "owl\teats\tmice\nfox\teats\n", "a.tsv, line 2: expected 3"),
-        ("a.tsv", "a\tb\tc\td\te\n", "does not show what its columns are"),
-        ("a.csv", "owl,eats,mice\nfox,eats,hens\n", "expected the columns head, relation and tail"),
-        ("a.txt", "Facts\nowl\teats\tmice\n", "line 2: it has tabs"),
+        ("a.tsv", "a\tb\tc\td\te\n", "has no header that names its columns"),
+        ("a.csv", "owl,eats,mice\nfox,eats,hens\n", "has no header that names its columns"),
+        ("a.txt", "Facts\nowl\teats\tmice\n", "line 2: expected 1 tab"),
+        ("a.txt", "Owls hunt.\n" * 9 + "owl\teats\n", "line 10 has a tab"),
+        ("a.tsv", "head\trel\ttail\nowl\teats\tmice\n", '# relation = "rel"'),
         ("a.tsv", "relation\ttail\neats\tmice\n", "expected the columns"),
         ("a.jsonl", '{"text": 3.5}', "'text' should be text"),
         ("a.txt", "\n", "a.txt is empty"),
@@ -92,9 +94,7 @@ def test_a_users_file_that_cannot_be_read_is_refused(file, content, message):
 @pytest.mark.parametrize(
     ("file", "content", "warning"),
     [
-        ("a.tsv", "head\trel\ttail\nowl\teats\tmice\n", "line 1 is read as a fact"),
-        ("a.tsv", "owl;eats;mice\nfox;eats;hens\n", "is read as a text per line"),
-        ("a.csv", "term,text\nowl,Owls hunt.\n", "term is not read"),
+        ("a.csv", "title,text\nowl,Owls hunt.\n", "title is not read"),
         ("a.txt", "Owls hunt, at night.\t\nFoxes eat 1,000 hens.\t\n", ""),
     ],
 )

@@ -55,7 +55,10 @@ SAVED = {
     "plain.csv": delimited([HEADER, *ROWS]),
     "bom-crlf.csv": delimited([HEADER, *ROWS], lineterminator="\r\n").encode("utf-8-sig"),
     "utf-16.tsv": delimited([HEADER, *ROWS], delimiter="\t").encode("utf-16"),
-    "western.csv": delimited([HEADER, *ROWS], delimiter=";").encode("cp1252"),
+    "semicolons.csv": delimited([HEADER, *ROWS], delimiter=";"),
+    "from-the-web.csv": delimited([HEADER, *ROWS]).replace("é ", "e\u0301\xa0"),
+    "lines.txt": "\n".join(map(json.dumps, OBJECTS)),
+    "by-id.json": json.dumps(dict(enumerate(OBJECTS, start=700))),
     "all-quoted.tsv": delimited([HEADER, *ROWS], delimiter="\t", quoting=csv.QUOTE_ALL),
     "tabs.csv": delimited([HEADER, *ROWS], delimiter="\t"),
     "titled.csv": delimited(
@@ -221,9 +224,9 @@ def test_the_shape_and_the_labels_are_inferred_or_given(content, toml, shape, la
         ({"train.csv": "text,label\na,up\nText,Label\nb,down"}, "line 3: this is the header again"),
         (
             {"train.csv": "text,from,mood\n" + "a,x,up\na,y,up\n" * 600 + "a,x,no"},
-            "any of from, mood",
+            "what is in 'from', 'mood'",
         ),
-        ({"train.csv": "text,假设,label\na,这是一个句子,1\nb,那是一个句子,0"}, "any of text, 假设"),
+        ({"train.csv": "text,假设,label\na,这是一个句子,1\nb,那是一个句子,0"}, "what is in '假设'"),
         (
             {"train.csv": "text,a,b,label\nq,x,y,a", "dev.csv": "text,a,b,c,label\nq,x,y,z,a"},
             "dev.csv has a candidate in 'c'",
@@ -248,18 +251,24 @@ def test_the_shape_and_the_labels_are_inferred_or_given(content, toml, shape, la
             "line 3: the label '2.5' is not a number, or",
         ),
         ({"train.csv": "text;score\na;1,500\nb;2\nc;3\n"}, "could mark decimals or thousands"),
+        ({"train.tsv": "text\tlabel\na\t27\nb\t2\nc\t8,2"}, "or part several labels"),
+        (
+            {"train.csv": "question,a,b,c,label\n" + "q,x,y,z,1\nr,x,y,z,2\n" * 20 + "s,x,y,z,0"},
+            "# first_choice = 1",
+        ),
+        ({"train.csv": "```\ntext,label\na,1\nb,0\n```"}, "found 1, starting with '```'"),
         ({"train.csv": "a b,up\nc d,up\ne f,down\ng h,up\ni j,down"}, "# columns = ["),
-        ({"train.csv": "text,title,label\na b,c d,1\ne f,g h,0"}, "could be any of text, title"),
-        ({"train.csv": "text,class,score\na,1,2\nb,0,1"}, "could be any of class, score"),
+        ({"train.csv": "text,title,label\na b,c d,1\ne f,g h,0"}, "what is in 'title'"),
+        ({"train.csv": "text,class,score\na,1,2\nb,0,1"}, "which column holds the label"),
         ({"train.csv": "question,a,b,c,label\nq,x,y,z,1\nr,x,y,z,2"}, "# first_choice = 1"),
         (
             {"train.csv": "text,label\né,1\n".encode() + b"\xe9,0\n"},
-            "line 2: this is UTF-8, and another part of the file is not",
+            "train.csv is not valid UTF-8",
         ),
         ({"train.csv": "text,label\na,1\nb,0".encode("utf-16-le")}, "UTF-16 without its mark"),
         ({"train.xlsx": b"PK"}, "Cannot read own/train.xlsx"),
         ({"train.xlsx": workbook([HEADER, ["a", 0], [1.5, 1]])}, "row 3: 'text' should be text"),
-        ({"train.csv": SAVED["plain.csv"], "train.tsv": ""}, "could both be the train split"),
+        ({"train.csv": SAVED["plain.csv"], "train.tsv": ""}, "could each be the train split"),
         ({"task.toml": 'lable = "x"'}, "Did you mean 'label'?"),
         ({"task.toml": 'label = "lable"'}, "Did you mean 'label'?"),
         ({"task.toml": 'shape = "cloze"'}, "needs `choices`"),
@@ -280,24 +289,17 @@ def test_what_is_broken_or_ambiguous_is_refused_with_its_place(compare, files, m
         ({"train.csv": "text,label\na,up\nb,NA\nc,down"}, "class 'na' may mean", 'skip = "NA"'),
         ({"train.csv": "text,label\n" + "a,0\nb,1\n" * 20 + "c,-1"}, "'-1' may mean", "skip = -1"),
         (
-            {"train.csv": "text,target,stance\n" + "a,x,for\nb,y,against\n" * 2},
-            "could be 'stance' instead",
-            'label = "stance"',
+            {"train.csv": "text,target,topic\n" + "a,x,cats\nb,y,dogs\n" * 2},
+            "could be 'topic' instead",
+            'label = "target"',
         ),
         (
-            {"train.csv": "passage,question,answer,label\na,b,c d,0\ne,f,g h,1"},
-            "No model sees the text in 'answer'",
+            {
+                "train.csv": "passage,question,answer,label\na,b,ใช่,0\ne,f,ไม่,1",
+                "task.toml": 'text = "passage"\npair = "question"',
+            },
+            "No model sees 'answer'",
             'text = "passage"\npair = "answer"\nignore = "question"',
-        ),
-        (
-            {"train.csv": "question,a,b,c,label\n" + "q,x,y,z,1\nr,x,y,z,2\n" * 20 + "s,x,y,z,0"},
-            "But for 1 of the rows, the label could be the candidate's number from 1",
-            "first_choice = 0",
-        ),
-        (
-            {"train.tsv": "text\tlabel\na\t27\nb\t2\nc\t8,2"},
-            "may part several labels",
-            'decimal = ","',
         ),
         (
             {"train.csv": "text,label\na,fit\nb,unfit", "task.toml": 'metrics = "f1"'},
@@ -317,7 +319,7 @@ def test_lines_between_two_stray_quotes_get_a_warning(capsys):
     assert len(read('label,text\n1,"Good\n0,bad\n1,6 ft 2"\n0,poor')) == 2
     assert "train.csv, line 2: a quote joins lines" in capsys.readouterr().err
     assert len(read('label\ttext\n1\t"Good\n0\t6 ft 2"', "train.tsv", name="tabs")) == 2
-    assert "train.tsv, line 2: its quote is read as text" in capsys.readouterr().err
+    assert "train.tsv: its quotes are read as text" in capsys.readouterr().err
 
 
 def test_of_several_sheets_the_one_with_a_header_is_read(capsys):
@@ -334,7 +336,7 @@ def test_of_several_sheets_the_one_with_a_header_is_read(capsys):
 
 def test_keys_that_differ_in_case_stay_apart():
     rows = [{"Text": "a", "label": n, "Label": 1 - n} for n in (0, 1)]
-    assert [one.label for one in read(json.dumps(rows), "train.json")] == [0, 1]
+    assert [one.label for one in read(json.dumps(rows), "train.json", 'text = "text"')] == [0, 1]
     assert "ignoring 'Label'" in inputs().task("own").note
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-import tiny
 from harness import Entry, HarnessError
 from harness._plan.inputs import Inputs
 from harness._plugins.registry import Registry
@@ -40,6 +39,9 @@ def read(content, file="facts.txt", toml=None):
             "1990\tIt fell.\n1991\tIt rose.",
             [Entry("It fell.", "1990"), Entry("It rose.", "1991")],
         ),
+        ("a.txt", '{"text": "Owls hunt."}', [Entry("Owls hunt.")]),
+        ("a.json", '{"7": {"text": "Owls hunt."}}', [Entry("Owls hunt.")]),
+        ("a.txt", "A cafe\u0301\xa0sells tea.", [Entry("A café sells tea.")]),
         ("a.json", '["Owls hunt."]', [Entry("Owls hunt.")]),
         ("a.json", '{"otter": "Otters float on rivers."}', [OTTER]),
         ("a.txt", "Read the book, text, and notes.", [Entry("Read the book, text, and notes.")]),
@@ -60,11 +62,23 @@ def test_a_standard_form_needs_no_description(file, content, expected):
 @pytest.mark.parametrize(
     ("content", "columns", "expected"),
     [
-        ("otter\tOtters float on rivers.\t0.73", "key text score", OTTER),
-        ("otter\tfloats on rivers\t0.73", "key text score", Entry("floats on rivers", "otter")),
+        ("otter\tOtters float on rivers.\t0.73", "key text -", OTTER),
+        ("otter\tfloats on rivers\t0.73", "key text -", Entry("floats on rivers", "otter")),
         ("Otters float on rivers.\totter", "text key", OTTER),
-        ("Otters float on rivers.\t0.73", "text score", Entry(OTTER.text)),
-        ("q7\tOtters float on rivers.\totter", "id text key", OTTER),
+        ("Otters float on rivers.\t0.73", "text -", Entry(OTTER.text)),
+        ("q7\tOtters float on rivers.\totter", "- text key", OTTER),
+        ("MED-10\tOtters float on rivers.", "- text", Entry(OTTER.text)),
+        ("นากลอยอยู่ในแม่น้ำ\tนาก", "text key", Entry("นากลอยอยู่ในแม่น้ำ", "นาก")),
+        (
+            "".join(f"{('eats', 'sees')[n % 2]}\towl {n % 5}\tvole {n}\n" for n in range(20)),
+            "relation head tail",
+            Entry("owl 0 eats vole 0.", "owl 0"),
+        ),
+        (
+            "".join(f"owl {n}\t{'xy'[n % 2]}\teats\n" for n in range(4)),
+            "head tail relation",
+            Entry("owl 0 eats x.", "owl 0"),
+        ),
         ("IsA\totter\tmammal", "relation head tail", Entry("otter is a mammal.", "otter")),
         ("otter\triver\tlives_in", "head tail relation", Entry("otter lives in river.", "otter")),
         (
@@ -72,7 +86,7 @@ def test_a_standard_form_needs_no_description(file, content, expected):
             "head tail relation",
             Entry("otter eats fish 0.", "otter"),
         ),
-        ("otter\teats\tfish\t0.9", "head relation tail score", Entry("otter eats fish.", "otter")),
+        ("otter\teats\tfish\t0.9", "head relation tail -", Entry("otter eats fish.", "otter")),
     ],
 )
 def test_columns_in_doubt_are_asked_for_and_the_right_order_is_offered(content, columns, expected):
@@ -80,7 +94,7 @@ def test_columns_in_doubt_are_asked_for_and_the_right_order_is_offered(content, 
         read(content)
     pasted = str(refusal.value).partition("\n\n")[2]
     assert tomllib.loads(pasted) == {"file": "facts.txt"}
-    line = f"columns = {json.dumps(columns.split())}"
+    line = f"columns = {json.dumps([name.strip('-') for name in columns.split()])}"
     assert read(content, toml=pasted.replace(f"# {line}", line))[0] == expected
 
 
@@ -114,18 +128,79 @@ def test_a_header_of_other_names_is_not_taken_for_a_fact(header):
     assert read(content, toml=pasted) == [OTTER]
 
 
+def chosen(content, file, *starts):
+    """The refusal's TOML, with the # removed from the lines that start so."""
+    with pytest.raises(HarnessError, match="Save this as") as refusal:
+        read(content, file)
+    pasted = str(refusal.value).partition("\n\n")[2]
+    for start in starts:
+        assert f"# {start}" in pasted
+        pasted = pasted.replace(f"# {start}", start)
+    return pasted
+
+
 @pytest.mark.parametrize(
-    ("content", "warning"),
+    ("file", "content", "settings"),
     [
-        ("MED-10\tOtters float.\nMED-14\tOwls hunt.", "looks like ids"),
-        ("/m/01\t/film/genre\t/m/02", "looks like ids"),
-        ("owl|eats|mice\nfox|eats|hens", "is read as a text per line"),
-        ("".join(f"owl {n}\t{'xy'[n % 2]}\teats\n" for n in range(4)), "last column repeats more"),
+        ("a.txt", f"otter|{OTTER.text}\n" * 2, ['separator = "|"']),
+        ("a.tsv", f"otter;{OTTER.text}\n" * 2, ['separator = ";"']),
+        ("a.csv", f"term,text\notter,{OTTER.text}", ['key = "term"']),
+        ("a.csv", f"key,text,more\notter,{OTTER.text},x", ["ignore"]),
+        ("a.tsv", f"otter\t{OTTER.text}\xa0".encode("cp1252"), ['encoding = "cp1252"']),
+        ("a.tsv", "Wort\tSatz\n" + f"otter\t{OTTER.text}\n" * 3, ['key = "Wort"', 'text = "Satz"']),
     ],
 )
-def test_a_reading_that_may_be_wrong_gets_a_warning(capsys, content, warning):
-    assert read(content)
-    assert warning in capsys.readouterr().err
+def test_what_is_ambiguous_gets_advice_that_works(file, content, settings):
+    assert read(content, file, chosen(content, file, *settings)) == [OTTER]
+
+
+GRAPH = r"""# Animals
+<http://a.org/sea_otter> <http://a.org/terms#livesIn> <http://a.org/Q4022> .
+<http://a.org/Q4022> <http://www.w3.org/2000/01/rdf-schema#label> "Fluss"@de .
+<http://a.org/Q4022> <http://www.w3.org/2000/01/rdf-schema#label> "river"@en .
+<http://a.org/caf%C3%A9> <http://a.org/sells> "\"hot\" th\u00E9" .
+_:b1 <http://a.org/livesIn> <http://a.org/marsh> .
+"""
+
+
+def test_n_triples_are_read_by_the_names_of_their_nodes(capsys):
+    assert read(GRAPH, "graph.nt") == [
+        Entry("sea otter lives in river.", "sea otter"),
+        Entry('café sells "hot" thé.', "café"),
+    ]
+    assert "left out 1 triples with a blank node" in capsys.readouterr().err
+    with pytest.raises(HarnessError, match="line 7: this is not a triple"):
+        read(GRAPH + "<http://a.org/owl> eats mice .", "graph.nt")
+
+
+TRIPLES = [[f"Mill {n}", "makes", f"ware {n % 5}é"] for n in range(20)]
+WORDINGS = [["makes", text] for text in ("[X] makes [Y].", "[X] sells [Y].", "[Y] is from [X].")]
+
+
+def questions(triples, wordings, name="triples.csv"):
+    Path(name).write_text(triples, "utf-8")
+    Path("wordings.csv").write_text(wordings, "utf-8")
+    return inputs().split(f"facts:triples={name}:wordings=wordings.csv", "dev").items
+
+
+def test_the_files_of_facts_are_read_as_people_save_them():
+    triples = delimited([["subject", "relation", "object"], *TRIPLES])
+    wordings = delimited([["relation", "wording"], *WORDINGS])
+    clean = questions(triples, wordings)
+    assert "Mill" in clean[0].text
+    assert questions(triples, wordings.replace("makes,", "MAKES,", 1)) == clean
+    assert questions(triples.replace("makes", "Makes", 1), wordings) == clean
+    assert questions(delimited(TRIPLES), delimited(WORDINGS)) == clean
+    assert questions("Mills\t\t\n" + delimited(TRIPLES, delimiter="\t"), wordings, "a.tsv") == clean
+    graph = "".join(f'<http://a/{s[:4]}_{s[5:]}> <http://a/{p}> "{o}" .\n' for s, p, o in TRIPLES)
+    assert questions(graph, wordings, "a.nt") == clean
+
+    Path("old.csv").write_bytes(delimited([p, s, o] for s, p, o in TRIPLES).encode("cp1252"))
+    toml = 'file = "old.csv"\nencoding = "cp1252"\n'
+    with pytest.raises(HarnessError, match=r"Add this at the top of old\.toml") as refusal:
+        questions(toml, wordings, "old.toml")
+    likeliest = str(refusal.value).partition("\n\n# ")[2].splitlines()[0]
+    assert questions(toml + likeliest, wordings, "old.toml") == clean
 
 
 def test_a_description_finds_its_files_beside_it_and_names_the_columns_of_a_triple(harness):
@@ -141,7 +216,7 @@ def test_a_description_finds_its_files_beside_it_and_names_the_columns_of_a_trip
         ('file = "facts.txt"\ncolums = []', "Did you mean 'columns'"),
         ('file = "other.txt"', "there is no file other.txt"),
         ('text = "a"', "file is not valid"),
-        ('file = "facts.txt"\nencoding = "x"', "unknown encoding"),
+        ('file = "facts.txt"\nencoding = "x"', "no encoding called"),
         ('file = "facts.txt"\ntext = "gloss"', "there is no column 'gloss'"),
     ],
 )
@@ -158,16 +233,6 @@ def test_keys_and_texts_match_in_any_normal_form(harness, retriever, of_key, of_
     line = f"retrieve --knowledge facts.csv --retriever {retriever} --json --text"
     [hit] = harness(line, text).json["hits"]
     assert hit["matched"] == ("café" if retriever == "window" else None)
-
-
-def test_only_runs_on_decomposed_text_are_redone(compare):
-    def corrections(form):
-        read(unicodedata.normalize(form, "key,text\ncat,A café cat."), "facts.csv")
-        compare("--injectors ok --knowledge facts.csv")
-        files = (Path("results/runs", f"{cell['runs'][0]}.json") for cell in tiny.cells().values())
-        return [json.loads(file.read_text())["identity"].get("corrections") for file in files]
-
-    assert (corrections("NFC"), corrections("NFD")) == ([None, None], [None, ["retrieval in NFC"]])
 
 
 def test_the_runs_stored_for_stsb_stay_valid(real_data):

@@ -58,6 +58,13 @@ def advice(files):
     return pasted, options
 
 
+def chosen(files, *starts):
+    """The refusal's TOML, with the # removed from the lines that start so."""
+    pasted, options = advice(files)
+    lines = [next(line for line in options if line.startswith(start)) for start in starts]
+    return "\n".join([pasted, *lines, files.get("task.toml", "")])
+
+
 STANDARD = {
     "nested": lambda e: {
         "id": "x",
@@ -163,25 +170,27 @@ def test_a_label_that_could_be_the_value_or_the_place_is_never_guessed():
 
 def test_columns_that_may_be_candidates_are_named_and_never_dropped_in_silence():
     def row(e):
-        return {"premise": e.text, "ask-for": "cause", "label": e.label % 2} | {
-            f"hypothesis{n}": f"It was {e.choices[n]}." for n in (1, 2)
-        }
+        return {
+            "premise": e.text,
+            "ask-for": ("cause", "effect")[e.label % 2],
+            "label": e.label % 2,
+        } | {f"hypothesis{n}": f"It was {e.choices[n]}." for n in (1, 2)}
 
     files = {"train.jsonl": jsonl(row)}
-    pasted, [pair] = advice(files)
-    [first, *_] = train(files | {"task.toml": f"{pasted}\n{pair}"})
+    toml = chosen(files, 'text = "premise"', 'pair = "ask-for"', 'choices = ["hypothesis1", "hy')
+    [first, *_] = train(files | {"task.toml": toml})
     assert (first.pair, first.choices) == ("cause", ("It was owl's nest.", "It was a cat."))
     train(files | {"task.toml": 'text = "premise"'})
-    assert "'hypothesis1' or 'hypothesis2', which may hold candidates" in (
-        inputs().task("own").caveats[0].text
+    assert (
+        "sees 'ask-for' or 'hypothesis1' or 'hypothesis2'" in inputs().task("own").caveats[0].text
     )
 
 
 @pytest.mark.parametrize(
     ("toml", "warned"),
     [
-        ('text = "question"\nchoices = ["a", "b"]', "'c', which may hold candidates"),
-        ('text = "question"', "the text in 'about.why'"),
+        ('text = "question"\nchoices = ["a", "b"]', "No model sees 'c'"),
+        ('text = "question"', "No model sees 'about.why'"),
         ('text = "question"\nignore = "about"', None),
         ('text = "question"\nfacts = "about.why"', None),
     ],
@@ -196,12 +205,12 @@ def test_what_no_model_sees_warns_whatever_else_is_set(toml, warned):
     assert warned in warnings if warned else not warnings
 
 
-def test_a_second_column_that_answers_otherwise_gets_a_warning():
+def test_a_second_column_that_answers_otherwise_is_asked_about():
     def row(e):
         return {"question": e.text, **lettered(e), "answer": "ABC"[e.label], "label": e.label // 2}
 
-    train({"train.csv": table(row), "task.toml": "first_choice = 0"})
-    assert "The label could be 'answer' instead" in inputs().task("own").caveats[0].text
+    files = {"train.csv": table(row)}
+    assert train(files | {"task.toml": chosen(files, 'label = "answer"')}) == EXPECTED
 
 
 @pytest.mark.parametrize(
@@ -225,6 +234,8 @@ def test_a_right_answer_beside_wrong_ones_gets_advice_that_works(wrong):
     [
         {"keywords": ["a"], "examples": [{"text": "x", "label": 0}, {"text": "y", "label": 1}]},
         {"text": {"0": "x", "1": "y"}, "label": {"0": 0, "1": 1}},
+        {"text": {"p": "x", "q": "y"}, "label": {"p": 0, "q": 1}},
+        {"p": {"text": "x", "label": 0}, "q": {"text": "y", "label": 1}},
     ],
 )
 def test_json_in_other_usual_layouts(stored):
@@ -234,11 +245,99 @@ def test_json_in_other_usual_layouts(stored):
     ]
 
 
-@pytest.mark.parametrize("first", ["the owl sat on a branch,rare", "message,spam"])
-def test_a_first_row_that_may_be_a_header_or_an_example_gets_a_warning(first):
-    rows = [f"{text},{('ham', 'spam')[n % 2]}" for n, text in enumerate(tiny.sentences(6))]
-    assert len(train({"train.csv": "\n".join([first, *rows])})) == 6
-    assert "may be an example" in inputs().task("own").caveats[0].text
+@pytest.mark.parametrize("header", ["message,spam", "ข้อความ,ชนิด", "sms,label", "text,kind"])
+def test_the_last_column_for_a_role_needs_no_known_name(header):
+    rows = [f"ก{n},{('ham', 'spam')[n % 2]}" for n in range(6)]
+    examples = train({"train.csv": "\n".join([header, *rows])})
+    assert examples == [Example(f"ก{n}", label=n % 2) for n in range(6)]
+
+
+@pytest.mark.parametrize("premise", ["แมวกินปลา", "猫吃鱼", "Cats eat fish", "x"])
+@pytest.mark.parametrize("name", ["premise", "story", "source"])
+def test_a_second_text_is_asked_about_in_any_script_and_at_any_length(premise, name):
+    expected = [replace(e, text=f"{premise}{n}", pair=e.text) for n, e in enumerate(EXPECTED)]
+
+    def row(e):
+        return {name: e.text, "question": e.pair, "choices": e.choices, "label": e.label}
+
+    files = {"train.jsonl": jsonl(row, expected)}
+    toml = chosen(files, f'text = "{name}"', 'pair = "question"')
+    examples = train(files | {"task.toml": toml})
+    assert examples == [replace(example, cluster=example.text) for example in expected]
+
+
+@pytest.mark.parametrize("words", [("oak", "fir", "elm"), ("1", "2", "3"), ("猫", "犬", "鳥")])
+def test_short_candidates_under_other_names_are_asked_about(words):
+    expected = [
+        replace(e, choices=(*words[n % 3 :], *words[: n % 3])) for n, e in enumerate(EXPECTED)
+    ]
+
+    def row(e):
+        picks = dict(zip(("first", "second", "third"), e.choices, strict=True))
+        return {"question": e.text, **picks, "label": "ABC"[e.label]}
+
+    files = {"train.csv": table(row, expected)}
+    assert train(files | {"task.toml": chosen(files, "choices")}) == expected
+
+
+@pytest.mark.parametrize("name", ["toxicity", "confidence"])
+def test_the_label_is_not_picked_from_two_columns(name):
+    rows = [[f"post {n}", ("sport", "news")[n % 2], n / 8] for n in range(8)]
+    files = {"train.csv": delimited([["comment", "forum", name], *rows])}
+    examples = train(files | {"task.toml": chosen(files, f'label = "{name}"')})
+    assert examples == [Example(text, label=score) for text, _, score in rows]
+
+
+def test_ids_and_metadata_need_no_setting():
+    def row(e):
+        about = {"qID": e.text[-2], "url": f"http://a/{e.text[-2]}", "level": e.label % 2}
+        return about | {"batch": "first", "blank": None} | STANDARD["objects"](e)
+
+    assert train({"train.jsonl": jsonl(row)}) == EXPECTED
+    assert inputs().task("own").caveats == ()
+
+
+@pytest.mark.parametrize("mark", ["; ", "|", ", ", "\n", "、"])
+@pytest.mark.parametrize(
+    ("wrong", "toml"),
+    [
+        ("Incorrect Answers", ""),
+        ("Incorrect Answers", 'choices = ["incorrect answers", "best answer"]\nlabel_is = "text"'),
+        ("Others", 'choices = ["others", "best answer"]\nlabel = "best answer"'),
+    ],
+)
+def test_candidates_that_share_a_cell_are_never_read_as_one(mark, wrong, toml):
+    def row(e):
+        return {"Question": e.text, "Best Answer": e.choices[2], wrong: mark.join(e.choices[:2])}
+
+    toml += '\nlabel = "best answer"' if "label_is" in toml else ""
+    files = {"train.csv": table(row), "task.toml": toml}
+    separator = f"choice_separator = {json.dumps(mark.strip(' '), ensure_ascii=False)}"
+    examples = train(files | {"task.toml": chosen(files, separator)})
+    assert examples == [replace(example, label=2) for example in EXPECTED]
+
+
+def test_one_cell_may_hold_all_the_candidates():
+    content = table(lambda e: {"question": e.text, "options": "|".join(e.choices), "gold": e.label})
+    files = {"train.csv": content}
+    assert train(files | {"task.toml": chosen(files, 'choice_separator = "|"')}) == EXPECTED
+
+
+@pytest.mark.parametrize("lacking", [{"passage": ""}, {"passage": None}, {}])
+def test_a_passage_may_be_in_some_rows_only(lacking):
+    def row(e):
+        return ({"passage": "It rained."} if e.label else lacking) | STANDARD["objects"](e)
+
+    expected = [
+        replace(e, text="It rained.", pair=e.text, cluster="It rained.") if e.label else e
+        for e in EXPECTED
+    ]
+    assert train({"train.jsonl": jsonl(row)}) == expected
+    files = {"train.jsonl": jsonl(row).replace("passage", "story")}
+    toml = 'text = "story"\npair = "question"\n'
+    with pytest.raises(HarnessError, match='set optional = "story"'):
+        train(files | {"task.toml": toml})
+    assert train(files | {"task.toml": toml + 'optional = "story"'}) == expected
 
 
 def test_dotted_paths_reach_into_objects_and_lists():
@@ -259,7 +358,7 @@ def test_labels_in_a_file_of_their_own():
     files = {
         "train.jsonl": jsonl(
             lambda e: (
-                {"goal": e.text, "kind": e.choices[0][:3]}
+                {"goal": e.text, "type": e.choices[0][:3]}
                 | {f"sol{k}": t for k, t in lettered(e).items()}
             )
         ),
@@ -281,7 +380,7 @@ def test_labels_in_a_file_of_their_own():
 def test_a_file_without_a_header(file, separator):
     rows = [[text, "YN"[n % 2]] for n, text in enumerate(tiny.sentences(6))]
     content = delimited(rows, delimiter=separator)
-    pasted, _ = advice({file: content})
+    pasted = advice({file: content})[1][0]
     trailing = train({file: content.replace("\n", f"{separator}\n"), "task.toml": pasted})
     assert (
         trailing
@@ -292,7 +391,7 @@ def test_a_file_without_a_header(file, separator):
     content = delimited(
         [[e.text, *e.choices, "ABC"[e.label]] for e in EXPECTED], delimiter=separator
     )
-    _, [columns] = advice({file: content, "task.toml": ""})
+    _, [columns, *_] = advice({file: content, "task.toml": ""})
     assert train({file: content, "task.toml": columns}) == EXPECTED
 
 
@@ -328,7 +427,7 @@ def test_files_are_found_by_their_names_or_as_given(first, second, dev, toml):
 @pytest.mark.parametrize(
     ("names", "cause", "offered"),
     [
-        (["train_s", "train_l"], "could both be the train split", 'files.train = "train_s.json"'),
+        (["train_s", "train_l"], "could each be the train split", 'files.train = "train_s.json"'),
         (["train-00000-of-00002"], "1 of the 2 shards", 'files.train = "train-*-of-00002*.json"'),
         (["reviews"], "has no training file", 'files.train = "reviews.json"'),
     ],
@@ -357,6 +456,40 @@ def test_sound_unicode_is_never_taken_for_another_encoding(encoding):
         assert [line for _, line in read_lines(Path("a.txt"))] == lines
 
     check()
+
+
+@pytest.mark.parametrize(("encoding", "town"), [("cp1250", "Łódź"), ("cp1252", "Nîmes")])
+@pytest.mark.parametrize("split", ["train", "dev"])
+def test_a_legacy_encoding_is_asked_for_and_never_guessed(encoding, town, split):
+    plain = "text,label\nLeeds,0\nPorto,1"
+    folder({"train.csv": plain, "dev.csv": plain})
+    folder({f"{split}.csv": plain.replace("Leeds", town).encode(encoding)})
+    with pytest.raises(HarnessError, match=f"{split}.csv is not valid UTF-8") as refusal:
+        inputs().split("own", split)
+    [line] = [line for line in str(refusal.value).splitlines() if f'"{encoding}"' in line]
+    assert town in line
+    folder({"task.toml": line.removeprefix("# ")})
+    assert inputs().split("own", split).items[0].text == town
+
+
+def test_stated_encodings_reach_kept_models(compare, harness):
+    rows = [[f"{text} Łódź", n % 2] for n, text in enumerate(tiny.sentences(8))]
+    content = delimited([["text", "label"], *rows])
+    legacy = content.encode("cp1250")
+    folder({"train.csv": legacy, "dev.csv": legacy, "task.toml": 'encoding = "cp1250"'})
+    Path("facts.tsv").write_bytes("Łódź\tŁódź is a city.".encode("cp1250"))
+    Path("new.csv").write_bytes(legacy)
+    Path("unicode.csv").write_text(content, "utf-8")
+    for name in ("facts.tsv", "new.csv"):
+        Path(name).with_suffix(".toml").write_text(f'file = "{name}"\nencoding = "cp1250"')
+    outcome = compare("--injectors concat --task own --knowledge facts.toml --keep-models")
+    assert outcome.status == 0, outcome.err
+    line = f"predict {tiny.cells()['concat + window']['runs'][0]} --json --device cpu"
+    scored = harness(line, "--split", "dev").json
+    assert scored[0]["knowledge"] == ["Łódź is a city."]
+    for name in ("own/dev.csv", "new.toml", "unicode.csv"):
+        assert harness(line, name).json == scored
+    assert "Save this as new.toml" in harness(line, "new.csv").err
 
 
 def test_an_encoding_and_a_separator_can_be_given():

@@ -175,7 +175,7 @@ SOURCES = {
         "w x y z {}",
     ),
     "own txt": (lambda r: {"a.txt": lines(lambda t, _: t, r)}, "{}"),
-    "own tsv": (lambda r: {"a.tsv": lines(lambda t, _: f"owl\t{t}", r)}, "{}"),
+    "own tsv": (lambda r: {"a.tsv": lines(lambda t, _: f"owl\t{t}.", r)}, "{}."),
     "own csv": (lambda r: {"a.csv": delimited(triples(r), delimiter=";")}, "owl likes {}."),
     "own xlsx": (lambda r: {"a.xlsx": workbook(triples(r))}, "owl likes {}."),
     "own json": (lambda r: {"a.json": json.dumps(keyed(r))}, "{}"),

@@ -12,7 +12,7 @@ Forms = Sequence[Sequence[str]]
 """The roles that a row's columns may have, such as key and text, each in its usual order."""
 
 _ID = re.compile(
-    r"(?!label|class|correct|gold)((.*[ _.-]|q|u|uu|gu|pair|prompt|doc)?(id|idx|index))"
+    r"(?!label|class|correct|gold|answer)((.*[ _.-]|q|u|uu|gu|pair|prompt|doc)?(id|idx|index))"
     r"|(.*[ _.-])?(url|uri|date|time|timestamp|year|created_at|filename|metadata)|unnamed.*|"
 )
 _CATEGORY = re.compile(
@@ -28,10 +28,10 @@ def is_id(name: str) -> bool:
 
 
 def is_metadata(name: str, values: Sequence[str]) -> bool:
-    """Whether no reader would miss the column. A `source` that never repeats may be a text."""
-    if is_id(name) or len(set(values)) <= (len(values) > 1):
-        return True
-    return bool(_CATEGORY.fullmatch(name)) and (repeats(values) or are_numbers(values))
+    """By its name and its values together, since a `source` or a `subject` may be a text too."""
+    is_constant = not any(values) or len(set(values)) == 1 < len(values)
+    is_category = bool(_CATEGORY.fullmatch(name)) and (repeats(values) or are_numbers(values))
+    return is_id(name) or ((is_constant or is_category) and max(map(len, values)) <= 100)
 
 
 def repeats(values: Sequence[str]) -> bool:

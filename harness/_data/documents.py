@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from .._contracts.errors import HarnessError, summarise, unreadable
 from . import limits
 from .advice import UnsettledError
-from .lines import all_lines
+from .text import all_lines
 
 if TYPE_CHECKING:
     from xml.etree.ElementTree import Element

@@ -12,8 +12,7 @@ from urllib.parse import unquote
 from .._contracts.errors import HarnessError, unreadable, warn
 from .._contracts.records import Record
 from . import limits
-from .delimited import HEAD, Rows, column_name
-from .text import as_record, read_lines
+from .text import HEAD, Rows, as_record, column_name, read_lines
 
 
 def read_parquet(*paths: Path) -> Iterator[Record]:

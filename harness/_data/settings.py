@@ -9,9 +9,9 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from .._contracts.errors import HarnessError, unknown
 from .._contracts.records import Record
-from .delimited import column_name
 from .documents import read_toml
 from .tables import read_table
+from .text import column_name
 
 
 def _known_encoding(name: str) -> str:

@@ -11,10 +11,18 @@ from typing import Any
 
 from .._contracts.errors import HarnessError, unreadable, warn
 from .._contracts.records import Record
-from .delimited import HEAD, Rows, column_name, find_separator, split_rows
 from .formats import read_ntriples, read_parquet, read_sheet
-from .lines import all_lines
-from .text import as_record, as_records, read_jsonl
+from .text import (
+    HEAD,
+    Rows,
+    all_lines,
+    as_record,
+    as_records,
+    column_name,
+    find_separator,
+    read_jsonl,
+    split_rows,
+)
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
@@ -68,8 +76,7 @@ def read_table(
             lines = list(all_lines(path, encoding))
             if JSON_OBJECT.fullmatch(next(filter(str.strip, lines), "")) and not separator:
                 return list(read_jsonl(path, encoding=encoding))
-            names = () if columns else known
-            separator = separator or find_separator(lines, names, is_csv=suffix == ".csv")
+            separator = separator or _separator(suffix, lines, known, columns)
             rows = list(split_rows(path, lines, separator, padded=separator != "\t"))
             between, unit = _SEPARATORS.get(separator, repr(separator)), "line"
         case _:
@@ -93,9 +100,19 @@ def read_header(
 ) -> list[str]:
     """The cells of a CSV or TSV file's header, as they are spelt, without reading the rest."""
     head = list(islice(filter(str.strip, all_lines(path, encoding)), HEAD))
-    separator = find_separator(head, known, is_csv=suffix_of(path) == ".csv")
+    separator = _separator(suffix_of(path), head, known, None)
     rows = [(0, [cell.strip('"\n') for cell in line.split(separator)]) for line in head]
     return rows[_first_row(rows, known, None, header=True)[0]][1] if rows else []
+
+
+def _separator(
+    suffix: str, lines: Sequence[str], known: Collection[str], columns: Sequence[str] | None
+) -> str:
+    """Outside a .csv file, commas part nothing if there are tabs or only one column."""
+    head = list(islice(filter(str.strip, lines), HEAD))
+    if suffix != ".csv" and (len(columns or ()) == 1 or "\t" in "".join(head[:5])):
+        return "\t"
+    return find_separator(head, () if columns else known, "," if suffix == ".csv" else "\t")
 
 
 def _first_row(
@@ -117,8 +134,9 @@ def _first_row(
     is_named = any(cell in known and cell not in data for cell in first)
     if not columns and (is_named or header or (header is None and not data)):
         return place, ()
-    # Without a header, only a line that has no separator is surely a title.
-    titles = next((n for n, cells in enumerate(head) if len(cells) > 1), 0)
+    # Of two given columns, one alone may be an example that lacks its label.
+    sizes = map(len, head if len(columns or ()) == 2 else ([*filter(None, row)] for row in head))
+    titles = next((n for n, size in enumerate(sizes) if size > 1), 0)
     titles = titles if 2 * titles < len(rows) and len(columns or head[titles]) > 1 else 0
     return titles, columns or [str(n + 1) for n in range(len(head[titles]))]
 

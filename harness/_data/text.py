@@ -1,14 +1,130 @@
-"""Readers of text files. They drop nothing but empty lines, and guess nothing."""
+"""Readers of text files: their lines, their delimited rows, and JSON Lines."""
 
+import codecs
+import csv
+import gzip
+import io
 import json
+import re
+import sys
+import unicodedata
+import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import webencodings
+
+from .._contracts.errors import unreadable, warn
 from .._contracts.records import Record
-from .delimited import column_name, split_rows
-from .lines import all_lines
+from . import limits
+from .advice import UnsettledError, excerpt, option
+
+_USUAL_ENCODINGS = {
+    "cp1252": "Western European",
+    "cp1250": "Central European",
+    "cp1251": "Cyrillic",
+    "gb18030": "Chinese",
+    "cp932": "Japanese",
+}
+Rows = list[tuple[int, list[Any]]]
+"""Each with the number of its first line."""
+
+HEAD = 20
+"""The rows among which a header is looked for."""
+_QUOTED_AMONG_TABS = re.compile(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])')
+
+
+def all_lines(path: Path, encoding: str | None = None, longest: int = limits.LINE) -> Iterator[str]:
+    """Each ends in \\n, whatever it ended in. A byte-order mark overrides the `encoding`."""
+    stated = webencodings.Encoding(encoding or "UTF-8", codecs.lookup(encoding or "utf-8"))
+    try:
+        zipped = path.suffix.lower() == ".gz"
+        room = limits.most_unpacked(path) if zipped else sys.maxsize
+        with gzip.open(path) if zipped else path.open("rb") as file:
+            _, used = webencodings.decode(file.peek(3)[:3], stated)
+            text = io.TextIOWrapper(file, used.codec_info.name)
+            for number, line in enumerate(iter(partial(text.readline, longest + 1), ""), start=1):
+                if len(line) > longest:
+                    raise Record({}, path, number).error(f"it has over {longest:,} characters")
+                # A short line counts for more, since it costs as much time as a longer one.
+                if (room := room - max(len(line), 32)) < 0:
+                    raise limits.too_large(path)
+                if number == 1 and "\0" in line:
+                    cause = f"{path} is not text, or it is UTF-16 without its mark."
+                    raise UnsettledError(cause, [option("encoding", "utf-16-le")])
+                yield line.removeprefix("\ufeff") if number == 1 else line
+    except UnicodeDecodeError as error:
+        near = error.object[max(0, error.start - 10) : error.start + 30]
+        raise UnsettledError(
+            f"{path} is not valid {used.name}, and a file does not say which other `encoding` it "
+            "has. The safest fix is to save it as UTF-8.",
+            [
+                option("encoding", name, f"{use}: {excerpt(near.decode(name, 'replace'))}")
+                for name, use in _USUAL_ENCODINGS.items()
+            ],
+        ) from error
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
+        raise unreadable(path, error) from error
+
+
+def column_name(text: object) -> str:
+    return " ".join(unicodedata.normalize("NFC", str(text)).lower().split())
+
+
+def find_separator(head: Sequence[str], known: Collection[str], usual: str) -> str:
+    """That of the line with the most `known` names, since a header has no prose to mislead."""
+
+    def names(line: str) -> int:
+        return sum(column_name(cell) in known for cell in re.split('[,;\t"]', line))
+
+    # Cut short, since the sniffer's time grows with the square of a line's length.
+    head = [line[:1000] for line in head]
+    sample = max(filter(names, head), key=names, default="".join(head))
+    sniffer = csv.Sniffer()
+    sniffer.preferred = ["\t", ";", ","]  # A name is the likelier to have a comma in it.
+    try:
+        return sniffer.sniff(sample, "\t;,").delimiter
+    except csv.Error:  # A table of one column has no separator.
+        return usual
+
+
+def split_rows(
+    path: Path, lines: Sequence[str], separator: str, *, padded: bool = False
+) -> Iterator[tuple[int, list[str]]]:
+    """The rows that are not empty. `padded` allows spaces before an opening quote."""
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE))
+    is_quoted = separator != "\t" or _has_only_quoted_fields(path, "".join(lines))
+    quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    reader = csv.reader(
+        lines, delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True
+    )
+    first = 1
+    try:
+        for values in reader:
+            joined = lines[first - 1 : reader.line_num]
+            whole = sum(line.count(separator) == len(values) - 1 > 0 for line in joined)
+            if whole > max(2, len(joined) / 2):  # Two such lines are common in sound files.
+                warn(f"{path}, line {first}: a quote joins lines that look like rows. Check it.")
+            if "".join(values).strip():
+                yield first, values
+            first = reader.line_num + 1
+    except csv.Error as error:
+        raise Record({}, path, first).error(
+            f"the quoting is broken ({error}); a field that begins with a quote must end with one, "
+            "and double those within"
+        ) from error
+
+
+def _has_only_quoted_fields(path: Path, text: str) -> bool:
+    """A spreadsheet's tab-separated file does. In GLUE's, a quote is any other character."""
+    if '"' in _QUOTED_AMONG_TABS.sub("", text):
+        return False
+    if joins := any("\t" in field and "\n" in field for field in _QUOTED_AMONG_TABS.findall(text)):
+        warn(f"{path}: its quotes are read as text, since they would join rows.")
+    return not joins
 
 
 def read_lines(path: Path, *, encoding: str | None = None) -> Iterator[tuple[int, str]]:
@@ -38,7 +154,9 @@ def read_jsonl(path: Path, *, encoding: str | None = None) -> Iterator[Record]:
         try:
             values = json.loads(line)
         except (ValueError, RecursionError) as error:
-            raise Record({}, path, number).error("this is not a JSON object") from error
+            raise Record({}, path, number).error(
+                f"this is not a JSON object, which every line must be: {excerpt(line)}"
+            ) from error
         yield as_record(values, path, number)
 
 
@@ -74,5 +192,5 @@ def as_records(
         else:
             raise Record({}, path, number, unit).error(
                 f"expected {len(columns)} {separator}-separated columns ({', '.join(columns)}), "
-                f"found {len(values)}"
+                f"found {len(values)}, starting with {excerpt(values[0])}"
             )

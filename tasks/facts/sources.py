@@ -125,7 +125,7 @@ def _order_of_wordings(columns: list[list[str]]) -> Sequence[str] | None:
 
 
 def _folded(relation: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", relation).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", relation).casefold().split()).rstrip(".")
 
 
 def _shared(wordings: Iterable[Wording]) -> dict[str, str]:

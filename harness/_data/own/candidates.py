@@ -1,20 +1,27 @@
-"""A row's candidate answers, in whichever form its file has them."""
+"""A row's candidate answers in whichever form its file has them, and which one its label means."""
 
 import ast
 import json
 import re
+import string
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
+from ..._contracts.errors import HarnessError
 from ..._contracts.records import Record
-from ..advice import excerpt, option
-from ..columns import clean, values_of
+from ..._contracts.tasks import Shape
+from ..advice import UnsettledError, excerpt, option
+from ..columns import clean
+from .labels import RARE, Labels, canonical, read_label
 from .names import SEVERAL
-from .spec import FILE
+from .spec import FILE, Spec
 
 _TEXT_LITERAL = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")""")
+_MARKS = ";|\n,/、\N{FULLWIDTH SEMICOLON}\N{FULLWIDTH COMMA}"
 _NAME_KEYS = ("label", "letter", "key", "id")
+_NUMBERS, _FLAGS = ("number from 0", "number from 1"), "place of the 1 among zeros"
 
 
 class Candidates(NamedTuple):
@@ -61,22 +68,26 @@ class Choices(NamedTuple):
 
 def separator_options(records: Sequence[Record], choices: Choices) -> list[str]:
     """The ways to split a column whose cells seem to hold several candidates as plain text."""
-    rows = records[:200]
-
-    def is_joined(column: str) -> bool:
-        return sum(bool({*";|\n"} & {*value}) for value in values_of(rows, column)) > len(rows) / 2
-
-    joined = list(filter(is_joined, choices.columns))
-    for column in choices.columns:
-        cells = [cell for row in rows if isinstance(cell := choices.cell(row, column), str)]
-        is_suspect = len(choices.columns) == 1 or SEVERAL.fullmatch(column) or joined == [column]
-        if is_suspect and column != choices.label and any(cells):
+    cells = {
+        column: [cell for row in records if isinstance(cell := choices.cell(row, column), str)]
+        for column in choices.columns
+    }
+    shares = {
+        column: {mark: sum(mark in cell for cell in texts) / len(records) for mark in _MARKS}
+        for column, texts in cells.items()
+    }
+    for column, texts in cells.items():
+        others = [shares[other] for other in cells if other != column]
+        marks = sorted(filter(shares[column].get, _MARKS), key=lambda mark: -shares[column][mark])
+        stands_out = any(shares[column][m] > 0.5 and all(o[m] < 0.1 for o in others) for m in marks)
+        is_suspect = not others or SEVERAL.fullmatch(column) or (stands_out and len(records) > 4)
+        if is_suspect and column != choices.label and any(texts):
             lines = [
-                option("choice_separator", mark, f"{excerpt(found[0])} in {column!r} is then split")
-                for mark in (";", "|", "\n", ",", "/", "\N{FULLWIDTH SEMICOLON}", "、")
-                if len(found := [cell for cell in cells if mark in cell]) > len(cells) / 2
+                option("choice_separator", mark, f"in {shares[column][mark]:.0%} of {column!r}")
+                for mark in marks
             ]
-            return [*lines, option("choice_separator", "", f"if {column!r} has one candidate")]
+            whole = f"if {excerpt(max(texts, key=len))} is one candidate"
+            return [*lines, option("choice_separator", "", whole)]
     return []
 
 
@@ -151,3 +162,81 @@ def _text(record: Record, column: str, value: object) -> str:
     if value is None or isinstance(value, int | float):
         return "" if value is None or str(value) == "nan" else str(value)
     return clean(record.with_values({column: value}).text(column))
+
+
+def choose_answers(
+    path: Path, records: Sequence[Record], choices: Choices, label: str, shape: Shape, spec: Spec
+) -> Labels:
+    """The way of naming a candidate that fits every row, unless another nearly does."""
+    rows = [_places(record, label, choices) for record in records]
+    ways = [*_NUMBERS, "letter", "text", "name", _FLAGS]
+    misfits = {way: sum(way not in row for row in rows) for way in ways}
+    if spec.label_is not in (None, "number"):
+        ways = [str(spec.label_is)]
+    elif spec.first_choice is not None or spec.label_is:
+        ways = list(_NUMBERS) if spec.first_choice is None else [_NUMBERS[spec.first_choice]]
+    elif not misfits["name"] and choices.read(records[0]).names:
+        ways = ["name"]  # A label that is one of the row's own names for them means that one.
+    best = min(ways, key=misfits.__getitem__)
+    ways = [way for way in ways if misfits[way] < RARE * len(rows) and not misfits[best]]
+    for record, row in zip(records, rows, strict=True):
+        if len({row[way] for way in ways if way in row}) > 1:
+            lines = []
+            for way in filter(row.__contains__, ways):
+                line: tuple[str, object] = ("label_is", "number" if way in _NUMBERS else way)
+                if way in _NUMBERS and set(_NUMBERS) <= set(ways):
+                    line = ("first_choice", _NUMBERS.index(way))
+                answer = excerpt(choices.read(record).texts[row[way]])
+                lines.append(option(*line, f"{record[label]!r} then means {answer}"))
+            cause = f"{label!r} could be the candidate's {' or its '.join(ways)}"
+            raise UnsettledError(f"{path}: {cause}, and these give different answers.", lines)
+
+    def read(record: Record) -> int:
+        if (number := _places(record, label, choices).get(best)) is None:
+            raise record.error(
+                f"the label {record[label]!r} in {label!r} is not the candidate's {best}; correct "
+                f"it, or set `label` or `skip` in {FILE}"
+            )
+        return number
+
+    doubts = []
+    if not (spec.label_is or misfits["text"]) and any(r["text"] != r.get(best) for r in rows):
+        doubts = [f"The label could be the candidate's text instead: set `label_is` in {FILE}."]
+    return Labels(shape, read, meaning=f"the candidate's {best}", doubts=doubts)
+
+
+def fit_answers(records: Sequence[Record], choices: Choices, label: str) -> tuple[int, ...] | None:
+    """The candidates that a column means in the first rows. None if it cannot be the label."""
+    with suppress(HarnessError):
+        rows = [_places(record, label, choices) for record in records[:200]]
+        for way in rows[0]:
+            if all(way in row for row in rows):
+                return tuple(row[way] for row in rows)
+    return None
+
+
+def _places(record: Record, column: str, choices: Choices) -> dict[str, int]:
+    """The candidate that the label means, in each way of reading it that fits this row."""
+    (texts, own_names), value = choices.read(record), parse_collection(record, column)
+    flags = list(value.values()) if isinstance(value, Mapping) else value
+    is_flags = isinstance(flags, list) and len(flags) == len(texts) == flags.count(0) + 1
+    if isinstance(flags, list) and is_flags and 1 in flags:
+        return {_FLAGS: flags.index(1)}
+    # Some rows of ARC number their candidates, where the others have letters.
+    are_letters = own_names and (all(map(str.isalpha, own_names)) or str(value) in own_names)
+    ways: dict[str, Sequence[object]] = {
+        _NUMBERS[0]: range(len(texts)),
+        _NUMBERS[1]: range(1, len(texts) + 1),
+        "letter": own_names if are_letters else string.ascii_lowercase,
+        "text": texts,
+        "name": own_names or (choices.columns if choices.columns[1:] else ()),
+    }
+    label, places = read_label(record, column), {}
+    bare = canonical(label.strip("()[].'\""))  # As in "(B)", "B." or "[3]".
+    for way, names in ways.items():
+        wanted = label if way == "text" else bare
+        found = [n for n, name in enumerate(names[: len(texts)]) if canonical(name) == wanted]
+        if len({names[n] for n in found}) > 1:  # As "Turkey" and "turkey" are.
+            found = [n for n in found if names[n] == clean(str(record[column]).strip())]
+        places |= {way: found[0]} if found else {}
+    return places

@@ -14,10 +14,9 @@ from ..._contracts.errors import HarnessError, unknown
 from ..._contracts.records import Record
 from ..advice import UnsettledError, excerpt, option, setting
 from ..columns import are_numbers, is_id, is_metadata, order_options, repeats, values_of
-from ..delimited import column_name
+from ..text import column_name
 from . import names as known
-from .answers import fit_answers
-from .candidates import Choices, is_by_letter, is_scored, separator_options
+from .candidates import Choices, fit_answers, is_by_letter, is_scored, separator_options
 from .spec import FILE, Spec
 
 Values = Mapping[str, Sequence[str]]
@@ -27,7 +26,7 @@ _FEW = 20
 """The most values that a column of categories has."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Roles:
     """The role of each column of a task's files."""
 
@@ -75,13 +74,12 @@ def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
     left = [name for name in left if name not in (*explanations, *known.ANNOTATIONS)]
     unclear = [name for name in left if not is_metadata(name, free[name])]
 
-    pool = unclear or ([] if columns else left)
-    repeating = [name for name in pool if repeats(free[name])]
-    if not labels and len(pool) == 2 - bool(texts) and len(last := repeating or pool) == 1:
-        labels = [name for name in last if name not in known.TEXTS]
-    if not texts and len(last := [name for name in pool if name not in labels]) == 1:
-        texts = last
+    varying = [name for name in left if len(set(free[name])) > 1]
+    labels = labels or _last_label(free, varying, has_text=bool(texts))
+    last = [n for n in unclear if n not in labels] or [n for n in varying if n not in labels]
+    texts = texts or (last if len(last) == 1 else [])
     unclear = [name for name in unclear if name not in (*labels, *texts)]
+    rivals = [name for name in varying if name not in (*labels, *texts, *unclear)]
 
     # Once the user has named the text, or the label, its rivals are only worth a warning.
     may_be_text = [n for n in unclear if len(set(free[n])) > _FEW or not repeats(free[n])]
@@ -95,24 +93,20 @@ def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
             "cannot tell which column holds the label" * (len(labels) != 1),
             f"cannot tell what is in {', '.join(map(repr, unclear))}" * any(unclear),
         ]
-        options = _options(records, free, spec, columns, texts, labels, unclear)
+        options = _options(records, spec, columns, texts, labels, unclear, rivals)
         cause = f"{path}: {'; '.join(filter(None, causes))}."
         raise UnsettledError(cause, [*sure, *separators, *options])
 
     texts += [spec.pair] if spec.pair else []
     used = [*texts, *columns, *labels, *spec.given_columns]
-    unseen = " or ".join(map(repr, [*unclear, *explanations]))
-    doubt = (
-        f"No model sees {unseen}: in {FILE}, give each a role such as `pair`, `choices` or "
-        "`facts`, or list it under `ignore`."
-    )
-    return Roles(
-        texts=texts,
-        choices=choices,
-        label=labels[0],
-        ignored=[name for name in names if name and not _within(name, used)],
-        doubts=[doubt] if unseen else [],
-    )
+    doubts = []
+    if unseen := " or ".join(map(repr, [*unclear, *explanations])):
+        fix = "give each a role such as `pair`, `choices` or `facts`, or list it under `ignore`"
+        doubts.append(f"No model sees {unseen}: in {FILE}, {fix}.")
+    if rivals and not (label or columns or labels[0] in known.LABELS):
+        doubts.append(f"The label could be {rivals[0]!r} instead: set `label` in {FILE}.")
+    ignored = [name for name in names if name and not _within(name, used)]
+    return Roles(texts, choices, labels[0], ignored, doubts)
 
 
 def _column_names(records: Sequence[Record]) -> list[str]:
@@ -173,6 +167,13 @@ def _named_labels(
     return names[:1] if len({answers.get(name, name) for name in names}) == 1 else names
 
 
+def _last_label(free: Values, names: Sequence[str], *, has_text: bool) -> list[str]:
+    """The only column left; or, if a text is wanted too, the one of two that repeats."""
+    found = [name for name in names if has_text or repeats(free[name])]
+    is_sure = len(found) == 1 and len(names) == (1 if has_text else 2)
+    return found if is_sure and found[0] not in known.TEXTS else []
+
+
 def _named_texts(free: Values, spec: Spec) -> list[str]:
     if spec.text:
         return [spec.text]
@@ -183,12 +184,12 @@ def _named_texts(free: Values, spec: Spec) -> list[str]:
 
 def _options(
     records: Sequence[Record],
-    free: Values,
     spec: Spec,
     columns: Sequence[str],
     texts: Sequence[str],
     labels: Sequence[str],
     unclear: Sequence[str],
+    metadata: Sequence[str],
 ) -> Iterator[str]:
     """The settings that could account for the columns, but for those that are already made."""
 
@@ -200,13 +201,13 @@ def _options(
     others = [name for name in unclear if name not in known.TEXTS]
     if unclear or not texts:
         # Columns called A and B may be two texts.
-        names = [*texts, *unclear] or [name for name in free if name not in labels] or columns
+        names = [*texts, *unclear] or metadata or columns
         names = [name for name in names if not are_numbers(values_of(records, name))]
         yield from [*each("text", names), *each("pair", names)]
     if labels not in ([name] for name in known.LABELS) and not set(labels) & set(columns):
-        yield from each("label", [*labels, *others] or free)
+        yield from each("label", [*labels, *others, *metadata])
     if not (spec.choices or set(labels) & set(columns)):
-        lists = [n for n in others if free[n][0].startswith(("[", "{"))]
+        lists = [n for n in others if values_of(records[:1], n)[0].startswith(("[", "{"))]
         families: dict[str, list[str]] = {}
         for name in [*columns, *others]:
             families.setdefault(name[:3], []).append(name)

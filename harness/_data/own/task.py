@@ -1,35 +1,40 @@
 """Reads a folder's train, dev and test files as a task."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..._contracts.caveats import Caveat
-from ..._contracts.data import Data, Files, Generated
-from ..._contracts.errors import HarnessError
+from ..._contracts.data import Data, Dropped, Files, Generated
+from ..._contracts.errors import HarnessError, MissingInputError
 from ..._contracts.prompts import Prompt
 from ..._contracts.records import Record
-from ..._contracts.tasks import WITH_CANDIDATES, Shape, Task
+from ..._contracts.tasks import WITH_CANDIDATES, Example, Shape, Task
 from ..advice import UnsettledError, setting
+from ..columns import clean
+from ..described import DataFile
 from ..holdout import divide_clusters
-from .answers import choose_answers
+from ..text import column_name, read_lines
+from .candidates import choose_answers, parse_collection
 from .files import find_files, likely_label_files, unread_dev_files
-from .labels import Labels, choose_labels
-from .names import ANSWERS, LABELS
-from .reader import Reader, find_blank, read_rows, read_text, skip_rows
+from .labels import Labels, canonical, choose_labels, label_or_blank
+from .names import ANSWERS, KNOWN, LABELS, PASSAGES
 from .roles import Roles, choose_roles
 from .spec import FILE, SPLITS, Spec
 
 _METRICS = {Shape.REGRESSION: ("pearson", "spearman")}
 _DEV_SHARE = 0.2
+_TOTALS = ("total", "grand total", "sum", "average", "mean")
 
 
 def folder_task(folder: Path, title: str, spec: Spec, advise: Callable[[], Any]) -> Task:
     """`advise` decorates what is read later, so that its errors too have settings to paste."""
     files, label_files = find_files(folder, spec)
     path = files["train"][0]
-    records = read_rows(files["train"], label_files.get("train", ()), spec, header=None)
+    records = _read_rows(files["train"], label_files.get("train", ()), spec, header=None)
     has_label = any(name in records[0] for name in (spec.label or "label", *LABELS, *ANSWERS))
     if not (has_label or spec.label) and "train" in (beside := likely_label_files(folder, files)):
         raise UnsettledError(
@@ -37,7 +42,7 @@ def folder_task(folder: Path, title: str, spec: Spec, advise: Callable[[], Any])
             [setting("label_files", beside)],
         )
     roles = choose_roles(path, records, spec)
-    records, skipped = skip_rows(path, records, roles.label, spec)
+    records, skipped = _skip_rows(path, records, roles.label, spec)
     reader = Reader(folder, roles, _labels(path, records, roles, spec), spec)
     train, title = reader.examples(path, records), spec.title or title
 
@@ -96,6 +101,163 @@ def _labels(path: Path, records: Sequence[Record], roles: Roles, spec: Spec) -> 
             )
         return choose_labels(records, roles.label, spec)
     [first, *pair] = roles.texts
-    blanks = not pair and all(find_blank(read_text(record, first)) for record in records)
+    blanks = not pair and all(_find_blank(_read_text(record, first)) for record in records)
     shape = spec.shape or (Shape.CLOZE if blanks else Shape.MULTIPLE_CHOICE)
     return choose_answers(path, records, roles.choices, roles.label, shape, spec)
+
+
+@dataclass(frozen=True)
+class Reader:
+    folder: Path
+    roles: Roles
+    labels: Labels
+    spec: Spec
+
+    def split(self, paths: Sequence[Path], label_paths: Sequence[Path]) -> list[Example | Dropped]:
+        records, column = _read_rows(paths, label_paths, self.spec), self.roles.label
+        values = {label_or_blank(record, column) for record in records}
+        # GLUE's test files have no label column, and the Hub's have -1 in it.
+        if len(values) == 1 and values <= {"", "none", "-1", "?"} - set(self.labels.classes):
+            raise MissingInputError(
+                f"{paths[0]} has no labels in a column {column!r}, so it cannot be scored. Label "
+                f"it, name a file of its labels as `label_files` in {FILE}, or use `harness "
+                "predict` on it."
+            )
+        records, skipped = _skip_rows(paths[0], records, column, self.spec)
+        return [*self.examples(paths[0], records), *skipped]
+
+    def new_examples(self, path: Path) -> list[Example]:
+        """For `harness predict`. There are none in a file that lacks this task's text columns."""
+        # The task's encoding would garble a file from elsewhere that is UTF-8.
+        is_own = path.resolve().is_relative_to(self.folder.resolve())
+        keys = {"columns", "separator", *["encoding"] * is_own}
+        files = DataFile.find(path, **self.spec.model_dump(include=keys))
+        known = {*KNOWN, *self.spec.given_columns}
+        try:
+            records = [record for file in files for record in file.records(known, header=True)]
+        except HarnessError:
+            # It may have a text per line; or a header, which the task's own files lack.
+            if files[0].suffix == ".txt" or self.spec.columns:
+                return []
+            raise
+        if not all(any(column in record for record in records) for column in self.roles.texts):
+            return []
+        self.roles.check(path, records)
+        return list(map(self._unlabelled, records))
+
+    def examples(self, path: Path, records: Sequence[Record]) -> list[Example]:
+        self.roles.check(path, records)
+        for column in self.roles.texts:
+            if not any(column in record for record in records):
+                raise HarnessError(f"{path} has no column {column!r}. Name it as in training.")
+        examples = list(map(self._example, records))
+        if self.labels.shape is Shape.REGRESSION and examples[-1].text.lower() in _TOTALS:
+            raise records[-1].error("this seems to sum up the rows above it; remove it")
+        return examples
+
+    def _example(self, record: Record) -> Example:
+        made = self._unlabelled(record)
+        group, cluster = _name(record, self.spec.group), _name(record, self.spec.cluster)
+        # Questions on one passage are not independent.
+        cluster = cluster or (made.text if made.choices and made.pair else None)
+        return replace(made, label=self.labels.read(record), group=group, cluster=cluster)
+
+    def _unlabelled(self, record: Record) -> Example:
+        texts = [_read_text(record, column) for column in self.roles.texts]
+        for column, found in zip(self.roles.texts, texts, strict=True):
+            if not (found or (any(texts) and column in (*PASSAGES, *self.spec.optional))):
+                fix = f'; if some rows lack it, set optional = "{column}" in {FILE}' * any(texts)
+                raise record.error(f"the text, {column!r}, is empty{fix}")
+        text, *pair = filter(None, texts)
+        choices, blank = self.roles.choices.read(record).texts, None
+        if self.labels.shape is Shape.CLOZE and not (blank := _find_blank(text)):
+            raise record.error("the text needs one _ where a candidate goes")
+        facts = tuple(f for column in self.spec.facts for f in _facts(record, column) if f)
+        return Example(text, *pair, choices=choices, blank=blank, facts=facts)
+
+    def describe(self) -> str:
+        def listed(names: Iterable[str], between: str = ", ") -> str:
+            return between.join(map(repr, names))
+
+        roles, skipped = self.roles, list(map(canonical, self.spec.skip))
+        source = "`label_files`" if self.spec.label_files else repr(roles.label)
+        parts = [
+            f"text from {listed(roles.texts, ' and ')}",
+            f"candidates from {listed(roles.choices.columns)}" if roles.choices.columns else "",
+            f"the label from {source} ({self.labels.meaning})",
+            f"gold facts from {listed(self.spec.facts)}" if self.spec.facts else "",
+            f"leaving out rows labelled {listed(skipped)}" if skipped else "",
+            f"ignoring {listed(roles.ignored)}" if roles.ignored else "",
+        ]
+        return f"{self.labels.shape}: {'; '.join(filter(None, parts))}"
+
+
+def _read_rows(
+    paths: Sequence[Path], label_paths: Sequence[Path], spec: Spec, header: bool | None = True
+) -> list[Record]:
+    """The rows of a split's files, with the labels of any label file joined to them."""
+    records = []
+    for path in paths:
+        if not (rows := spec.table(path, {*KNOWN, *spec.given_columns}, header)):
+            raise HarnessError(f"{path} has no row. Give it a header, and a row for each example.")
+        for row in rows:
+            if len(row.columns) > 1 and all(column_name(row[name]) == name for name in row.columns):
+                raise row.error("this is the header again")
+        records += rows
+    if not label_paths:
+        return records
+    labels = []
+    for path in label_paths:
+        lines = [line.strip() for _, line in read_lines(path, encoding=spec.encoding)]
+        has_header = lines and column_name(lines[0]) in KNOWN and lines[0] not in lines[1:]
+        labels += lines[1:] if has_header else lines
+    if len(labels) != len(records):
+        raise HarnessError(
+            f"{paths[0]} has {len(records):,} rows, and {label_paths[0]} has {len(labels):,} "
+            "labels. Use files from one download. If the first has no header, set `columns` in "
+            f"{FILE}."
+        )
+    return [
+        row.with_values({**{name: row[name] for name in row.columns}, spec.label or "label": label})
+        for row, label in zip(records, labels, strict=True)
+    ]
+
+
+def _skip_rows(
+    path: Path, records: Sequence[Record], column: str, spec: Spec
+) -> tuple[list[Record], list[Dropped]]:
+    unwanted, remaining, skipped = set(map(canonical, spec.skip)), [], []
+    for record in records:
+        if (label := label_or_blank(record, column)) in unwanted:
+            skipped.append(Dropped(f"label {label!r}"))
+        else:
+            remaining.append(record)
+    if not remaining:
+        raise MissingInputError(f"{path} has no labels but those to `skip` in {FILE}. Label it.")
+    return remaining, skipped
+
+
+def _find_blank(text: str) -> tuple[int, int] | None:
+    blanks = [match.span() for match in re.finditer(r"(?<![^\W_])_+(?![^\W_])", text)]
+    return blanks[0] if len(blanks) == 1 else None
+
+
+def _read_text(record: Record, column: str) -> str:
+    if column not in record or record[column] is None:
+        return ""
+    is_list = isinstance(record[column], list)  # Of sentences or of words.
+    return clean(" ".join(record.texts(column)) if is_list else record.text(column))
+
+
+def _facts(record: Record, column: str) -> Sequence[str]:
+    if column not in record or record[column] is None:
+        return ()
+    if isinstance(value := parse_collection(record, column), list):
+        return record.with_values({column: value}).texts(column)
+    return [record.text(column)]
+
+
+def _name(record: Record, column: str | None) -> str | None:
+    if column is None or record[column] is None:
+        return None
+    return canonical(record[column]) or None
