@@ -63,7 +63,8 @@ def _read_file(file: DataFile) -> Iterable[Entry | Dropped]:
 def _has_a_text_per_line(file: DataFile, head: Sequence[str]) -> bool:
     for line in head[:5]:
         cells = {cell.strip('" ') for cell in re.split("[,;]", line.strip().lower())} - {""}
-        if "\t" in line.strip() or (cells and cells <= _NAMES) or re.match(r'\s*\{\s*"', line):
+        is_header = cells & _ROLES and cells <= _NAMES and (len(cells) > 1 or line == head[0])
+        if is_header or "\t" in line.strip() or re.match(r'\s*\{\s*"', head[0]):
             return False
     for mark, pattern in {";": r";(?! )", ",": r",(?![ \d])", "|": r"\|"}.items():
         counts = Counter(len(re.findall(pattern, line)) for line in head)

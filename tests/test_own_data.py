@@ -266,6 +266,7 @@ def test_the_shape_and_the_labels_are_inferred_or_given(content, toml, shape, la
             "train.csv is not valid UTF-8",
         ),
         ({"train.csv": "text,label\na,1\nb,0".encode("utf-16-le")}, "UTF-16 without its mark"),
+        ({"train.csv": "text,label\na,1\nb,0".encode("utf-16-be")}, '# encoding = "utf-16-be"'),
         ({"train.xlsx": b"PK"}, "Cannot read own/train.xlsx"),
         ({"train.xlsx": workbook([HEADER, ["a", 0], [1.5, 1]])}, "row 3: 'text' should be text"),
         ({"train.csv": SAVED["plain.csv"], "train.tsv": ""}, "could each be the train split"),
@@ -337,7 +338,7 @@ def test_of_several_sheets_the_one_with_a_header_is_read(capsys):
 def test_keys_that_differ_in_case_stay_apart():
     rows = [{"Text": "a", "label": n, "Label": 1 - n} for n in (0, 1)]
     assert [one.label for one in read(json.dumps(rows), "train.json", 'text = "text"')] == [0, 1]
-    assert "ignoring 'Label'" in inputs().task("own").note
+    assert "No model sees 'Label'" in inputs().task("own").caveats[0].text
 
 
 def test_rows_are_left_out_only_when_asked_and_are_counted(compare):

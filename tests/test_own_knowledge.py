@@ -42,6 +42,7 @@ def read(content, file="facts.txt", toml=None):
         ("a.txt", '{"text": "Owls hunt."}', [Entry("Owls hunt.")]),
         ("a.json", '{"7": {"text": "Owls hunt."}}', [Entry("Owls hunt.")]),
         ("a.txt", "A cafe\u0301\xa0sells tea.", [Entry("A café sells tea.")]),
+        ("a.txt", "Title\nObject\nOwls, too.", [*map(Entry, ["Title", "Object", "Owls, too."])]),
         ("a.json", '["Owls hunt."]', [Entry("Owls hunt.")]),
         ("a.json", '{"otter": "Otters float on rivers."}', [OTTER]),
         ("a.txt", "Read the book, text, and notes.", [Entry("Read the book, text, and notes.")]),
@@ -123,7 +124,7 @@ def test_a_header_of_other_names_is_not_taken_for_a_fact(header):
     with pytest.raises(HarnessError) as refusal:
         read(content)
     pasted = str(refusal.value).partition("\n\n")[2]
-    for role, name in zip(("key", "text"), header.lower().split("\t"), strict=True):
+    for role, name in zip(("key", "text"), header.split("\t"), strict=True):
         pasted = pasted.replace(f'# {role} = "{name}"', f'{role} = "{name}"')
     assert read(content, toml=pasted) == [OTTER]
 

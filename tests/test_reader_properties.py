@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.sax.saxutils import escape, quoteattr
 
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 import test_knowledge
@@ -189,6 +189,8 @@ def test_a_sources_rows_come_back_whole_and_in_order(case):
 
     @given(ROWS)
     def check(rows):
+        # Lines that all have as many bare commas could be rows, and are asked about.
+        assume(case != "own txt" or sum(bool({*",;"} & {*t}) for t, _ in rows) <= len(rows) / 2)
         entries = read_knowledge(case.split()[0], files(rows))
         assert [entry.text for entry in entries] == [sentence.format(text) for text, _ in rows]
 

@@ -90,6 +90,7 @@ def read_ntriples(path: Path, encoding: str | None) -> list[Record]:
     from rdflib.plugins.parsers.ntriples import W3CNTriplesParser
 
     triples: list[tuple[int, Any]] = []
+    number = 0
     sink: Any = SimpleNamespace(triple=lambda *nodes: triples.append((number, nodes)))
     parser = W3CNTriplesParser(sink)
     for number, line in read_lines(path, encoding=encoding):

@@ -53,14 +53,16 @@ def all_lines(path: Path, encoding: str | None = None, longest: int = limits.LIN
                 if (room := room - max(len(line), 32)) < 0:
                     raise limits.too_large(path)
                 if number == 1 and "\0" in line:
+                    order = "be" if line.startswith("\0") else "le"
                     cause = f"{path} is not text, or it is UTF-16 without its mark."
-                    raise UnsettledError(cause, [option("encoding", "utf-16-le")])
+                    raise UnsettledError(cause, [option("encoding", f"utf-16-{order}")])
                 yield line.removeprefix("\ufeff") if number == 1 else line
     except UnicodeDecodeError as error:
         near = error.object[max(0, error.start - 10) : error.start + 30]
         raise UnsettledError(
             f"{path} is not valid {used.name}, and a file does not say which other `encoding` it "
-            "has. The safest fix is to save it as UTF-8.",
+            "has. The safest fix is to save it as UTF-8, since a stated encoding holds for every "
+            "line of every file that is described with it.",
             [
                 option("encoding", name, f"{use}: {excerpt(near.decode(name, 'replace'))}")
                 for name, use in _USUAL_ENCODINGS.items()
@@ -97,7 +99,7 @@ def split_rows(
     """The rows that are not empty. `padded` allows spaces before an opening quote."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.LINE))
     is_quoted = separator != "\t" or _has_only_quoted_fields(path, "".join(lines))
-    quoting = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if is_quoted else csv.QUOTE_NONE
     reader = csv.reader(
         lines, delimiter=separator, quoting=quoting, skipinitialspace=padded, strict=True
     )

@@ -231,7 +231,7 @@ def _places(record: Record, column: str, choices: Choices) -> dict[str, int]:
         "text": texts,
         "name": own_names or (choices.columns if choices.columns[1:] else ()),
     }
-    label, places = read_label(record, column), {}
+    label, places = read_label(record, column), dict[str, int]()
     bare = canonical(label.strip("()[].'\""))  # As in "(B)", "B." or "[3]".
     for way, names in ways.items():
         wanted = label if way == "text" else bare

@@ -204,9 +204,11 @@ def _options(
         names = [*texts, *unclear] or metadata or columns
         names = [name for name in names if not are_numbers(values_of(records, name))]
         yield from [*each("text", names), *each("pair", names)]
-    if labels not in ([name] for name in known.LABELS) and not set(labels) & set(columns):
+    is_plain = len(labels) == 1 and labels[0] in known.LABELS
+    is_own = bool(set(labels) & set(columns))
+    if not is_own and (not is_plain or any(map(known.LIKE_AN_ANSWER.search, others))):
         yield from each("label", [*labels, *others, *metadata])
-    if not (spec.choices or set(labels) & set(columns)):
+    if not (spec.choices or is_own):
         lists = [n for n in others if values_of(records[:1], n)[0].startswith(("[", "{"))]
         families: dict[str, list[str]] = {}
         for name in [*columns, *others]:
