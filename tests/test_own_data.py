@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tiny
-from harness import Example, HarnessError, Shape
+from harness import Example, HarnessError, Shape, read_header
 from test_tasks import inputs
 
 HEADER = ["text", "label"]
@@ -82,6 +82,12 @@ def test_a_file_as_people_save_it_gives_the_clean_ones_examples(name, zipped):
     content = SAVED[name] if isinstance(SAVED[name], bytes) else SAVED[name].encode()
     file = f"train{Path(name).suffix}{'.gz' * zipped}"
     assert read(gzip.compress(content) if zipped else content, file) == CLEAN
+
+
+@pytest.mark.parametrize("name", ["plain.csv", "titled.csv", "all-quoted.tsv"])
+def test_a_plugin_can_read_the_header_alone(name):
+    Path(name).write_text(SAVED[name], "utf-8")
+    assert read_header(Path(name), HEADER) == HEADER
 
 
 def test_stray_quotes_in_an_unquoted_file_are_text():
