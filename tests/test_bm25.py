@@ -2,6 +2,7 @@
 
 # ruff: noqa: RUF001
 
+import json
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -226,3 +227,19 @@ def test_per_candidate_it_is_the_right_candidate_that_must_find_the_fact(
         compare(f"--injectors concat {flags}")
         assert tiny.cells()["concat + bm25"]["recall"] == [recall]
     assert "has candidates" in harness("retrieve --task toy --query candidate").err
+
+
+def test_a_model_that_was_kept_in_format_2_retrieves_as_it_did(compare, harness):
+    Path("facts.txt").write_text("vitamin c is in lemons\nvitamin d is in fish")
+    compare("--injectors concat --retrievers bm25:k=1 --knowledge facts.txt --keep-models")
+    [file] = Path("results/models").glob("*concat*/run.json")
+
+    def given():
+        line = ["--text", "vitamin d", "--pair", "good", "--json"]
+        return harness("predict", file.parent, *line).json[0]["knowledge"]
+
+    assert given() == ["vitamin d is in fish"]
+    manifest = json.loads(file.read_text()) | {"format": 2}
+    del manifest["retriever"]["options"]["language"]
+    file.write_text(json.dumps(manifest))
+    assert given() == ["vitamin c is in lemons"]

@@ -335,7 +335,7 @@ def test_own_facts_are_kept_true_and_no_right_object_is_offered_as_wrong():
             "'site' .* 1 of the 2 wordings",
         ),
         (
-            {"wordings": "relation,wording\nSite,[X] is in [Y].\nSite,[Y] has [X]."},
+            {"wordings": "relation,wording\nplace,[X] is in [Y].\nplace,[Y] has [X]."},
             "'site' .* 0 of the 2 wordings",
         ),
         ({"wordings": "relation,wording\nsite,[X] is here."}, r"line 2.* needs \[X\]"),

@@ -476,7 +476,8 @@ def test_stated_encodings_reach_kept_models(compare, harness):
     rows = [[f"{text} Łódź", n % 2] for n, text in enumerate(tiny.sentences(8))]
     content = delimited([["text", "label"], *rows])
     legacy = content.encode("cp1250")
-    folder({"train.csv": legacy, "dev.csv": legacy, "task.toml": 'encoding = "cp1250"'})
+    other = content.replace("Łódź", "Żory").encode("cp1250")
+    folder({"train.csv": other, "dev.csv": legacy, "task.toml": 'encoding = "cp1250"'})
     Path("facts.tsv").write_bytes("Łódź\tŁódź is a city.".encode("cp1250"))
     Path("new.csv").write_bytes(legacy)
     Path("unicode.csv").write_text(content, "utf-8")
@@ -576,3 +577,12 @@ def test_official_files_read_as_ones_own_equal_the_built_in_task(real_data, name
     assert loaded.task("own").splits.keys() == loaded.task(name).splits.keys()
     for split in loaded.task(name).splits:
         assert loaded.split("own", split).items == loaded.split(name, split).items
+
+
+def test_a_stated_encoding_does_not_garble_a_utf8_file_beside_it(harness):
+    Path("own").mkdir()
+    for split, encoding in (("train", "cp1250"), ("dev", "utf-8")):
+        Path(f"own/{split}.csv").write_text(f"text,label\nŁódź {split},a\nŻory,b\n", encoding)
+    Path("own/task.toml").write_text('encoding = "cp1250"')
+    outcome = harness("data show ./own")
+    assert (outcome.status, "dev.csv is in UTF-8" in " ".join(outcome.err.split())) == (2, True)

@@ -31,7 +31,7 @@ def make_example(
     entities: Sequence[str] = (),
 ) -> Example:
     """Refuses an example that is not laid out as the model's training examples were."""
-    if manifest.paired != (pair is not None):
+    if manifest.paired not in (None, pair is not None):
         needs = "a second text, called pair" if manifest.paired else "one text, without a pair"
         raise HarnessError(f"{task.title} takes {needs}")
     has_choices = task.shape in (Shape.MULTIPLE_CHOICE, Shape.CLOZE)
@@ -98,6 +98,8 @@ def _texts(record: Record, manifest: Manifest) -> tuple[str, str | None]:
     layouts = [*PAIRS] if manifest.paired else [*PAIRS, *_SINGLE]
     present = (columns for columns in layouts if all(column in record for column in columns))
     columns = next(present, ("text", "pair") if manifest.paired else ("text",))
+    if manifest.paired is None:  # The task has rows without their passage.
+        columns = tuple(column for column in columns if record[column]) or columns
     text, *pair = (clean(record.text(column)) for column in columns)
     return text, pair[0] if pair else None
 

@@ -133,7 +133,11 @@ def _quality(split: dict[str, Any]) -> dict[str, str]:
 
 def _hits_table(hits: list[dict[str, Any]], top: int) -> str:
     if not hits:
-        return "Nothing matched."
+        return (
+            "Nothing matched. bm25 needs a word in common with an entry, and window needs an "
+            "entry's whole key in the text. To match inflected words outside English, set "
+            "bm25.language. To match by meaning, use --retriever dense."
+        )
     rows = [[f"{hit['score']:.3g}", hit["matched"] or "", hit["text"]] for hit in hits[:top]]
     table = text_table(["Score", "Matched", "Description"], rows)
     more = f"\n... and {len(hits) - top:,} more; raise --top or use --json."

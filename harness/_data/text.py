@@ -17,7 +17,7 @@ from typing import Any
 
 import webencodings
 
-from .._contracts.errors import unreadable, warn
+from .._contracts.errors import HarnessError, unreadable, warn
 from .._contracts.records import Record
 from . import limits
 from .advice import UnsettledError, excerpt, option
@@ -32,6 +32,7 @@ _USUAL_ENCODINGS = {
 Rows = list[tuple[int, list[Any]]]
 """Each with the number of its first line."""
 
+_SAMPLE = 1 << 20
 HEAD = 20
 """The rows among which a header is looked for."""
 _QUOTED_AMONG_TABS = re.compile(r'(?<![^\t\n])"(?:[^"]|"")*+"(?![^\t\n])')
@@ -43,9 +44,15 @@ def all_lines(path: Path, encoding: str | None = None, longest: int = limits.LIN
     try:
         zipped = path.suffix.lower() == ".gz"
         room = limits.most_unpacked(path) if zipped else sys.maxsize
-        with gzip.open(path) if zipped else path.open("rb") as file:
+        raw: Any = gzip.open(path) if zipped else io.FileIO(path)  # noqa: SIM115
+        with io.BufferedReader(raw, _SAMPLE) as file:
             _, used = webencodings.decode(file.peek(3)[:3], stated)
             text = io.TextIOWrapper(file, used.codec_info.name)
+            if not used.codec_info.name.startswith("utf") and _is_utf8(file.peek(_SAMPLE)):
+                raise HarnessError(
+                    f"{path} is in UTF-8, so reading it as {encoding} would garble it. Save the "
+                    "files that are described with it as UTF-8 too, and leave out `encoding`."
+                )
             for number, line in enumerate(iter(partial(text.readline, longest + 1), ""), start=1):
                 if len(line) > longest:
                     raise Record({}, path, number).error(f"it has over {longest:,} characters")
@@ -70,6 +77,12 @@ def all_lines(path: Path, encoding: str | None = None, longest: int = limits.LIN
         ) from error
     except (OSError, EOFError, UnicodeError, zlib.error) as error:
         raise unreadable(path, error) from error
+
+
+def _is_utf8(start: bytes) -> bool:
+    """Whether it has letters beyond ASCII that are valid UTF-8, as legacy text hardly ever does."""
+    text = codecs.getincrementaldecoder("utf-8")("replace").decode(start)
+    return not text.isascii() and "\ufffd" not in text
 
 
 def column_name(text: object) -> str:

@@ -15,6 +15,7 @@ from .._store.models import Manifest, folder_to_keep, replacing_folder, write_ke
 def keep_model(run: Run, model: nn.Module) -> Path:
     setup, method, data, request = run.cell.setup, run.cell.method, run.data, run.plan.request
     folder = folder_to_keep(request.out, run.fingerprint, f"{setup.key} {method.label}", run.seed)
+    paired = {e.pair is not None for split in (data.train, data.scored) for e in split.items}
     with replacing_folder(folder) as draft:
         manifest = Manifest(
             fingerprint=run.fingerprint,
@@ -27,7 +28,7 @@ def keep_model(run: Run, model: nn.Module) -> Path:
             split=setup.split,
             shape=setup.shape,
             labels=setup.task.labels,
-            paired=data.scored.items[0].pair is not None,
+            paired=paired.pop() if len(paired) == 1 else None,
             max_length=run.schedule.max_length,
             precision=run.plan.device.precision,
             token_budget=request.token_budget,

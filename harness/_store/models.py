@@ -60,7 +60,8 @@ class Manifest:
     split: str
     shape: str
     labels: Sequence[str]
-    paired: bool
+    paired: bool | None
+    """Whether its examples have a second text. None if only some do."""
     max_length: int
     precision: str
     token_budget: int | None
