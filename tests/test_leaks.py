@@ -1,16 +1,17 @@
 """Nothing that is scored is trained on, or helps to choose."""
 
 import csv
+import json
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import tiny
-from harness import Example, MaskedLM, Pretraining, Shape
-from harness._data.copies import cluster_members, content
+from harness import Example, HarnessError, MaskedLM, Pretraining, Shape
+from harness._data.copies import cluster_members, content, exact_copies
 from harness._data.folds import make_folds
-from harness._data.holdout import hold_out
+from harness._data.holdout import check_validation, hold_out
 from harness._data.load import Loaded
 from harness._plan.leaks import without_passages
 from harness._results.columns import make_column
@@ -50,10 +51,30 @@ def test_copies_stay_together_in_folds_in_validation_and_in_the_test(clustered):
 
 @pytest.mark.parametrize(
     ("first", "second"),
-    [("1.5 + 2", "15 + 2"), ("is -3 odd", "is 3 odd"), ("C++", "C"), ("?!", "..."), ("कि", "का")],
+    [
+        ("1.5 + 2", "15 + 2"),
+        ("is -3 odd", "is 3 odd"),
+        ("6 * 3", "6 / 3"),
+        ("C++", "C"),
+        ("?!", "..."),
+        ("कि", "का"),
+    ],
 )
 def test_what_changes_the_meaning_makes_no_copy(first, second):
     assert content(Example(first)) != content(Example(second))
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        (Example('"Don\'t"'), Example("`` don\u00b4t ''")),
+        (Example("At 10:30, 1,000"), Example("at 10 : 30 , 1 , 000")),
+        (Example("KIRMIZI İP"), Example("k\u0131rm\u0131z\u0131 ip")),
+        (Example("a cat", "a fox"), Example("A fox.", "A cat.")),
+    ],
+)
+def test_other_spellings_are_copies(first, second):
+    assert content(first) == content(second)
 
 
 def test_a_stock_phrase_does_not_tie_all_clusters_together():
@@ -98,6 +119,18 @@ PASSAGE = "The keeper opened the gate at dawn. Nobody had seen the otters that w
         (Example(PASSAGE), [PASSAGE.upper(), f"A title. {PASSAGE} The end.", "Otters."], [2]),
         (Example(PASSAGE), [*PASSAGE.replace(". ", ".|").split("|"), "At dawn."], [2]),
         (Example(PASSAGE * 3 + " and more" * 40), ["Nobody had seen the otters that week."], [0]),
+        (Example(PASSAGE[:35]), [f"Review: {PASSAGE[:34]}\tpositive", "A review."], [1]),
+        (Example("Who opened it?", PASSAGE), [PASSAGE, "Who opened it?"], [1]),
+        (
+            Example("The keeper of the gate is", choices=("a", "b")),
+            ["The keeper of the gate is Al."],
+            [0],
+        ),
+        (
+            Example("The keeper of the gate is _.", blank=(26, 27)),
+            ["The keeper of the gate is Al."],
+            [0],
+        ),
         (Example(PASSAGE, facts=(PASSAGE,)), [PASSAGE], [0]),
         (
             Example("熊猫每天要吃很多竹子而且只住在中国西南的山里。"),
@@ -122,6 +155,26 @@ def test_a_handful_of_validation_examples_never_chooses(compare, trained, flags)
     write("train", TEXTS[6:])
     outcome = compare(f"--injectors none --task ./own {flags}")
     assert (outcome.status, trained, "it takes 30 to choose" in outcome.err) == (2, [], True)
+
+
+def test_copies_do_not_make_a_validation_set_larger():
+    _, validation = hold_out(loaded([Example(text) for text in TEXTS[:30]] * 5))
+    with pytest.raises(HarnessError, match="has 10 different examples"):
+        check_validation(validation)
+
+
+def test_a_model_that_was_kept_in_format_2_has_the_split_that_it_was_scored_on(compare, harness):
+    write("train", [*TEXTS[:20], *map(str.upper, TEXTS[:20])])
+    with exact_copies(enabled=True):
+        compare("--injectors none --task ./own --keep-models")
+        line = f"predict {tiny.cells()['none']['runs'][0]} --split dev --json"
+    [file] = Path("results/models").glob("*/run.json")
+    today = harness(line).json
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"format": 2}))
+    [run] = (json.loads(path.read_text()) for path in Path("results/runs").glob("*.json"))
+    then = [pytest.approx(each, abs=1e-4) for each in run["probabilities"]]
+    assert [one["outputs"] for one in harness(line).json] == then
+    assert [one["outputs"] for one in today] != then
 
 
 @pytest.mark.parametrize(("examples", "held_out"), [(90, 30), (300, 50), (1000, 100)])

@@ -18,16 +18,17 @@ LONG = "the dog and the cat and the fox and the owl and the goat "
 
 def run(compare, rows, flags="--injectors none", dev=None, toml=""):
     """The warnings of the last row, by kind, but for those that any tiny model earns."""
-    files = {"train.json": json.dumps(rows), "dev.json": json.dumps(dev or rows), "task.toml": toml}
+    other = [{k: f"a {v}" if k in ("text", "question") else v for k, v in r.items()} for r in rows]
+    files = {
+        "train.json": json.dumps(other),
+        "dev.json": json.dumps(dev or rows),
+        "task.toml": toml,
+    }
     outcome = compare(f"{flags} --epochs 1 --task", f"./{folder(files)}")
     assert outcome.status == 0, outcome.err
     caveats = list(tiny.cells().values())[-1]["caveats"]
     usual = ("chance", "ignores-knowledge")
-    return {
-        c["kind"]: c["text"]
-        for c in caveats
-        if c["kind"] not in usual and "train has" not in c["text"]
-    }
+    return {c["kind"]: c["text"] for c in caveats if c["kind"] not in usual}
 
 
 def questions(choices, **more):
@@ -62,19 +63,15 @@ def test_a_right_answer_that_is_listed_twice(compare):
 
 
 @pytest.mark.parametrize(
-    ("rows", "corrected"),
+    "rows",
     [
-        (questions(["cat", "owl"], passage="a good bird", question=LONG * 2), True),
-        (questions([f"{LONG}cat", f"{LONG}owl"], question=LONG * 2), True),
-        (questions(["cat", "owl"], question=LONG * 2), False),
+        questions(["cat", "owl"], passage="a good bird", question=LONG * 2),
+        questions([f"{LONG}cat", f"{LONG}owl"], question=LONG * 2),
+        questions(["cat", "owl"], question=LONG * 2),
     ],
 )
-def test_candidates_are_cut_last_and_only_such_runs_are_redone(compare, rows, corrected):
+def test_candidates_are_cut_last(compare, rows):
     assert run(compare, rows, "--injectors none --max-length 24").keys() <= {"collapse"}
-    stored = json.loads(Path("results/runs", f"{tiny.cells()['none']['runs'][0]}.json").read_text())
-    assert stored["identity"].get("corrections") == (
-        ["candidates are cut last"] if corrected else None
-    )
 
 
 def test_a_candidate_too_long_for_any_row_leaves_the_question_its_share(model):

@@ -61,6 +61,14 @@ def test_a_score_is_the_mean_of_the_folds_scores(metric, reference):
     assert not of.scores_as(pooled)
 
 
+@pytest.mark.parametrize("metric", ["f1", "matthews", "pearson"])
+def test_a_fold_with_one_label_costs_a_perfect_model_nothing(metric):
+    of = folded([int(number in (0, 1, 2, 7)) for number in range(100)], [metric], 5)
+    cells = [cell(name, [of.gold] * 2, of) for name in ("none", "ok")]
+    _, ours = board([of], cells).merge().cells
+    assert (ours.score, ours.differences["baseline"].value) == (pytest.approx(1), 0)
+
+
 def regression_difference(random, seeds):
     """Two equally good methods. One's predictions are moved by another amount in each fold."""
     gold = random.normal(size=200)
@@ -79,7 +87,7 @@ def stage_difference(random, seeds):
     difficulty, cells = random.normal(size=2000), []
     for name, spread in (("continue", 0.15), ("none", 0)):
         luck = random.normal(0, spread, (seeds, 1)) + random.normal(0, 0.3, (seeds, 2000))
-        stages = [{"seconds": 1, "fingerprint": name}] if spread else []
+        stages = [{"seconds": 1, "fingerprint": name, "seeds": seeds}] if spread else []
         cells.append(cell(name, (difficulty + luck > 0) == of.gold, of, stages=stages))
     return board([of], cells).differences([tuple(cells)])[0]
 

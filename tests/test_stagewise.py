@@ -81,7 +81,7 @@ def test_with_no_stage_left_it_is_a_dash_and_not_a_copy_of_the_baseline(compare,
 
 def test_training_on_another_task_with_scored_passages_is_reported(compare):
     line = "--injectors none --task mcscript2 --train-on mcscript --data-dir data"
-    assert "leave" not in " ".join(compare(line).out.split())
+    assert "for repeating" not in " ".join(compare(line).out.split())
     write_mcscript("mcscript", "train", [0, 22], ["What?"])
     assert "MCScript train: training leaves out 1 row for" in " ".join(compare(line).out.split())
 
@@ -89,7 +89,8 @@ def test_training_on_another_task_with_scored_passages_is_reported(compare):
 def test_on_another_shape_stage_1_applies_alone(compare, trained):
     outcome = compare("--injectors stagewise:corpora=mcscript:auxiliary=mcscript --data-dir data")
     cell = list(tiny.cells().values())[1]
-    assert (cell["settings"]["auxiliary_examples"], cell["stages"][0]["texts_available"]) == (0, 5)
+    # One of the five passages is made of the toy task's scored sentences.
+    assert (cell["settings"]["auxiliary_examples"], cell["stages"][0]["texts_available"]) == (0, 4)
     assert "masked LM and next sentence for 3 epochs" in " ".join(outcome.out.split())
 
 
@@ -108,7 +109,7 @@ def test_a_users_text_joins_stage_1_and_a_scored_passage_in_it_is_left_out(compa
     line = f"--injectors stagewise:corpora=mcscript+{tmp_path}/des.txt"
     line += " --task mcscript2 --data-dir data"
     Path("des.txt").write_text(passage(99))
-    assert "leave" not in " ".join(compare(line).out.split())
+    assert "for repeating" not in " ".join(compare(line).out.split())
 
     # Copies, tokenised and in capitals.
     copies = [passage(n).replace(".", " .").upper() + end for n in (20, 21) for end in ("", " END")]

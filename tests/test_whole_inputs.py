@@ -13,7 +13,10 @@ import transformers
 import tiny
 from harness import Example, Leaderboard, Prompt, Shape
 from harness._contracts.nn.tokenizer import DecoderTokenizer, Tokenizer
+from harness._data.load import Loaded
 from harness._model.prompting import encode_prompts, render
+from harness._plan.letters import must_shuffle
+from harness._results.columns import make_column
 from harness._run.encoding import Preprocessor
 from harness._run.lookup import Fact
 from harness_injectors.concat import Concat
@@ -179,8 +182,8 @@ def test_always_answering_a_earns_nothing(compare, harness, stock_models, monkey
         return torch.tensor([float(ids[-1] == a) for e in examples for ids in e.targets])
 
     monkeypatch.setattr(Likelihood, "score_rows", prefers_a)
-    texts = list(dict.fromkeys(tiny.sentences(200)))
-    rows = [{"question": text, "choices": tiny.NOUNS[:4], "label": 0} for text in texts]
+    texts = enumerate(dict.fromkeys(tiny.sentences(200)))
+    rows = [{"question": text, "choices": tiny.NOUNS[n % 3 :][:4], "label": 0} for n, text in texts]
     prompt = "{text}\\n{lettered_choices}" if listed else "{text}"
     write_task(rows, f'prompt = "{prompt}"\ncontinuation = " {{letter}}"\nfirst_choice = 0')
     compare("--injectors none --task ./own --epochs 0 --keep-models --model", stock_models("gpt2"))
@@ -190,6 +193,18 @@ def test_always_answering_a_earns_nothing(compare, harness, stock_models, monkey
     assert cell.score == pytest.approx(chance, abs=0.1)
     again = harness(f"predict {cell.runs[0]} --split dev --json --device cpu").json
     assert [one["prediction"] for one in again] == cell.predictions[0]
+
+
+def test_one_place_earns_nothing_in_a_group_or_with_the_same_candidates():
+    examples = [
+        Example(str(n), choices=tuple("ABCD"), label=n % 4, group=str(n % 4)) for n in range(80)
+    ]
+    assert must_shuffle(LETTERED, examples)
+    assert not must_shuffle(LETTERED, [replace(e, group=None) for e in examples])
+    column = make_column(
+        tiny.harness_tasks()["toy-choice"], "dev", Loaded("", examples, {}, 0, None)
+    )
+    assert (column.chance, set(column.group_chance.values())) == (0.25, {1})
 
 
 def test_a_phrase_is_found_in_a_script_without_spaces():

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from .._contracts.errors import HarnessError, warn
 from .._plugins.registry import installed_plugins
@@ -27,6 +27,7 @@ OtherKnowledge = Annotated[
 
 
 def predict(
+    context: Context,
     run: Run,
     file: Annotated[
         Path | None, Argument(metavar="[FILE]", help="A table, or a text per line.")
@@ -48,7 +49,7 @@ def predict(
     if (file is None) == (split is None):
         raise HarnessError("Give either a FILE of examples or --split dev.")
     folder, manifest = open_kept(run, out or DEFAULT_OUT)
-    inputs = _inputs(manifest, plugin, data_dir)
+    inputs = _inputs(context, manifest, plugin, data_dir)
     if file:
         examples = read_examples(file, manifest, inputs)
     else:
@@ -73,6 +74,7 @@ def predict(
 
 
 def explain(
+    context: Context,
     run: Run,
     text: Annotated[str | None, Option(help="With _ in a Winograd pronoun's place.")] = None,
     pair: Annotated[str | None, Option(help="The second text, or the question.")] = None,
@@ -94,7 +96,7 @@ def explain(
     from .._store.models import open_kept
 
     folder, manifest = open_kept(run, out or DEFAULT_OUT)
-    inputs = _inputs(manifest, plugin, data_dir)
+    inputs = _inputs(context, manifest, plugin, data_dir)
     if text is not None and example is None:
         task = inputs.task(manifest.task)
         asked = make_example(manifest, task, text, pair, choice or (), entity or ())
@@ -125,11 +127,15 @@ def explain(
     print(table if rows else "This model has no description for this example.")
 
 
-def _inputs(manifest: "Manifest", plugin: list[str] | None, data_dir: Path | None) -> "Inputs":
+def _inputs(
+    context: Context, manifest: "Manifest", plugin: list[str] | None, data_dir: Path | None
+) -> "Inputs":
     """The data as the model's training saw it."""
+    from .._data.copies import exact_copies
     from .._plan.folds import FoldInputs
     from .._plan.inputs import Inputs
 
+    context.with_resource(exact_copies(enabled=manifest.exact_copies))
     inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)
     if not manifest.fold:
         return inputs

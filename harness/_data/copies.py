@@ -2,26 +2,44 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import regex
 
 from .._contracts.tasks import Example, fill_blank
 
 # A number keeps its sign, and the marks between its digits.
-_IGNORED = regex.compile(r"[\s\p{Cf}]|(?!(?<=\d)\p{P}\d|(?<!\w)-\d)\p{P}")
+_IGNORED = regex.compile(
+    r"[\s\p{Cf}`~]|(?!(?<=\d\s*)\p{P}\s*\d|(?<!\w)-\d)\p{P}|(?<=i)\N{COMBINING DOT ABOVE}"
+)
+_ALIKE = str.maketrans({"\N{ACUTE ACCENT}": "'", "\N{LATIN SMALL LETTER DOTLESS I}": "i"})
+
+_EXACT = ContextVar("only equal texts are copies", default=False)
 
 
 def plain(text: str) -> str:
     """The text without case, spacing and punctuation, unless it has nothing else."""
-    return _IGNORED.sub("", unicodedata.normalize("NFKC", text).casefold()) or text.strip()
+    folded = unicodedata.normalize("NFKC", text if text.isascii() else text.translate(_ALIKE))
+    return _IGNORED.sub("", folded.casefold()) or text.strip()
 
 
 def content(example: Example) -> Hashable:
-    """The same for copies, whatever their labels and the order of their candidates."""
+    """The same for copies, whatever their labels and the order of their texts and candidates."""
     text = fill_blank(example, "\0") if example.blank else example.text
-    choices = sorted(map(plain, example.choices))
-    return plain(text), plain(example.pair or ""), *choices, *map(plain, example.entities)
+    texts, choices = (text, example.pair or ""), sorted(map(plain, example.choices))
+    return *sorted(map(plain, texts)), *choices, *map(plain, example.entities)
+
+
+@contextmanager
+def exact_copies(*, enabled: bool) -> Iterator[None]:
+    """Divides examples as they were divided for a model that was kept in format 1 or 2."""
+    earlier = _EXACT.set(enabled)
+    try:
+        yield
+    finally:
+        _EXACT.reset(earlier)
 
 
 def without_copies(examples: Iterable[Example], others: Iterable[Example]) -> list[Example]:
@@ -35,6 +53,8 @@ def cluster_members(examples: Sequence[Example], *, by_first_text: bool = True) 
     With `by_first_text`, so are those with no cluster that share their first text, since pairs
     with one premise are nearly copies.
     """
+    if _EXACT.get():
+        return _members([e.text if e.cluster is None else e.cluster for e in examples])
     contents = list(map(content, examples))
     clusters: list[Hashable] = [
         ("cluster", e.cluster)
@@ -56,7 +76,11 @@ def cluster_members(examples: Sequence[Example], *, by_first_text: bool = True) 
     # A stock phrase such as "Thanks!" can link most clusters, and leave nothing to divide. The
     # clusters then stay as they are, and training leaves out the copies of what is scored.
     largest = max(Counter(linked).values(), default=0)
+    return _members(clusters if 2 * largest > len(examples) else linked)
+
+
+def _members(names: Iterable[Hashable]) -> list[list[int]]:
     members: dict[Hashable, list[int]] = {}
-    for index, name in enumerate(clusters if 2 * largest > len(examples) else linked):
+    for index, name in enumerate(names):
         members.setdefault(name, []).append(index)
     return list(members.values())

@@ -8,7 +8,7 @@ import numpy as np
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
 from .._contracts.tasks import Example
-from .copies import cluster_members
+from .copies import cluster_members, content
 from .load import Loaded
 
 _VALIDATION_SHARE, _LARGEST_SHARE, _MOST = 0.1, 1 / 3, 2_000
@@ -18,17 +18,21 @@ _WANTED, _LEAST = 50, 30
 
 def hold_out(split: Loaded[Example]) -> tuple[Loaded[Example], Loaded[Example]]:
     """The training set and a validation set, so that nothing is tuned on the scored split."""
-    share = max(_VALIDATION_SHARE, min(_LARGEST_SHARE, _WANTED / len(split.items)))
+    share = max(_VALIDATION_SHARE, min(_LARGEST_SHARE, _WANTED / _distinct(split)))
     rest, held_out = divide_clusters(split.items, share, "holdout", split.title)
     return replace(split, items=rest), replace(
         split, items=held_out, dropped={}, title=f"{split.title} (validation part)"
     )
 
 
+def _distinct(split: Loaded[Example]) -> int:
+    return len(set(map(content, split.items)))
+
+
 def check_validation(validation: Loaded[Example]) -> None:
-    if len(validation.items) < _LEAST:
+    if (count := _distinct(validation)) < _LEAST:
         raise HarnessError(
-            f"{validation.title} has {len(validation.items)} examples, and it takes {_LEAST} to "
+            f"{validation.title} has {count} different examples, and it takes {_LEAST} to "
             f"choose an epoch or settings by more than luck. Train on {3 * _LEAST} examples or "
             "more with --select holdout, or give one --lr and one --batch-size with "
             "--select last."

@@ -18,7 +18,7 @@ from .._contracts.models import Model
 from .._contracts.tasks import Example, Task, without_facts
 from .._data.facts import pool_facts, share_in_source
 from .._data.folds import Fold, make_folds
-from .._data.holdout import check_validation, hold_out
+from .._data.holdout import hold_out
 from .._data.load import Loaded, load_split, load_triples
 from .._data.locate import Locator
 from .._data.own.finding import own_task
@@ -119,8 +119,6 @@ class Inputs:
             if select == "holdout":
                 train, validation = hold_out(train)
                 train = without_repeats(train, validation.items, same_task=True)
-            if validation:
-                check_validation(validation)
             return train, validation
 
         return self._once_per_fold(("training", task, scored, split, limit, select), load)

@@ -23,9 +23,14 @@ REPEATS = "repeats a scored or validation example"
 """The reason under which a training set counts the rows that it left out."""
 
 _NOT_A_LETTER = regex.compile(r"[^\p{L}\p{M}\p{N}]+")
+_ASCII_MARKS = {code: None for code in range(128) if not chr(code).isalnum()}
 _UNSPACED_ENDS = re.compile("[\u3002\uff01\uff1f\u0964]")
 # Shorter sentences, such as "It was fun.", recur by chance.
 _DISTINCTIVE_LENGTH = 20
+_SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
+"""Each of these counts as two letters."""
+_WINDOW, _STRIDE = 12, 9
+"""A text's windows at this stride include one within the start of any sentence that it has."""
 
 
 def without_repeats(
@@ -37,7 +42,7 @@ def without_repeats(
     """
     kept = without_copies(train.items, unseen)
     if not same_task:
-        repeating = find_repeating([e.text for e in kept], {e.text for e in unseen})
+        repeating = find_repeating([f"{e.text}\n{e.pair or ''}" for e in kept], _passages(unseen))
         kept = [example for index, example in enumerate(kept) if index not in repeating]
     if not (count := len(train.items) - len(kept)):
         return train
@@ -54,7 +59,7 @@ def without_passages(
     """
     texts = stage.texts if isinstance(stage, MaskedLM) else [e.query for e in stage.examples]
     gold = {plain(fact) for example in unseen for fact in example.facts}
-    repeating = find_repeating(texts, {example.text for example in unseen})
+    repeating = find_repeating(texts, _passages(unseen))
     if not (repeating := {index for index in repeating if plain(texts[index]) not in gold}):
         return stage, 0
     kept = [index for index in range(len(texts)) if index not in repeating]
@@ -69,19 +74,43 @@ def count_repeats(scored: Iterable[Example], training: Iterable[Example]) -> int
     return sum(content(example) in known for example in scored)
 
 
+def _passages(examples: Iterable[Example]) -> set[str]:
+    """Their texts, without a sentence that a candidate completes, since that begins many a fact."""
+    passages = set()
+    for example in examples:
+        text, blank = example.text, example.blank
+        if blank and not _letters(text[slice(*blank)]):
+            text = _whole_sentences(text[: blank[0]])
+        elif example.choices and not (blank or example.pair):
+            text = _whole_sentences(text)
+        passages |= {text, "" if example.choices else example.pair or ""}
+    return passages
+
+
+def _whole_sentences(text: str) -> str:
+    found = regex.search(r"(?r)\p{Sentence_Terminal}", text)
+    return text[: found.end()] if found else ""
+
+
 def find_repeating(texts: Sequence[str], passages: Collection[str]) -> set[int]:
     """The texts with a sentence of a passage, if together they have half of that passage.
 
-    Copies of a passage differ in spacing, case, the odd spelling and what is appended to them.
+    Copies of a passage differ in spacing, case, the odd spelling and what is put around them.
     """
 
     def find() -> list[int]:
-        owners, hashes = _index(tuple(texts))
-        wanted = [hash(sentence) for passage in passages for sentence in _letters(passage)]
-        suspects = {i: _letters(texts[i]) for i in owners[np.isin(hashes, wanted)].tolist()}
-        known = {sentence for parts in suspects.values() for sentence in parts}
-        repeated = {sentence for passage in passages for sentence in _shared(passage, known)}
-        return [index for index, parts in suspects.items() if not repeated.isdisjoint(parts)]
+        wanted: dict[int, set[str]] = {}
+        for sentence in (part for passage in passages for part in _distinctive(passage)):
+            for start in range(_STRIDE):
+                wanted.setdefault(hash(sentence[start : start + _WINDOW]), set()).add(sentence)
+        owners, hashes = (index := _index(tuple(texts)))[:, np.isin(index[1], list(wanted))]
+        holders: dict[str, set[int]] = {}
+        for owner, window in zip(owners.tolist(), hashes.tolist(), strict=True):
+            letters = _only_letters(texts[owner])
+            for sentence in filter(letters.__contains__, wanted[window]):
+                holders.setdefault(sentence, set()).add(owner)
+        repeated = (sentence for passage in passages for sentence in _shared(passage, holders))
+        return sorted({owner for sentence in repeated for owner in holders[sentence]})
 
     if len(texts) < MANY:
         return set(find())
@@ -90,34 +119,45 @@ def find_repeating(texts: Sequence[str], passages: Collection[str]) -> set[int]:
 
 @lru_cache(maxsize=1)
 def _index(texts: tuple[str, ...]) -> NDArray[Any]:
-    """Each sentence's text and hash. Every fold searches the same large corpus."""
-    pairs = ((i, hash(sentence)) for i, text in enumerate(texts) for sentence in _letters(text))
+    """Each window's text and hash. Every fold searches the same large corpus."""
+    pairs = (
+        (owner, hash(letters[start : start + _WINDOW]))
+        for owner, letters in enumerate(map(_only_letters, texts))
+        for start in range(0, len(letters) - _WINDOW + 1, _STRIDE)
+    )
     return np.fromiter(pairs, np.dtype((np.int64, 2))).T
+
+
+def _distinctive(passage: str) -> list[str]:
+    """Its long sentences, or else all its short ones as one."""
+    parts = _letters(passage)
+    long = [part for part in parts if len(part) >= _DISTINCTIVE_LENGTH] or ["".join(parts)]
+    return [part for part in long if len(part) >= _DISTINCTIVE_LENGTH]
 
 
 def _shared(passage: str, known: Collection[str]) -> list[str]:
     """The passage's sentences that are known, if those have half or more of its letters."""
-    parts = _letters(passage)
-    distinctive = [part for part in parts if len(part) >= _DISTINCTIVE_LENGTH] or parts
+    distinctive = _distinctive(passage)
     shared = [sentence for sentence in distinctive if sentence in known]
-    least = max(_DISTINCTIVE_LENGTH, sum(map(len, distinctive)) / 2)
-    return shared if sum(map(len, shared)) >= least else []
+    return shared if 2 * sum(map(len, shared)) >= sum(map(len, distinctive)) else []
 
 
 def quotes(texts: Sequence[str], example: Example) -> bool:
-    """Whether one of the texts has the example's own, as its sentences or inside a longer one."""
-    parts = [_letters(text) for text in texts]
-    letters = "".join(_letters(example.text)) if texts else ""
-    # A question that its answer completes, as in "The sun is a source of", begins many a fact.
-    is_complete = example.pair or not example.choices or example.text.rstrip()[-1:] in ".?!"
-    if len(letters) < _DISTINCTIVE_LENGTH:
-        return False
-    if is_complete and any(letters in "".join(own) for own in parts):
-        return True
-    return bool(_shared(example.text, {sentence for own in parts for sentence in own}))
+    """Whether the texts repeat a passage of the example."""
+    letters = "\n".join(map(_only_letters, texts))
+    return any(
+        _shared(passage, [part for part in _distinctive(passage) if part in letters])
+        for passage in (_passages([example]) if texts else ())
+    )
 
 
 def _letters(text: str) -> list[str]:
     parts = (part for each in sentences(text) for part in _UNSPACED_ENDS.split(each))
-    letters = (_NOT_A_LETTER.sub("", unicodedata.normalize("NFKC", part)) for part in parts)
-    return [sentence.casefold() for sentence in letters if sentence]
+    return list(filter(None, map(_only_letters, parts)))
+
+
+def _only_letters(text: str) -> str:
+    if text.isascii():  # Several times as fast.
+        return text.lower().translate(_ASCII_MARKS)
+    letters = _NOT_A_LETTER.sub("", unicodedata.normalize("NFKC", text)).casefold()
+    return _SYLLABLE.sub(r"\g<0>\g<0>", letters)

@@ -1,4 +1,4 @@
-"""Prompts in which a decoder answers with a letter, where one letter must not be enough."""
+"""Keeps one constant answer, such as the letter A, from looking like knowledge."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,21 +13,35 @@ _UNEVEN = 0.05
 
 def must_shuffle(prompt: Prompt | None, examples: Sequence[Example]) -> bool:
     """An even data set keeps its order, which other tools use and "all of the above" needs."""
-    return "lettered_choices" in _fields(prompt) and _best_place(examples) is not None
-
-
-def best_letter(prompt: Prompt | None, examples: Sequence[Example]) -> float | None:
-    """What one letter scores, if that beats a guess and the letters are in the data's own text."""
-    fields = _fields(prompt)
-    return (
-        _best_place(examples) if "letter" in fields and "lettered_choices" not in fields else None
+    if "lettered_choices" not in _fields(prompt):
+        return False
+    groups: dict[str | None, list[Example]] = {}
+    for example in examples:
+        groups.setdefault(example.group, []).append(example)
+    # One of many small groups is uneven by luck, so a group must be three standard errors more so.
+    return _excess(examples) > _UNEVEN or any(
+        _excess(own) > _UNEVEN + 1.5 / len(own) ** 0.5 for own in groups.values()
     )
 
 
-def _best_place(examples: Sequence[Example]) -> float | None:
-    best = max(Counter(example.label for example in examples).values()) / len(examples)
-    guess = fmean(1 / max(1, len(example.choices)) for example in examples)
-    return best if best > guess + _UNEVEN else None
+def best_constant(prompt: Prompt | None, examples: Sequence[Example]) -> float | None:
+    """What one answer scores, where every example has the same ones and no shuffle can move them.
+
+    That is so if all have the same candidates, or if the letters are in the data's own text.
+    """
+    fields = _fields(prompt)
+    has_own_letters = "letter" in fields and "lettered_choices" not in fields
+    if examples[0].choices and (has_own_letters or len({e.choices for e in examples}) == 1):
+        return _best_place(examples)
+    return None
+
+
+def _best_place(examples: Sequence[Example]) -> float:
+    return max(Counter(example.label for example in examples).values()) / len(examples)
+
+
+def _excess(examples: Sequence[Example]) -> float:
+    return _best_place(examples) - fmean(1 / max(1, len(e.choices)) for e in examples)
 
 
 def _fields(prompt: Prompt | None) -> set[str]:

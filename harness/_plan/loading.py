@@ -9,6 +9,7 @@ from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.knowledge import Entry, Retriever
 from .._contracts.stages import Auxiliary, MaskedLM, Pretraining, Stage, trains_encoder
 from .._data.folds import Fold
+from .._data.holdout import check_validation
 from .._data.load import Loaded, check_examples
 from .._plugins.options import Configured
 from .context import RunContext
@@ -68,6 +69,8 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None)
     injector = method.injector.plugin
     split = setup.split if setup.grid[0].epochs else None
     train, validation = inputs.training(setup.trained_on, setup.name, split, limit, setup.select)
+    if validation:
+        check_validation(validation)
     scored, model = inputs.split(setup.name, setup.split), inputs.model_files(cell.model)
     if model.info.decoder != setup.decoder:
         raise HarnessError(

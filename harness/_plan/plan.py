@@ -264,7 +264,7 @@ def _task_setup(
         is_own=inputs.is_own(name),
         decoder=decoder,
         training_prompt=source.prompt,
-        options=task.settings.get(for_rates, Settings()).options,
+        options=(task.settings.get(for_rates) or task.settings.get(preset, Settings())).options,
     )
 
 

@@ -58,7 +58,9 @@ class Bootstrap:
         self, ours: Floats, theirs: Floats, *, paired: bool, cells: Sequence[Cell]
     ) -> Measured:
         value = round(float(ours[:, _REAL].mean() - theirs[:, _REAL].mean()), 12)
-        seeds, staged = min(len(ours), len(theirs)), any(cell.stages for cell in cells)
+        seeds = min(len(ours), len(theirs))
+        # In older leaderboards all seeds share a stage, whose luck therefore cannot be seen.
+        staged = any("seeds" in stage for cell in cells for stage in cell.stages)
         folds = None if all(cell.deterministic for cell in cells) else self._folds
         # A seed's folds share its stage, so they cannot show that stage's luck.
         if self._clusters < 2 or (seeds < 2 and (staged or not folds)):

@@ -8,8 +8,9 @@ from .._contracts.tasks import Example, Task
 from .._data.copies import cluster_members
 from .._data.folds import Fold
 from .._data.load import Loaded
-from .._plan.letters import best_letter
+from .._plan.letters import best_constant
 from .chance import with_chance
+from .scores import group_members
 
 
 def make_column(
@@ -36,4 +37,10 @@ def make_column(
         by_fold=fold is not None,
     )
     column = with_chance(column, [len(example.choices) for example in examples])
-    return replace(column, chance=best_letter(task.prompt, examples) or column.chance)
+    if (constant := best_constant(task.prompt, examples)) is None:
+        return column
+    by_group = {
+        group: best_constant(task.prompt, [examples[index] for index in own]) or 0
+        for group, own in group_members(column).items()
+    }
+    return replace(column, chance=constant, group_chance=by_group)

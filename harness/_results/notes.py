@@ -206,7 +206,7 @@ def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]
         if any(result.truncated.values()):
             yield (
                 f"{result.truncated['train']:,} training and {result.truncated['scored']:,} scored "
-                f"examples of {title} were truncated to {result.max_length} tokens."
+                f"examples of {title} were truncated to fit in {result.max_length} tokens."
             )
         if any((cut := result.knowledge_truncated).values()):
             capped = getattr(run.cell.method.retrieving, "description_length", None)

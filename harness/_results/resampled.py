@@ -111,15 +111,17 @@ def column_metric(
     chosen = np.arange(len(column.gold)) if members is None else np.asarray(members)
     gold, score = np.array(column.gold, float)[chosen], resampled(name)
     parts = [np.asarray(part) for part in scored_apart(column, name, chosen.tolist())]
-    if len(parts) == 1:
+    if len(parts[0]) == len(gold):
         return partial(score, gold)
 
     def mean_of_folds(predicted: Floats, counts: Floats) -> Floats:
         total, folds = np.zeros(len(counts)), np.zeros(len(counts))
         for part in parts:
-            drawn = counts[:, part].any(1)
+            # A resample may have only one label from this fold, or none.
+            labels = np.where(counts[:, part] > 0, gold[part], np.nan)
+            drawn = np.fmin.reduce(labels, 1) < np.fmax.reduce(labels, 1)
             total[drawn] += score(gold[part], predicted[part], counts[:, part][drawn])
             folds += drawn
-        return total / folds
+        return _ratio(total, folds, np.nan)
 
     return mean_of_folds

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from .._contracts.metrics import metric
 from .._contracts.results import NORMALISED, Score, TaskColumn
+from .._contracts.tasks import Shape
 
 
 def score_subset(
@@ -31,13 +32,18 @@ def scored_apart(column: TaskColumn, name: str, members: Sequence[int]) -> list[
     """The places among `members` that the metric scores together.
 
     Each fold's model has an offset and a threshold of its own, so only a mean over examples can
-    take the predictions of several.
+    take the predictions of several. But no metric is defined on a fold that has only one label.
+    Classes are then scored all together, and a regression leaves that fold out.
     """
-    folds = column.folds if column.by_fold and name != "accuracy" else None
-    parts: dict[int, list[int]] = {}
+    everything, parts = [list(range(len(members)))], dict[int, list[int]]()
+    if not (column.by_fold and column.folds) or name == "accuracy":
+        return everything
     for place, index in enumerate(members):
-        parts.setdefault(folds[index] if folds else 0, []).append(place)
-    return list(parts.values())
+        parts.setdefault(column.folds[index], []).append(place)
+    varied = [part for part in parts.values() if len({column.gold[members[i]] for i in part}) > 1]
+    if len(varied) < len(parts) and column.shape != Shape.REGRESSION:
+        return everything
+    return varied or everything
 
 
 def group_members(column: TaskColumn) -> dict[str, list[int]]:

@@ -80,6 +80,8 @@ class Manifest:
     """Under `--folds`, the fold that it was not trained on, and how many there are."""
     shuffled: bool = False
     """Whether the prompt's lettered candidates are shuffled."""
+    exact_copies: bool = False
+    """Whether its folds and held-out rows kept only equal texts together."""
 
 
 def kept_folder(out: Path, fingerprint: str) -> Path | None:
@@ -211,7 +213,7 @@ def open_kept(run: str, out: Path) -> tuple[Path, Manifest]:
 
 
 def _from_format_2(manifest: Manifest) -> Manifest:
-    """A kept model draws its facts and retrieves anew, so it must name the rules that it had."""
+    """A kept model stores no facts, splits or hits, so it must name the rules that made them."""
     if retriever := manifest.retriever:
         added = _ADDED_OPTIONS.get((retriever.name, *retriever.options), {})
         retriever = replace(retriever, options={**retriever.options, **added})
@@ -225,6 +227,7 @@ def _from_format_2(manifest: Manifest) -> Manifest:
         trained_on=named(manifest.trained_on),
         knowledge=named(manifest.knowledge),
         retriever=retriever,
+        exact_copies=True,
     )
 
 
