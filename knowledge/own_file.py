@@ -18,7 +18,8 @@ _TRIPLE = ("head", "relation", "tail")
 _FORMS = (_TRIPLE, ("key", "text"), ("text",))
 _ROLES = {*_TRIPLE, "subject", "predicate", "object", "key", "text", "sentence", "contents"}
 _NAMES = {*_ROLES, "id", "_id", "title", "term", "word", "entity", "name", "definition", "gloss"}
-_NAMES |= {"description", "fact", "source", "target", "type", "score", "s", "p", "o", "h", "r", "t"}
+_NAMES |= {"description", "fact", "source", "target", "type", "score", "question", "answer"}
+_NAMES |= {"s", "p", "o", "h", "r", "t"}
 """A first row with two of these is a header, though it may not say how to read the file."""
 
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?(e[-+]?\d+)?")
@@ -116,19 +117,22 @@ def _order(columns: Sequence[Column]) -> Sequence[str] | None:
 
 
 def _is_relation(middle: Column, first: Column, last: Column) -> bool:
-    """Whether the middle column has known relations, or else is the one that repeats most."""
+    """Whether the middle column has known relations, repeats most, or alone is spelt like one."""
     if any(_mostly(is_known_relation, column) for column in (first, middle, last)):
         return _mostly(is_known_relation, middle)
     is_other = _mostly(_SENTENCE.fullmatch, middle) or _mostly(_NUMBER.fullmatch, middle)
-    if is_other or _counts_up(first):
+    is_passage = _mostly(_ID.fullmatch, first) and _mostly(_SENTENCE.fullmatch, last)
+    once = [relation for relation, count in Counter(middle).items() if count == 1]
+    is_header = once == [middle[0]] and len(middle) > _FEW
+    if is_other or is_passage or is_header or _counts_up(first):
         return False
     relations, others = len(set(middle)), min(len(set(first)), len(set(last)))
-    is_named = _mostly(_IDENTIFIER.fullmatch, middle)
-    has_rival = any(_mostly(_IDENTIFIER.fullmatch, column) for column in (first, last))
-    if relations < others or (is_named and not has_rival):
+    if relations < others:
         return True
-    is_doubtful = (has_rival and not is_named) or _mostly(_FRACTION.fullmatch, last)
-    return relations == others and len(middle) < _FEW and not is_doubtful
+    for is_spelt_so in (_IDENTIFIER.fullmatch, str.islower):
+        if sum(_mostly(is_spelt_so, column) for column in (first, middle, last)) == 1:
+            return _mostly(is_spelt_so, middle)
+    return relations == others and len(middle) < _FEW and not _mostly(_FRACTION.fullmatch, last)
 
 
 def _mostly(test: Callable[[str], object], column: Column) -> bool:

@@ -351,6 +351,7 @@ def test_rows_are_left_out_only_when_asked_and_are_counted(compare):
     labels = ["up", -1, "down", None, "-1.0"]
     rows = json.dumps([{"text": f"cat {n}", "label": one} for n, one in enumerate(labels)])
     assert [one.text for one in read(rows, "train.json", 'skip = [-1, ""]')] == ["cat 0", "cat 2"]
+    folder({"dev.json": rows.replace("cat", "the cat")})
     Path("facts.tsv").write_text("cat\teats\tmice\ncat\teats\t\n")
     outcome = compare("--injectors ok --task own --knowledge facts.tsv")
     for split in ("train", "dev"):

@@ -220,12 +220,12 @@ def test_a_second_column_that_answers_otherwise_is_asked_about():
         lambda texts: {f"distractor{n}": text for n, text in enumerate(texts)},
     ],
 )
-def test_a_right_answer_beside_wrong_ones_gets_advice_that_works(wrong):
+@pytest.mark.parametrize("right", ["correct_answer", "answer"])
+def test_a_right_answer_beside_wrong_ones_needs_no_setting(wrong, right):
     def row(e):
-        return {"question": e.text, "correct_answer": e.choices[2], **wrong(list(e.choices[:2]))}
+        return {"question": e.text, right: e.choices[2], **wrong(list(e.choices[:2]))}
 
-    files = {"train.csv": table(row)}
-    examples = train(files | {"task.toml": advice(files)[0]})
+    examples = train({"train.csv": table(row)})
     assert examples == [replace(example, label=2) for example in EXPECTED]
 
 
@@ -539,7 +539,8 @@ def test_with_facts_the_gold_control_works_and_the_pool_is_the_default(compare, 
     def row(e):
         return STANDARD["nested"](e) | {"fact": f"{e.text} {e.choices[e.label]}"}
 
-    train({"train.jsonl": jsonl(row), "task.toml": 'facts = "fact"'})
+    dev = jsonl(row).replace("Who is", "Who was")
+    folder({"train.jsonl": jsonl(row), "dev.jsonl": dev, "task.toml": 'facts = "fact"'})
     outcome = compare("--injectors concat --task ./own --controls gold --keep-models")
     cells = tiny.cells()
     assert [cell["status"] for cell in cells.values()] == ["complete"] * 3

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from .._contracts.records import Record
 from .accents import composed
@@ -12,13 +13,14 @@ Forms = Sequence[Sequence[str]]
 """The roles that a row's columns may have, such as key and text, each in its usual order."""
 
 _ID = re.compile(
-    r"(?!label|class|correct|gold|answer)((.*[ _.-]|q|u|uu|gu|pair|prompt|doc)?(id|idx|index))"
-    r"|(.*[ _.-])?(url|uri|date|time|timestamp|year|created_at|filename|metadata)|unnamed.*|"
+    r"(?!label|class|correct|gold|answer)(.*[ _.-]|q|u|uu|gu|pair|prompt|doc|question|user|pub)?"
+    r"(id|idx|index)|(.*[ _.-])?(url|uri|link|date|time|timestamp|year|created_at|filename|"
+    r"metadata)|ind|user(_?name)?|unnamed.*|"
 )
 _CATEGORY = re.compile(
-    r"(.*[ _.-])?(source|split|genre|type|category|class|topic|subject|domain|level|difficulty|"
-    r"grade|lang|language|author|annotator|version|notes?|remarks?|score|rating|stars|weight|"
-    r"confidence|count)\d?|meta.*"
+    r"(.*[ _.-])?(source|src|split|genre|type|category|class|topic|subject|domain|level|"
+    r"difficulty|grade|lang|language|author|annotator|version|notes?|remarks?|score|rating|stars|"
+    r"weight|confidence|count)([ _-]name)?|label[ _-](text|name)|meta.*"
 )
 
 
@@ -42,10 +44,14 @@ def are_numbers(values: Sequence[str]) -> bool:
     return all(map(NUMBER.fullmatch, filter(None, values)))
 
 
+def value_of(record: Record, name: str) -> Any:
+    """None if the row lacks the column."""
+    return record[name] if name in record else None  # noqa: SIM401
+
+
 def values_of(records: Sequence[Record], name: str) -> list[str]:
     """A value for each row, which is empty where the row has none."""
-    found = (record[name] if name in record else None for record in records)  # noqa: SIM401
-    return ["" if value is None else str(value).strip() for value in found]
+    return ["" if (value := value_of(r, name)) is None else str(value).strip() for r in records]
 
 
 def order_options(records: Sequence[Record], forms: Forms) -> list[str]:

@@ -46,14 +46,8 @@ class Layout(BaseModel):
     """Columns that are left out on purpose."""
 
     def table(self, path: Path, known: Collection[str], header: bool | None) -> list[Record]:
-        return read_table(
-            path,
-            known,
-            self.columns,
-            encoding=self.encoding,
-            separator=self.separator,
-            header=header,
-        )
+        stated = self.model_dump(include={"columns", "encoding", "separator"})
+        return read_table(path, known, header=header, **stated)
 
     @classmethod
     def read(cls, path: Path, defaults: Mapping[str, object] = {}) -> Self:

@@ -76,7 +76,9 @@ def read_table(
             lines = list(all_lines(path, encoding))
             if JSON_OBJECT.fullmatch(next(filter(str.strip, lines), "")) and not separator:
                 return list(read_jsonl(path, encoding=encoding))
-            separator = separator or _separator(suffix, lines, known, columns)
+            if suffix != ".csv" and len(columns or ()) == 1:  # Its commas part nothing.
+                separator = separator or "\t"
+            separator = separator or find_separator(suffix, lines, () if columns else known)
             rows = list(split_rows(path, lines, separator, padded=separator != "\t"))
             between, unit = _SEPARATORS.get(separator, repr(separator)), "line"
         case _:
@@ -100,19 +102,9 @@ def read_header(
 ) -> list[str]:
     """The cells of a CSV or TSV file's header, as they are spelt, without reading the rest."""
     head = list(islice(filter(str.strip, all_lines(path, encoding)), HEAD))
-    separator = _separator(suffix_of(path), head, known, None)
+    separator = find_separator(suffix_of(path), head, known)
     rows = [(0, [cell.strip('"\n') for cell in line.split(separator)]) for line in head]
     return rows[_first_row(rows, known, None, header=True)[0]][1] if rows else []
-
-
-def _separator(
-    suffix: str, lines: Sequence[str], known: Collection[str], columns: Sequence[str] | None
-) -> str:
-    """Outside a .csv file, commas part nothing if there are tabs or only one column."""
-    head = list(islice(filter(str.strip, lines), HEAD))
-    if suffix != ".csv" and (len(columns or ()) == 1 or "\t" in "".join(head[:5])):
-        return "\t"
-    return find_separator(head, () if columns else known, "," if suffix == ".csv" else "\t")
 
 
 def _first_row(

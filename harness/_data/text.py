@@ -12,6 +12,7 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -89,12 +90,15 @@ def column_name(text: object) -> str:
     return " ".join(unicodedata.normalize("NFC", str(text)).lower().split())
 
 
-def find_separator(head: Sequence[str], known: Collection[str], usual: str) -> str:
+def find_separator(suffix: str, lines: Iterable[str], known: Collection[str]) -> str:
     """That of the line with the most `known` names, since a header has no prose to mislead."""
 
     def names(line: str) -> int:
         return sum(column_name(cell) in known for cell in re.split('[,;\t"]', line))
 
+    head = list(islice(filter(str.strip, lines), HEAD))
+    if suffix != ".csv" and "\t" in "".join(head[:5]):
+        return "\t"
     # Cut short, since the sniffer's time grows with the square of a line's length.
     head = [line[:1000] for line in head]
     sample = max(filter(names, head), key=names, default="".join(head))
@@ -103,7 +107,7 @@ def find_separator(head: Sequence[str], known: Collection[str], usual: str) -> s
     try:
         return sniffer.sniff(sample, "\t;,").delimiter
     except csv.Error:  # A table of one column has no separator.
-        return usual
+        return "," if suffix == ".csv" else "\t"
 
 
 def split_rows(

@@ -13,7 +13,7 @@ from ..._contracts.errors import HarnessError
 from ..._contracts.records import Record
 from ..._contracts.tasks import Shape
 from ..advice import UnsettledError, excerpt, option
-from ..columns import clean
+from ..columns import clean, value_of
 from .labels import RARE, Labels, canonical, read_label
 from .names import SEVERAL
 from .spec import FILE, Spec
@@ -76,16 +76,15 @@ def separator_options(records: Sequence[Record], choices: Choices) -> list[str]:
         column: {mark: sum(mark in cell for cell in texts) / len(records) for mark in _MARKS}
         for column, texts in cells.items()
     }
+    # A sole column of wrong answers may have several in only a few rows.
+    least = 0.05 if len(cells.keys() - {choices.label}) == 1 else 0.5
     for column, texts in cells.items():
-        others = [shares[other] for other in cells if other != column]
-        marks = sorted(filter(shares[column].get, _MARKS), key=lambda mark: -shares[column][mark])
-        stands_out = any(shares[column][m] > 0.5 and all(o[m] < 0.1 for o in others) for m in marks)
+        own, others = shares[column], [shares[other] for other in cells if other != column]
+        marks = sorted(filter(own.get, _MARKS), key=lambda mark: -own[mark])
+        stands_out = any(own[m] > max([least, *(5 * other[m] for other in others)]) for m in marks)
         is_suspect = not others or SEVERAL.fullmatch(column) or (stands_out and len(records) > 4)
         if is_suspect and column != choices.label and any(texts):
-            lines = [
-                option("choice_separator", mark, f"in {shares[column][mark]:.0%} of {column!r}")
-                for mark in marks
-            ]
+            lines = [option("choice_separator", m, f"in {own[m]:.0%} of {column!r}") for m in marks]
             whole = f"if {excerpt(max(texts, key=len))} is one candidate"
             return [*lines, option("choice_separator", "", whole)]
     return []
@@ -143,8 +142,7 @@ def _unpack(
             return [value[key] for key in keys], keys
     elif isinstance(value, list | tuple):
         if not (value and all(isinstance(item, Mapping) for item in value)):
-            beside = f"{column.rpartition('.')[0]}.label"  # As `choices.text` has.
-            names = record[beside] if beside in record else None  # noqa: SIM401
+            names = value_of(record, f"{column.rpartition('.')[0]}.label")  # For `choices.text`.
             return value, names if isinstance(names, list) and len(names) == len(value) else ()
         objects = [{str(key).lower(): part for key, part in item.items()} for item in value]
         name = next((key for key in _NAME_KEYS if all(key in item for item in objects)), None)
@@ -175,6 +173,8 @@ def choose_answers(
         ways = [str(spec.label_is)]
     elif spec.first_choice is not None or spec.label_is:
         ways = list(_NUMBERS) if spec.first_choice is None else [_NUMBERS[spec.first_choice]]
+    elif label in choices.columns and choices.columns[1:]:
+        ways = ["text"]
     elif not misfits["name"] and choices.read(records[0]).names:
         ways = ["name"]  # A label that is one of the row's own names for them means that one.
     best = min(ways, key=misfits.__getitem__)
@@ -193,9 +193,10 @@ def choose_answers(
 
     def read(record: Record) -> int:
         if (number := _places(record, label, choices).get(best)) is None:
+            way = best if misfits[best] < len(rows) or spec.label_is else "text, number or letter"
             raise record.error(
-                f"the label {record[label]!r} in {label!r} is not the candidate's {best}; correct "
-                f"it, or set `label` or `skip` in {FILE}"
+                f"the label {record[label]!r} in {label!r} is not the candidate's {way}; correct "
+                f"it, or set `label`, `choices` or `skip` in {FILE}"
             )
         return number
 

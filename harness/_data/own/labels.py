@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from ..._contracts.records import Record
 from ..._contracts.tasks import Shape
+from ..columns import value_of
 from ..tables import NUMBER
 from .names import SCORES
 from .spec import FILE, Spec
@@ -45,8 +46,7 @@ def canonical(value: object) -> str:
 
 def label_or_blank(record: Record, column: str) -> str:
     """Blank if the column is absent, null or NaN. Some data sets keep a label in a list."""
-    value = record[column] if column in record else None  # noqa: SIM401
-    if isinstance(value, list) and len(value) < 2:
+    if isinstance(value := value_of(record, column), list) and len(value) < 2:
         value = next(iter(value), None)
     is_blank = value is None or (isinstance(value, float) and math.isnan(value))
     return "" if is_blank else canonical(value)

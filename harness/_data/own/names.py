@@ -32,7 +32,7 @@ ANNOTATIONS = ("humanscore", "clarity", "turkidanonymized", "question.question_c
 EXPLANATION = re.compile(r"fact\d|combinedfact|formatted_question|explanation|rationale")
 """Beside candidates, text that repeats the question or gives its answer away."""
 LIKE_AN_ANSWER = re.compile(r"(?<!in)correct|answer|gold|target|solution|^(ans|cop|key)$")
-RIGHT_ANSWER = re.compile(r"(correct|right|best)[ _-]?answer")
+RIGHT_ANSWER = re.compile(r"((correct|right|best)[ _-]?)?answer")
 WRONG_ANSWER = re.compile(r"((incorrect|wrong)[ _-]?answer|distractor)(s|[ _-]?\d+)?")
 SEVERAL = re.compile(r".*(answer|choice|option|candidate|distractor|ending)s")
 

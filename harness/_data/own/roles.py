@@ -12,7 +12,7 @@ from typing import Any
 
 from ..._contracts.errors import HarnessError, unknown
 from ..._contracts.records import Record
-from ..advice import UnsettledError, excerpt, option, setting
+from ..advice import UnsettledError, excerpt, option
 from ..columns import are_numbers, is_id, is_metadata, order_options, repeats, values_of
 from ..text import column_name
 from . import names as known
@@ -21,9 +21,6 @@ from .spec import FILE, Spec
 
 Values = Mapping[str, Sequence[str]]
 """By column."""
-
-_FEW = 20
-"""The most values that a column of categories has."""
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
     if names[0] == "1" and not (spec.text and spec.text in records[0]):
         raise _no_header(path, records)
 
-    columns, label, sure = _candidates(records, unnamed, spec)
+    columns, label = _candidates(records, unnamed, spec)
     choices = Choices(columns, label, spec.choice_separator)
     separators = [] if choices.separator is not None else separator_options(records, choices)
     free = {name: values for name, values in free.items() if name not in (*columns, label)}
@@ -75,27 +72,27 @@ def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
     unclear = [name for name in left if not is_metadata(name, free[name])]
 
     varying = [name for name in left if len(set(free[name])) > 1]
-    labels = labels or _last_label(free, varying, has_text=bool(texts))
+    # An id that repeats, such as `intent_id`, may be the label, and is likelier than metadata.
+    ids = [name for name in unnamed if is_id(name) and _is_category(values_of(records, name))]
+    labels = labels or (_last_label(free, varying, texts) if unclear or not ids else [])
     last = [n for n in unclear if n not in labels] or [n for n in varying if n not in labels]
     texts = texts or (last if len(last) == 1 else [])
     unclear = [name for name in unclear if name not in (*labels, *texts)]
     rivals = [name for name in varying if name not in (*labels, *texts, *unclear)]
 
     # Once the user has named the text, or the label, its rivals are only worth a warning.
-    may_be_text = [n for n in unclear if len(set(free[n])) > _FEW or not repeats(free[n])]
-    may_be_text = [name for name in may_be_text if not are_numbers(free[name])]
+    may_be_text = [n for n in unclear if not (_is_category(free[n]) or are_numbers(free[n]))]
     blocking = [] if spec.text else may_be_text if spec.label else unclear
-    if sure or separators or blocking or not texts or len(labels) != 1:
+    if separators or blocking or not texts or len(labels) != 1:
         causes = [
-            f"it seems to have the right answer in {label!r}, and wrong ones beside it" * any(sure),
             "a cell seems to hold several candidates" * any(separators),
             "cannot tell which column holds the text" * (not texts),
             "cannot tell which column holds the label" * (len(labels) != 1),
             f"cannot tell what is in {', '.join(map(repr, unclear))}" * any(unclear),
         ]
-        options = _options(records, spec, columns, texts, labels, unclear, rivals)
+        options = _options(records, spec, columns, texts, labels, unclear, [*rivals, *ids])
         cause = f"{path}: {'; '.join(filter(None, causes))}."
-        raise UnsettledError(cause, [*sure, *separators, *options])
+        raise UnsettledError(cause, [*separators, *options])
 
     texts += [spec.pair] if spec.pair else []
     used = [*texts, *columns, *labels, *spec.given_columns]
@@ -107,6 +104,10 @@ def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
         doubts.append(f"The label could be {rivals[0]!r} instead: set `label` in {FILE}.")
     ignored = [name for name in names if name and not _within(name, used)]
     return Roles(texts, choices, labels[0], ignored, doubts)
+
+
+def _is_category(values: Sequence[str]) -> bool:
+    return 1 < len(set(values)) <= 20 and repeats(values)
 
 
 def _column_names(records: Sequence[Record]) -> list[str]:
@@ -134,23 +135,22 @@ def _within(name: str, paths: Iterable[str]) -> bool:
 
 def _candidates(
     records: Sequence[Record], names: Sequence[str], spec: Spec
-) -> tuple[Sequence[str], str | None, list[str]]:
-    """Their columns; the label, if that follows; and any settings for the user to confirm."""
+) -> tuple[Sequence[str], str | None]:
+    """Their columns; and the label, if it is given or is one of them."""
 
     def marks_one(name: str) -> bool:
         return all(name in r and is_scored(r[name]) and sum(r[name].values()) == 1 for r in records)
 
     columns = spec.choices
     if not columns and spec.shape not in ("classification", "regression"):
-        right = list(filter(known.RIGHT_ANSWER.fullmatch, [*names, spec.label or ""]))
-        if len(right) == 1 and (wrong := list(filter(known.WRONG_ANSWER.fullmatch, names))):
-            sure = {"choices": [*wrong, *right], "label": right[0], "label_is": "text"}
-            lines = [setting(key, value) for key, value in sure.items() if not getattr(spec, key)]
-            return [*wrong, *right], right[0], lines
         scored = list(filter(marks_one, names))
         columns = known.candidate_columns(names) or (scored if len(scored) == 1 else [])
+        right = list(filter(known.RIGHT_ANSWER.fullmatch, [spec.label] if spec.label else names))
+        wrong = list(filter(known.WRONG_ANSWER.fullmatch, names))
+        if wrong and len(right) == 1 and not columns:
+            return [*wrong, *right], right[0]
     is_own_label = len(columns) == 1 and marks_one(columns[0])
-    return columns, spec.label or (columns[0] if is_own_label else None), []
+    return columns, spec.label or (columns[0] if is_own_label else None)
 
 
 def _named_labels(
@@ -167,10 +167,10 @@ def _named_labels(
     return names[:1] if len({answers.get(name, name) for name in names}) == 1 else names
 
 
-def _last_label(free: Values, names: Sequence[str], *, has_text: bool) -> list[str]:
+def _last_label(free: Values, names: Sequence[str], texts: Sequence[str]) -> list[str]:
     """The only column left; or, if a text is wanted too, the one of two that repeats."""
-    found = [name for name in names if has_text or repeats(free[name])]
-    is_sure = len(found) == 1 and len(names) == (1 if has_text else 2)
+    found = [name for name in names if texts or repeats(free[name])]
+    is_sure = len(found) == 1 and len(names) == (1 if texts else 2)
     return found if is_sure and found[0] not in known.TEXTS else []
 
 
@@ -209,12 +209,14 @@ def _options(
     if not is_own and (not is_plain or any(map(known.LIKE_AN_ANSWER.search, others))):
         yield from each("label", [*labels, *others, *metadata])
     if not (spec.choices or is_own):
-        lists = [n for n in others if values_of(records[:1], n)[0].startswith(("[", "{"))]
         families: dict[str, list[str]] = {}
         for name in [*columns, *others]:
             families.setdefault(name[:3], []).append(name)
-        sets = [*families.values(), [*columns, *others] if labels else []]
-        sets = [[name] for name in lists] or [s for s in sets if len(s) > max(1, len(columns))]
+        sets = [names for names in [*families.values(), others] if len(names) > 1]
+        lists = [n for n in others if values_of(records[:1], n)[0].startswith(("[", "{"))]
+        sets = [[n] for n in others if n in lists or known.SEVERAL.fullmatch(n)] or sets
+        # Candidates that are known by their names are never replaced, only added to.
+        sets = [names for names in sets if set(names) > set(columns)]
         yield from dict.fromkeys(option("choices", names, "the candidates") for names in sets)
     if unclear and not spec.ignore:
         yield option("ignore", list(unclear), "keep here only those that no model should see")
@@ -228,6 +230,7 @@ def _no_header(path: Path, records: Sequence[Record]) -> UnsettledError:
     lines = [option("columns", ["question", *letters, "answer"])] * (len(letters) > 1)
     return UnsettledError(
         f"{path} seems to have no header, since its first row reads like the others. If that row "
-        "is a header, set `text` and `label`.",
+        "is a header, set `text` and `label`. Otherwise name each column in `columns`, in these "
+        'orders or in any other, with "" for one to leave out.',
         [*lines, *order_options(records, [("text",)] if "label" in records[0] else forms)],
     )

@@ -14,7 +14,7 @@ from ..._contracts.prompts import Prompt
 from ..._contracts.records import Record
 from ..._contracts.tasks import WITH_CANDIDATES, Example, Shape, Task
 from ..advice import UnsettledError, setting
-from ..columns import clean
+from ..columns import clean, value_of
 from ..described import DataFile
 from ..holdout import divide_clusters
 from ..text import column_name, read_lines
@@ -238,19 +238,20 @@ def _skip_rows(
 
 
 def _find_blank(text: str) -> tuple[int, int] | None:
-    blanks = [match.span() for match in re.finditer(r"(?<![^\W_])_+(?![^\W_])", text)]
+    """The only run of underscores that is not part of a name such as max_length."""
+    blanks = [match.span() for match in re.finditer(r"\b_+\b", text, re.ASCII)]
     return blanks[0] if len(blanks) == 1 else None
 
 
 def _read_text(record: Record, column: str) -> str:
-    if column not in record or record[column] is None:
+    if (value := value_of(record, column)) is None:
         return ""
-    is_list = isinstance(record[column], list)  # Of sentences or of words.
+    is_list = isinstance(value, list)  # Of sentences or of words.
     return clean(" ".join(record.texts(column)) if is_list else record.text(column))
 
 
 def _facts(record: Record, column: str) -> Sequence[str]:
-    if column not in record or record[column] is None:
+    if value_of(record, column) is None:
         return ()
     if isinstance(value := parse_collection(record, column), list):
         return record.with_values({column: value}).texts(column)
