@@ -27,6 +27,7 @@ _FRACTION = re.compile(r"[01]?[.,]\d+")
 _IDENTIFIER = re.compile(r"[a-z]+([A-Z_][a-z]+)+")
 _ID = re.compile(r"(?!(1\d|20)\d\d$)([A-Za-z]{0,8}[-_:]?\d+|/\S+|https?://\S+)")
 _SENTENCE = re.compile(r'.*[.!?。।؟\N{FULLWIDTH EXCLAMATION MARK}\N{FULLWIDTH QUESTION MARK}]"?')
+_JSON = re.compile(r'\s*(\{\s*"|\[\s*([{"]|$))')
 _FEW = 8
 """In fewer rows, the relations need not repeat more than the other columns do."""
 
@@ -65,7 +66,7 @@ def _has_a_text_per_line(file: DataFile, head: Sequence[str]) -> bool:
     for line in head[:5]:
         cells = {cell.strip('" ') for cell in re.split("[,;]", line.strip().lower())} - {""}
         is_header = cells & _ROLES and cells <= _NAMES and (len(cells) > 1 or line == head[0])
-        if is_header or "\t" in line.strip() or re.match(r'\s*\{\s*"', head[0]):
+        if is_header or "\t" in line.strip() or _JSON.match(head[0]):
             return False
     for mark, pattern in {";": r";(?! )", ",": r",(?![ \d])", "|": r"\|"}.items():
         counts = Counter(len(re.findall(pattern, line)) for line in head)

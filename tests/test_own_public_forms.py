@@ -107,3 +107,38 @@ def test_a_few_names_may_have_many_relations():
     rows = [[a, r, b] for r in relations for a, b in (("Peru", "Chile"), ("Chile", "Peru"))]
     entries = read(delimited(rows, delimiter="\t"))
     assert [entry.text for entry in entries] == [f"{' '.join(row)}." for row in rows]
+
+
+POSTS = [[f"post {n}", ("bad", "good")[n % 2]] for n in range(8)]
+READ_POSTS = [Example(f"post {n}", label=n % 2) for n in range(8)]
+
+
+def test_a_title_of_two_cells_is_not_taken_for_the_header():
+    title = ["Exported", "1 March"]
+    assert train({"train.csv": delimited([title, ["text", "mood"], *POSTS])}) == READ_POSTS
+    with pytest.raises(HarnessError, match="such as 'humeur'"):
+        train({"train.csv": delimited([title, ["texte", "humeur"], *POSTS])})
+
+
+def test_a_table_of_one_column_is_offered_a_separator():
+    files = {"train.csv": delimited([["text", "label"], *POSTS], delimiter="|")}
+    assert train(files | {"task.toml": chosen(files, "separator")}) == READ_POSTS
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_json_list_may_be_in_a_text_file(indent):
+    rows = [{"text": text, "label": label} for text, label in POSTS]
+    assert train({"train.txt": json.dumps(rows, indent=indent)}) == READ_POSTS
+    assert read(json.dumps(["Owls.", "Elks."], indent=indent)) == [Entry("Owls."), Entry("Elks.")]
+
+
+def test_one_list_among_other_entries_is_not_taken_for_all_of_them():
+    with pytest.raises(HarnessError, match="should hold a list"):
+        read(json.dumps({"otter": ["It floats.", "It dives."], "owl": "It hunts."}), "a.json")
+
+
+def test_a_passage_that_is_nan_is_absent():
+    rows = [{"context": float("nan"), "question": "q", "label": 0}]
+    rows += [{"context": "It rained.", "question": "r", "label": 1}]
+    examples = train({"train.json": json.dumps(rows)})
+    assert examples == [Example("q", label=0), Example("It rained.", "r", label=1)]

@@ -1,5 +1,6 @@
 """What holds for the columns of any user's file: which may go unread, and how text is cleaned."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -45,8 +46,9 @@ def are_numbers(values: Sequence[str]) -> bool:
 
 
 def value_of(record: Record, name: str) -> Any:
-    """None if the row lacks the column."""
-    return record[name] if name in record else None  # noqa: SIM401
+    """None if the row lacks the column, or has NaN there, as pandas writes an empty cell."""
+    value = record[name] if name in record else None  # noqa: SIM401
+    return None if isinstance(value, float) and math.isnan(value) else value
 
 
 def values_of(records: Sequence[Record], name: str) -> list[str]:

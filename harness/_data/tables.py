@@ -27,6 +27,7 @@ from .text import (
 SUFFIXES = (".csv", ".tsv", ".txt", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx")
 NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?")
 JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
+_JSON_LIST = re.compile(r'\s*\[\s*([{"].*\]\s*|\{\s*)?')
 _SEPARATORS = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe", " ": "space"}
 
 
@@ -74,8 +75,11 @@ def read_table(
             rows, between, unit = read_sheet(path, known), "cell", "row"
         case _ if suffix in SUFFIXES or separator:
             lines = list(all_lines(path, encoding))
-            if JSON_OBJECT.fullmatch(next(filter(str.strip, lines), "")) and not separator:
+            top = "" if separator else next(filter(str.strip, lines), "")
+            if JSON_OBJECT.fullmatch(top):
                 return list(read_jsonl(path, encoding=encoding))
+            if _JSON_LIST.fullmatch(top):
+                return _read_json(path, known, columns, encoding)
             if suffix != ".csv" and len(columns or ()) == 1:  # Its commas part nothing.
                 separator = separator or "\t"
             separator = separator or find_separator(suffix, lines, () if columns else known)
@@ -114,16 +118,20 @@ def _first_row(
     head = [list(map(column_name, values)) for _, values in rows[:HEAD]]
     filled = [set(cells) - {""} for cells in head]
     place = max(range(len(head)), key=lambda n: (len(filled[n] & {*known}), len(filled[n]) > 1))
-    # One known name could be a word of the data, unless the rows above it are shorter.
-    if len(filled[place] & {*known}) < 2 and any(
-        len(above) >= max(2, len(filled[place])) for above in filled[:place]
-    ):
+    below = [list(map(column_name, values)) for _, values in rows[:1000]]
+
+    def data_in(row: int) -> set[str]:
+        """Its cells that are numbers or recur below it, as a header's do not."""
+        seen = {pair for cells in below[row:] if cells != head[row] for pair in enumerate(cells)}
+        return {c for n, c in enumerate(head[row]) if c and ((n, c) in seen or NUMBER.fullmatch(c))}
+
+    # One known name could be a word of the data, if rows as long as its own stand above it.
+    is_inside = any(len(above) >= max(2, len(filled[place])) for above in filled[:place])
+    may_be_data = header is False or columns or place > 1 or data_in(place)
+    if len(filled[place] & {*known}) < 2 and is_inside and may_be_data:
         place = next(n for n, cells in enumerate(filled) if len(cells) > 1)
-    first = head[place]
-    below = [list(map(column_name, values)) for _, values in rows[place + 1 : 1000]]
-    values = {pair for cells in below if cells != first for pair in enumerate(cells)}
-    data = {c for n, c in enumerate(first) if c and ((n, c) in values or NUMBER.fullmatch(c))}
-    is_named = any(cell in known and cell not in data for cell in first)
+    data = data_in(place)
+    is_named = any(cell in known and cell not in data for cell in head[place])
     if not columns and (is_named or header or (header is None and not data)):
         return place, ()
     # Of two given columns, one alone may be an example that lacks its label.
@@ -160,9 +168,9 @@ def _read_json(
 
 def _rows_in(stored: dict[str, Any], known: Collection[str]) -> list[Any] | None:
     values = list(stored.values())
-    lists = [value for value in values if isinstance(value, list)]
+    lists = [value for value in values if isinstance(value, list) and value]
     # Beside its rows, a file may list such things as keywords.
-    tables = [rows for rows in lists if rows and isinstance(rows[0], dict)] or lists
+    tables = [rows for rows in lists if isinstance(rows[0], dict) or len(values) == 1]
     if len(tables) == 1:
         return tables[0]
     if all(isinstance(value, str) for value in values):

@@ -48,8 +48,7 @@ def label_or_blank(record: Record, column: str) -> str:
     """Blank if the column is absent, null or NaN. Some data sets keep a label in a list."""
     if isinstance(value := value_of(record, column), list) and len(value) < 2:
         value = next(iter(value), None)
-    is_blank = value is None or (isinstance(value, float) and math.isnan(value))
-    return "" if is_blank else canonical(value)
+    return "" if value is None else canonical(value)
 
 
 def read_label(record: Record, column: str) -> str:

@@ -17,6 +17,7 @@ from ..columns import are_numbers, is_id, is_metadata, order_options, repeats, v
 from ..text import column_name
 from . import names as known
 from .candidates import Choices, fit_answers, is_by_letter, is_scored, separator_options
+from .labels import canonical
 from .spec import FILE, Spec
 
 Values = Mapping[str, Sequence[str]]
@@ -169,9 +170,14 @@ def _named_labels(
 
 def _last_label(free: Values, names: Sequence[str], texts: Sequence[str]) -> list[str]:
     """The only column left; or, if a text is wanted too, the one of two that repeats."""
-    found = [name for name in names if texts or repeats(free[name])]
+    found = [name for name in names if texts or (repeats(free[name]) and _recurs(free[name]))]
     is_sure = len(found) == 1 and len(names) == (1 if texts else 2)
     return found if is_sure and found[0] not in known.TEXTS else []
+
+
+def _recurs(values: Sequence[str]) -> bool:
+    """If the first value never does, its row may be the real header, below a title."""
+    return canonical(values[0]) in map(canonical, values[1:])
 
 
 def _named_texts(free: Values, spec: Spec) -> list[str]:
@@ -220,6 +226,8 @@ def _options(
         yield from dict.fromkeys(option("choices", names, "the candidates") for names in sets)
     if unclear and not spec.ignore:
         yield option("ignore", list(unclear), "keep here only those that no model should see")
+    if len(records[0].columns) == 1 and not spec.separator:
+        yield option("separator", "|", "or whatever parts the columns, since only one was found")
     if not labels and not spec.label_files:
         yield option("label_files.train", "FILE", "if a file has a label per line")
 
