@@ -3,6 +3,7 @@
 # ruff: noqa: RUF001
 
 import json
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -183,7 +184,8 @@ def facts_task(plugins):
         Example("bird", label=1, choices=("goat", "x"), facts=("fox",)),
         Example("horse", label=1, choices=("x", "y")),
     ]
-    task = tiny.task(Shape.MULTIPLE_CHOICE, ("accuracy",), lambda *_: examples, retriever="bm25")
+    splits = [[replace(example, text=f"the {example.text}") for example in examples], examples]
+    task = tiny.task(Shape.MULTIPLE_CHOICE, ("accuracy",), lambda _, n: splits[n], retriever="bm25")
     plugins["facts"] = SimpleNamespace(harness_tasks=hookimpl(lambda: {"facts": task}))
     return examples
 
@@ -234,9 +236,10 @@ def test_a_model_that_was_kept_in_format_2_retrieves_as_it_did(compare, harness)
     compare("--injectors concat --retrievers bm25:k=1 --knowledge facts.txt --keep-models")
     [file] = Path("results/models").glob("*concat*/run.json")
 
+    Path("new.csv").write_text("text,pair\nvitamin d,good")
+
     def given():
-        line = ["--text", "vitamin d", "--pair", "good", "--json"]
-        return harness("predict", file.parent, *line).json[0]["knowledge"]
+        return harness("predict", file.parent, "new.csv", "--json").json[0]["knowledge"]
 
     assert given() == ["vitamin d is in fish"]
     manifest = json.loads(file.read_text()) | {"format": 2}

@@ -189,8 +189,8 @@ def test_show_counts_what_is_there_and_names_what_is_not(harness):
 
 
 def test_a_partial_copy_is_footnoted_and_a_changed_label_reruns(compare, trained):
-    for split in ("train", "dev"):
-        write(f"rte/{split}.tsv", RTE + "1\tc\td\tnot_entailment\n")
+    for split, text in (("train", "c"), ("dev", "e")):
+        write(f"rte/{split}.tsv", RTE + f"1\t{text}\td\tnot_entailment\n")
     outcome = compare("--injectors none --task rte --data-dir data")
     assert "RTE dev is a partial copy: 2 rows, where the official one has 277" in outcome.out
     write("rte/train.tsv", RTE + "1\tc\td\tentailment\n")

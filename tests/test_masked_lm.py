@@ -1,3 +1,4 @@
+import json
 from collections import Counter
 from pathlib import Path
 
@@ -117,11 +118,12 @@ def test_fine_tuning_starts_from_the_stages_weights(compare, model, monkeypatch)
     [cell] = (cell for cell in tiny.cells().values() if cell["injector"] == "continue")
     loss = cell["stages"][0]["held_out_loss"]
     assert loss["after"] < loss["before"] - 0.5
-    [saved] = map(load_file, (cache_dir() / "stages").glob("*.safetensors"))
     original = tiny.load(model).backbone.state_dict()
-    staged = {name: saved[f"backbone.{name}"] for name in original}
-    assert not any(torch.equal(staged[name], original[name]) for name in original)
-    for seed in (0, 1):
+    for seed, run in enumerate(cell["runs"]):
+        [stage] = json.loads(Path(f"results/runs/{run}.json").read_bytes())["stages"]
+        saved = load_file(cache_dir() / "stages" / f"{stage['fingerprint']}.safetensors")
+        staged = {name: saved[f"backbone.{name}"] for name in original}
+        assert not any(torch.equal(staged[name], original[name]) for name in original)
         exact = {"atol": 0, "rtol": 0}
         torch.testing.assert_close(starts[f"{cell['method']}, Toy, seed {seed}"], staged, **exact)
         torch.testing.assert_close(starts[f"none, Toy, seed {seed}"], original, **exact)

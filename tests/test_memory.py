@@ -143,7 +143,7 @@ def test_an_estimate_covers_what_is_left_to_do_and_stores_nothing(compare, train
     trained.clear()
     work = compare(f"{line} --estimate --format json").json
     assert [(one["row"], one["what"], one["to_do"], one["at_most"]) for one in work] == [
-        ("continue", "pretraining", 1, False),
+        ("continue", "pretraining", 2, False),
         ("none", "Toy", 1, False),
         ("ok:encoder=frozen + window", "Toy", 2, True),
         ("continue", "Toy", 2, False),

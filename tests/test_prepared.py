@@ -72,11 +72,13 @@ def test_remembered_warnings_follow_the_knowledge(compare, monkeypatch):
         monkeypatch.setattr(module, "MANY", 0)
     scored = [f"the big old grey fat cat\t{example.text}" for example in tiny.examples(12, 1, int)]
     for lines, warned in ([], False), (scored, True):
-        Path("facts.tsv").write_text("\n".join(["key\ttext", "owl\tAn owl.", *lines]))
+        Path("facts.tsv").write_text(
+            "\n".join(["key\ttext", "owl\tAn owl.", "fox\tA fox.", *lines])
+        )
         for _ in range(2):
             printed = compare("--injectors continue,concat --epochs 0 --knowledge facts.tsv").out
             printed = " ".join(printed.split())
-            assert ("its stages train on" in printed, "never match" in printed) == (warned, warned)
+            assert ("its stages leave out" in printed, "never match" in printed) == (warned, warned)
 
 
 def test_a_device_that_has_changed_is_noticed_before_training(compare, monkeypatch):

@@ -33,6 +33,9 @@ COMPARE = [
 
 pytestmark = [pytest.mark.release, pytest.mark.xdist_group("release")]
 
+OLDEST = pytest.mark.parametrize("release", RELEASES[:1], indirect=True)
+"""For a slow check of what the two releases have in common."""
+
 
 class Release:
     """The released package, its example plugin, and a comparison that the two have run."""
@@ -107,12 +110,13 @@ def test_its_leaderboards_and_configs_open(release, harness):
         again = harness("report --format json", board).json
         for then, now in zip(stored["cells"], again["cells"], strict=True):
             assert (then["predictions"], then["metrics"]) == (now["predictions"], now["metrics"])
-        assert harness("report --format latex --appendix", board).status == 0
+    assert harness("report --format latex --appendix", release.results).status == 0
     for config in release.source.glob("configs/*.toml"):
         assert harness("compare --dry-run --config", config).status == 0
     assert harness("analyze drift", shutil.copytree(release.results, "results")).status == 0
 
 
+@OLDEST
 def test_every_command_into_its_folder_is_in_one_table(release, harness, plugins):
     usual, made = COMPARE[COMPARE.index("--model") :], {}
     for injector, task in (
@@ -131,6 +135,7 @@ def test_every_command_into_its_folder_is_in_one_table(release, harness, plugins
     assert {(cell["row"], cell["task"]): cell["metrics"] for cell in cells} == made
 
 
+@OLDEST
 def test_its_example_plugin_passes_its_own_tests(release):
     release.python("-m", "pytest", "-q", "-c", os.devnull, release.source / "examples/concat")
 

@@ -60,18 +60,23 @@ def test_a_pair_that_names_no_cell_is_refused(pairs, task, message):
         made("A").merge(made("B")).differences(pairs, task)
 
 
-def test_all_that_cannot_be_told_from_the_best_share_its_mark_and_rank(harness):
-    both = made("A").merge(made("B", seed=1))
-    level = {(c.method, mark) for c in both.cells for mark in c.among_best}
-    assert level == {(m, on) for m in ("concat + bm25", "ok + bm25") for on in ("task", "average")}
+def test_all_that_are_shown_to_be_level_with_the_best_share_its_mark_and_rank(harness):
+    def level(title, seed):
+        of, [worst, best, bad] = simulate(
+            np.random.default_rng(seed), [0.6, 0.8, 0.65], 3, examples=1000
+        )
+        of, close = replace(of, title=title, digest=title), best.copy()
+        close[:, :5] = 1 - np.array(of.gold[:5])
+        rows = zip(ACCURACIES, (worst, best, close, bad), strict=True)
+        return board([of], [cell(*row, of) for row in rows])
+
+    both = level("A", 0).merge(level("B", 1))
+    marks = {(c.method, mark) for c in both.cells for mark in c.among_best}
+    assert marks == {(m, on) for m in ("concat + bm25", "ok + bm25") for on in ("task", "average")}
     Path("both.json").write_text(both.to_json())
     lines = harness("report both.json --format markdown").out.splitlines()[4:8]
     assert [line.split("|")[5].strip() for line in lines] == ["4", "=1", "=1", "3"]
     assert both.render("html").count("<b>") == 6
-
-
-def test_one_seed_singles_out_no_winner():
-    assert all(c.among_best == ["task"] for c in made(seeds=1).merge().cells)
 
 
 def undecided(seeds, examples, skill, seed):

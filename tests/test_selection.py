@@ -57,7 +57,7 @@ def test_every_row_searches_the_same_grid_and_the_best_held_out_score_wins(compa
         runs = [store.load(run, cell["examples"]) for run in cell["runs"]]
         assert chosen["score"] == pytest.approx(sum(max(run.validation_scores) for run in runs) / 2)
         assert [run.predictions for run in runs] == cell["predictions"]
-        assert settings["train_examples"] == 45
+        assert settings["train_examples"] == 50 - 5 - 1  # One row repeats a scored one.
 
 
 @pytest.mark.usefixtures("larger")

@@ -147,7 +147,8 @@ def test_a_model_that_ignores_its_knowledge_is_marked(compare, plugins):
     pairs = list(zip(tiny.NOUNS[:4], tiny.VERBS, strict=False))
     Path("facts.txt").write_text("\n".join(f"{noun} {verb}" for noun, verb in pairs))
     examples = [Example(noun, label=float(n)) for n, (noun, _) in enumerate(pairs)]
-    offer(plugins, lambda *_: examples, reading=Reading)
+    others = [replace(example, text=f"a {example.text}") for example in examples]
+    offer(plugins, lambda _, is_dev: examples if is_dev else others, reading=Reading)
     line = "--injectors reading,reading:deaf=true --task mine --retrievers bm25 --controls random"
     outcome = compare(f"{line} --knowledge facts.txt --seeds 2")
     cells = Leaderboard.read("results").cells
