@@ -164,7 +164,7 @@ def test_a_shuffled_candidate_is_scored_by_its_own_letter():
     example = Example("who?", choices=tiny.NOUNS[:4])
     letters = set()
     for text in tiny.sentences(20):
-        pairs = render(replace(example, text=text), LETTERED, shuffle=True)
+        pairs = render(replace(example, text=text), LETTERED, shuffle=1)
         assert all(f"\n{b.strip()}. {c}\n" in a for (a, b), c in zip(pairs, example.choices))  # noqa: B905
         letters.add(pairs[0][1])
     assert letters == {" A", " B", " C", " D"}
@@ -190,7 +190,7 @@ def test_always_answering_a_earns_nothing(compare, harness, stock_models, monkey
     board = Leaderboard.read("results")
     [cell], chance = board.cells, board.tasks["own"].chance
     assert chance == (0.25 if listed else 1)
-    assert cell.score == pytest.approx(chance, abs=0.1)
+    assert cell.score == pytest.approx(chance, abs=0.015)
     again = harness(f"predict {cell.runs[0]} --split dev --json --device cpu").json
     assert [one["prediction"] for one in again] == cell.predictions[0]
 

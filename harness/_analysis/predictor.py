@@ -93,7 +93,7 @@ class Predictor:
             shape=context.shape,
             max_length=min(manifest.max_length, self._model.backbone.max_length),
             prompt=Prompt(*manifest.prompt) if manifest.prompt else None,
-            shuffle=manifest.shuffled,
+            shuffle=manifest.shuffle,
         )
 
     def predict(self, examples: Sequence[Example]) -> list[Prediction]:

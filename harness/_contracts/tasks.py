@@ -8,6 +8,7 @@ from .caveats import Caveat
 from .configurable import Configurable
 from .data import Data
 from .errors import HarnessError
+from .hashing import digest
 from .metrics import METRICS, check_metrics
 from .prompts import Prompt, check_prompt
 
@@ -64,6 +65,15 @@ def candidate_queries(example: Example) -> list[str]:
 def fill_blank(example: Example, choice: str) -> str:
     start, end = example.blank or (0, 0)
     return f"{example.text[:start]}{choice}{example.text[end:]}"
+
+
+def candidate_order(example: Example, seed: int) -> list[int]:
+    """The candidates' numbers, shuffled by the seed and their text alone. Seed 0 moves none."""
+
+    def draw(place: int) -> str:
+        return digest([seed, example.text, example.pair, example.choices[place]])
+
+    return sorted(range(len(example.choices)), key=draw if seed else int)
 
 
 def without_facts(example: Example) -> Example:

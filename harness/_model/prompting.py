@@ -5,11 +5,10 @@ from itertools import takewhile
 from string import ascii_uppercase
 
 from .._contracts.errors import HarnessError
-from .._contracts.hashing import digest
 from .._contracts.nn.rows import Row
 from .._contracts.nn.tokenizer import MARK, DecoderTokenizer, Tokenizer, Tokens
 from .._contracts.prompts import OF_A_BLANK, Prompt, fields_of
-from .._contracts.tasks import Example
+from .._contracts.tasks import Example, candidate_order
 from .examples import Encoded
 
 _POSSESSIVES = ("my", "his", "her", "our", "their")
@@ -32,8 +31,8 @@ def default_prompt(example: Example) -> Prompt:
     return Prompt(start + "{before}", "{choice}{after}")
 
 
-def render(example: Example, prompt: Prompt | None, *, shuffle: bool = False) -> Pairs:
-    """With `shuffle`, the candidates get their letters in an order that the text decides."""
+def render(example: Example, prompt: Prompt | None, *, shuffle: int = 0) -> Pairs:
+    """`shuffle` seeds the order in which the candidates get their letters."""
     prompt = prompt or default_prompt(example)
     values = {"text": example.text, "pair": example.pair or ""}
     if not example.choices:
@@ -53,10 +52,7 @@ def render(example: Example, prompt: Prompt | None, *, shuffle: bool = False) ->
     choices = example.verbatim_choices or example.choices
     if used & {"letter", "lettered_choices"} and len(choices) > len(ascii_uppercase):
         raise HarnessError(f"There are no letters for {len(choices)} candidates. Use {{choice}}.")
-    order = list(range(len(choices)))
-    if shuffle:
-        order.sort(key=lambda place: digest([example.text, example.pair, choices[place]]))
-    letters = dict(zip(order, ascii_uppercase, strict=False))
+    letters = dict(zip(candidate_order(example, shuffle), ascii_uppercase, strict=False))
     values["lettered_choices"] = "\n".join(f"{letters[i]}. {choices[i]}" for i in letters)
     candidates = (
         values | {"choice": choice, "letter": letters.get(place, "")}
@@ -71,7 +67,7 @@ def encode_prompts(
     tokenizer: Tokenizer,
     max_length: int,
     *,
-    shuffle: bool = False,
+    shuffle: int = 0,
     lines: Sequence[Sequence[Sequence[str]]] = (),
 ) -> list[Encoded]:
     """`lines` are those that an encoder will put before each row of each example.

@@ -41,8 +41,8 @@ class RunData:
     """Why the method cannot run here, if it cannot."""
     texts_left_out: int
     """How many of the stages' texts repeated a scored or validation passage."""
-    shuffles: bool
-    """Whether a prompt's lettered candidates are shuffled."""
+    shuffle: int
+    """The seed by which a prompt's lettered candidates are shuffled, or 0."""
     facts_in_source: Mapping[str, float]
     """If the scored examples have gold facts, the share that is in each source that is read."""
 

@@ -72,8 +72,8 @@ def run_identity(
         identity["verbatim"] = [digest(choices) for choices in verbatim if any(choices)]
     if data.fold:
         identity["fold"] = [data.fold.number, data.fold.count, data.fold.pool.digest]
-    if data.shuffles:
-        identity["shuffled"] = True
+    if data.shuffle:
+        identity["shuffle"] = data.shuffle
     return identity
 
 

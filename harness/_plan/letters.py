@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from statistics import fmean
 
 from .._contracts.prompts import Prompt, fields_of
-from .._contracts.tasks import Example
+from .._contracts.tasks import Example, candidate_order
 
 _UNEVEN = 0.05
 """How far the commonest place of the right answer may beat a guess before it matters."""
+_EVEN, _TRIES = 0.01, 200
 
 
 def must_shuffle(prompt: Prompt | None, examples: Sequence[Example]) -> bool:
@@ -22,6 +24,17 @@ def must_shuffle(prompt: Prompt | None, examples: Sequence[Example]) -> bool:
     return _excess(examples) > _UNEVEN or any(
         _excess(own) > _UNEVEN + 1.5 / len(own) ** 0.5 for own in groups.values()
     )
+
+
+def even_shuffle(examples: Sequence[Example]) -> int:
+    """A seed that spreads the right answers evenly, since any one may favour a letter by luck."""
+    excess = {}
+    for seed in range(1, 1 + _TRIES):
+        places = (candidate_order(e, seed).index(int(e.label or 0)) for e in examples)
+        excess[seed] = _excess([replace(e, label=p) for e, p in zip(examples, places, strict=True)])
+        if excess[seed] <= _EVEN:
+            break
+    return min(excess, key=excess.__getitem__)
 
 
 def best_constant(prompt: Prompt | None, examples: Sequence[Example]) -> float | None:

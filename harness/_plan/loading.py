@@ -18,7 +18,7 @@ from .fingerprint import run_identity, weight_fingerprints
 from .folds import FoldInputs
 from .inputs import Inputs, sample
 from .leaks import without_passages, without_repeats
-from .letters import must_shuffle
+from .letters import even_shuffle, must_shuffle
 from .plan import Plan, PlannedCell, TaskSetup
 from .run import Run
 from .support import why_no_gold_control, why_not_this_model, why_stages_fall_short
@@ -110,8 +110,9 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None)
             inputs.fetch(option)
 
     weights = weight_fingerprints(stages, cell, context, plan)
-    prompted = (
-        ((setup.task.prompt, scored), (setup.training_prompt, train)) if setup.decoder else ()
+    is_uneven = setup.decoder and (
+        must_shuffle(setup.task.prompt, scored.items)
+        or (split is not None and must_shuffle(setup.training_prompt, train.items))
     )
     return RunData(
         model=model,
@@ -127,7 +128,7 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None)
         grouping=_grouping(setup, inputs),
         unsupported=unsupported or why_stages_fall_short(cell, model, asked),
         texts_left_out=left_out,
-        shuffles=any(must_shuffle(p, s.items) for p, s in prompted[: 2 if split else 1]),
+        shuffle=even_shuffle(scored.items) if is_uneven else 0,
         facts_in_source={
             name: share
             for name, source in context.sources.items()

@@ -47,7 +47,7 @@ class Gathered:
                 (data.train for data in folds), key=lambda split: split.dropped.get(REPEATS, 0)
             ),
             texts_left_out=max(data.texts_left_out for data in folds),
-            shuffles=any(data.shuffles for data in folds),
+            shuffle=max(data.shuffle for data in folds),
         )
         return replace(first, data=data)
 

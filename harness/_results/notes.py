@@ -74,7 +74,7 @@ def data_notes(run: Run) -> Iterator[Note]:
             f"{retriever.label} finds the same descriptions in {knowledge.title}."
         )
         yield from knowledge.caveats
-    if data.shuffles:
+    if data.shuffle:
         yield (
             f"{task.title} has its right answers in one place too often, so a decoder gets the "
             "candidates in a shuffled order."

@@ -20,8 +20,8 @@ class Preprocessor:
     shape: Shape
     max_length: int
     prompt: Prompt | None = None
-    shuffle: bool = False
-    """Whether a prompt's lettered candidates are shuffled."""
+    shuffle: int = 0
+    """The seed by which a prompt's lettered candidates are shuffled, or 0."""
     _descriptions: dict[tuple[Fact, int | None], Description] = field(default_factory=dict)
     """One object for a fact at one length, however many examples have it."""
 

@@ -43,7 +43,7 @@ def keep_model(run: Run, model: nn.Module) -> Path:
             fold=(data.fold.number, data.fold.count) if data.fold else None,
             query="candidate" if method.per_candidate else "example",
             prompt=astuple(setup.task.prompt) if setup.decoder and setup.task.prompt else None,
-            shuffled=data.shuffles,
+            shuffle=data.shuffle,
         )
         write_kept(draft, manifest, model, data.model.folder)
     return folder

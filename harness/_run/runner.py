@@ -109,7 +109,7 @@ class Runner:
             shape=setup.shape,
             max_length=min(run.schedule.max_length, model.backbone.max_length),
             prompt=setup.task.prompt,
-            shuffle=data.shuffles,
+            shuffle=data.shuffle,
         )
         # The training data may be another task's, and is then worded as that task words it.
         for_training, validation = (

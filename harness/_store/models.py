@@ -78,8 +78,8 @@ class Manifest:
     """For a decoder, the task's context and continuation."""
     fold: Sequence[int] | None = None
     """Under `--folds`, the fold that it was not trained on, and how many there are."""
-    shuffled: bool = False
-    """Whether the prompt's lettered candidates are shuffled."""
+    shuffle: int = 0
+    """The seed by which the prompt's lettered candidates are shuffled, or 0."""
     exact_copies: bool = False
     """Whether its folds and held-out rows kept only equal texts together."""
 
