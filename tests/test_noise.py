@@ -81,15 +81,20 @@ def regression_difference(random, seeds):
     return board([of], cells).differences([tuple(cells)])[0]
 
 
-def stage_difference(random, seeds):
+def stage_difference(random, seeds, folds=10):
     """Two equally good methods. The luck of one's stage moves all of a seed's folds together."""
-    of = folded(np.arange(2000) % 2, ["accuracy"], 10)
-    difficulty, cells = random.normal(size=2000), []
+    gold = np.arange(1000) % 2
+    of = folded(gold, ["accuracy"], folds) if folds else column(gold)
+    difficulty, cells = random.normal(size=1000), []
     for name, spread in (("continue", 0.15), ("none", 0)):
-        luck = random.normal(0, spread, (seeds, 1)) + random.normal(0, 0.3, (seeds, 2000))
+        luck = random.normal(0, spread, (seeds, 1)) + random.normal(0, 0.3, (seeds, 1000))
         stages = [{"seconds": 1, "fingerprint": name, "seeds": seeds}] if spread else []
         cells.append(cell(name, (difficulty + luck > 0) == of.gold, of, stages=stages))
     return board([of], cells).differences([tuple(cells)])[0]
+
+
+def stage_without_folds(random, seeds):
+    return stage_difference(random, seeds, folds=None)
 
 
 def false_verdicts(simulate, seeds, repeats):
@@ -104,8 +109,8 @@ def test_offsets_between_folds_give_no_verdict():
 
 @pytest.mark.slow
 @pytest.mark.parametrize("seeds", [1, 2, 3, 5])
-@pytest.mark.parametrize("simulate", [regression_difference, stage_difference])
-def test_false_verdicts_with_folds(simulate, seeds):
+@pytest.mark.parametrize("simulate", [regression_difference, stage_difference, stage_without_folds])
+def test_false_verdicts_are_at_most_five_percent(simulate, seeds):
     share = false_verdicts(simulate, seeds, 500)
     print(simulate.__name__, seeds, f"{share:.1%}")
     assert share <= 0.05

@@ -66,7 +66,7 @@ def test_all_that_are_shown_to_be_level_with_the_best_share_its_mark_and_rank(ha
             np.random.default_rng(seed), [0.6, 0.8, 0.65], 3, examples=1000
         )
         of, close = replace(of, title=title, digest=title), best.copy()
-        close[:, :5] = 1 - np.array(of.gold[:5])
+        close[:, :1] = 1 - of.gold[0]
         rows = zip(ACCURACIES, (worst, best, close, bad), strict=True)
         return board([of], [cell(*row, of) for row in rows])
 

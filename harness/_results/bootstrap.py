@@ -89,7 +89,7 @@ class Bootstrap:
             seeds=seeds,
             examples=self._examples,
         )
-        return replace(Measured.of(value, variances, noise), error=total**0.5)
+        return replace(Measured.of(value, variances, noise, cautious=staged), error=total**0.5)
 
     def _across_folds(
         self, value: float, sides: Sequence[Floats], folds: int, *, staged: bool
@@ -122,7 +122,7 @@ class Bootstrap:
             folds=count,
         )
         # Nor can one seed say which part of the variance more seeds would remove.
-        return Measured.of(value, variances, noise if seeds > 1 else None)
+        return Measured.of(value, variances, noise if seeds > 1 else None, cautious=staged)
 
 
 def _of_mean(scores: Floats) -> float:

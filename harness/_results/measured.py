@@ -4,7 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from scipy.special import stdtr, stdtrit
+from scipy.special import stdtr, stdtridf, stdtrit
+
+_LEVEL = 0.975
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,12 +34,24 @@ class Measured:
 
     @classmethod
     def of(
-        cls, value: float, variances: Iterable[tuple[float, float]], noise: Noise | None = None
+        cls,
+        value: float,
+        variances: Iterable[tuple[float, float]],
+        noise: Noise | None = None,
+        *,
+        cautious: bool = False,
     ) -> "Measured":
-        """From independent variances, each with its degrees of freedom."""
+        """From independent variances, each with its degrees of freedom.
+
+        `cautious` is for a variance from very few seeds that may be most of the total. When that
+        comes out low by luck, Satterthwaite's formula is too confident, and Banerjee's is not.
+        """
         parts = [(variance, n) for variance, n in variances if round(variance, 20) > 0]
         if not (total := sum(variance for variance, _ in parts)):
             return cls(value, 0)
+        if cautious:
+            squared = sum(stdtrit(n, _LEVEL) ** 2 * variance for variance, n in parts) / total
+            return cls(value, total**0.5, float(stdtridf(_LEVEL, squared**0.5)), noise)
         # A variance from a few seeds is itself unsure: Student's t, with Satterthwaite's formula.
         return cls(value, total**0.5, 1 / sum((v / total) ** 2 / n for v, n in parts), noise)
 
