@@ -415,6 +415,12 @@ def test_the_loss_is_on_the_object(kind, stock_models):
         assert item.row.ids.count(tokenizer.mask_token_id) == (0 if rest else 2)
 
 
+def test_a_long_fact_keeps_its_subject(models):
+    pretrained, texts = tiny.load(models["bert"]), [f"{n} {'and ' * 40}owl" for n in ("cat", "dog")]
+    stage = replace(STAGE, texts=texts, spans=[(164, 167)] * 2, max_length=16, hold_out=False)
+    assert {len(item.row) for item in prepare_masked_lm(pretrained, stage, 0).training} == {44}
+
+
 def test_the_control_deals_out_the_objects():
     control = as_control(STAGE, 0)
     ours, dealt = (

@@ -78,7 +78,9 @@ def prepare_masked_lm(
     model = MaskedModel(pretrained, next_sentence=stage.next_sentence, encoder=encoder)
     pairs, tokenizer = bool(model.next_sentence), model.backbone.tokenizer
     schedule = stage_schedule(stage, model.backbone)
-    length = encoder.text_length(schedule.max_length) if encoder else schedule.max_length
+    # A text with a span cannot be split, and cutting it could take away the fact's subject.
+    length = model.backbone.max_length if stage.spans else schedule.max_length
+    length = encoder.text_length(length) if encoder else length
     if stage.spans and (pairs or len(stage.spans) != len(stage.texts)):
         raise HarnessError(
             "A MaskedLM stage with `spans` needs one per text, and no next_sentence."
