@@ -10,10 +10,10 @@ from torch import Tensor
 
 import harness
 import tiny
+from harness._plan.device import Device
 from harness._plugins.registry import Registry
 from harness._progress import Progress
-from harness._training.device import Device
-from harness._training.trainer import Objective, Trainer
+from harness._run.trainer import Objective, Trainer
 
 # Of the gradient's norm. Rounding stays well below these, and a wrong mask or index does not.
 TOLERANCES = {"fp32": 0.002, "bf16": 0.2, "fp16": 0.05}

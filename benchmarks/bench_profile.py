@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from harness._training.device import choose_device
+from harness._plan.device import choose_device
 
 from isolation import Stepped
 from peers import grouped_batches

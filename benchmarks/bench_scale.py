@@ -6,9 +6,10 @@ import shutil
 import pytest
 
 from harness import Model, read_lines
+from harness._plan.device import Device
 from harness._progress import Progress
-from harness._training.device import Device
-from harness._training.trainer import Trainer
+from harness._run.memory import prepare_process
+from harness._run.trainer import Trainer
 
 from commands import SMALL, run
 from contenders import prepare
@@ -49,7 +50,7 @@ def bench_a_larger_job(benchmark, show, data, device, tmp_path, monkeypatch, row
 
 def one_example(tick, work, budget):
     device = Device(work.device, "fp32")
-    device.prepare()
+    prepare_process(device)
     model, items = prepare(work, work.batches[0])
     tick()
     Trainer(device, Progress(), budget).backward(model.to(device.kind).train(), items)

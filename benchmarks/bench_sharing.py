@@ -3,9 +3,9 @@
 import pytest
 
 from harness._progress import Progress
-from harness._training.batches import plan_batches
-from harness._training.estimate import estimate_training
-from harness._training.trainer import Trainer
+from harness._run.estimates import estimate_training
+from harness._run.memory import prepare_process
+from harness._run.trainer import Trainer, plan_batches
 
 from contenders import prepare
 from workload import Workload, rte_cases
@@ -18,7 +18,7 @@ def bench_an_epoch_of_ok(benchmark, show, inputs, retrieval, model, device, batc
     hits = retrieval.hits([case.example.query for case in cases], "RTE")
     matches = hits.matches() if batches == "shared" else None
     work = Workload(method="ok", model=model, device=device.kind, batches=[cases[:32]])
-    device.prepare()
+    prepare_process(device)
     (network, items), trainer = prepare(work, cases), Trainer(device, Progress())
 
     epoch = [

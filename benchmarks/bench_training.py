@@ -4,7 +4,7 @@ import pytest
 import transformers
 
 from harness import Example
-from harness._training.device import Device
+from harness._plan.device import Device
 
 from flops import product_rate, useful_flops
 from peers import grouped_batches

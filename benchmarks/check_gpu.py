@@ -16,7 +16,7 @@ from pathlib import Path
 from tabulate import tabulate
 
 from harness import HarnessError
-from harness._training.device import Device, choose_device
+from harness._plan.device import Device, choose_device
 
 ROOT = Path(__file__).resolve().parent.parent
 MANUAL = ROOT / "docs" / "performance.md"
@@ -37,7 +37,7 @@ class Check:
         self.failures: list[str] = []
 
     def tests(self) -> str:
-        files = [path for path in ROOT.glob("tests/test_*.py") if "mark.cuda" in path.read_text()]
+        files = [path for path in ROOT.glob("tests/*/test_*.py") if "mark.cuda" in path.read_text()]
         command = [sys.executable, "-m", "pytest", "-q", "-m", "cuda", *files]
         outcome = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True)
         if outcome.returncode:

@@ -6,12 +6,12 @@ import pytest
 from tabulate import tabulate
 
 from harness import Model
+from harness._plan.device import choose_device
 from harness._plan.inputs import Inputs
 from harness._plugins.options import configure
 from harness._plugins.registry import Registry
 from harness._progress import Progress
 from harness._run.retrieval import Retrieval
-from harness._training.device import choose_device
 
 import first_release
 

@@ -10,12 +10,12 @@ from harness import Injector, Shape
 from harness._model.examples import encode_examples
 from harness._model.files import ModelFiles
 from harness._model.pretrained import load_pretrained, load_tokenizer
+from harness._plan.device import Device
 from harness._progress import Progress
-from harness._training.device import Device
-from harness._training.masked_lm import MaskedModel
-from harness._training.masking import MaskedTexts
-from harness._training.task_model import TaskModel
-from harness._training.trainer import Trainer
+from harness._run.language_model import MaskedModel, MaskedTexts
+from harness._run.memory import prepare_process
+from harness._run.task_model import TaskModel
+from harness._run.trainer import Trainer
 from harness.nn import Description
 from harness_injectors.expbert import ExpBERT
 from harness_injectors.lora import LoRA
@@ -62,6 +62,6 @@ def prepare(work: Workload, cases: Sequence[Case]) -> tuple[Any, Any]:
 
 def product(tick: Tick, work: Workload, precision: str) -> None:
     device = Device(work.device, precision)
-    device.prepare()
+    prepare_process(device)
     model, items = prepare(work, work.unshuffled())
     Trainer(device, _Ticking(tick)).train(model, items, work.schedule, 0, "")

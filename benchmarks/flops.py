@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from harness._training.device import Device
+from harness._plan.device import Device
 
 from contenders import prepare
 from workload import Workload

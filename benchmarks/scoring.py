@@ -13,10 +13,11 @@ from harness import Example, Injector, Prompt, Shape
 from harness._model.files import ModelFiles
 from harness._model.pretrained import load_pretrained, load_tokenizer
 from harness._model.prompting import encode_prompts
+from harness._plan.device import Device
 from harness._progress import Progress
-from harness._training.device import Device
-from harness._training.task_model import TaskModel
-from harness._training.trainer import Trainer
+from harness._run.memory import prepare_process
+from harness._run.task_model import TaskModel
+from harness._run.trainer import Trainer
 
 from isolation import Tick
 
@@ -33,7 +34,7 @@ Parts = Sequence[Sequence[Question]]
 
 
 def product_scores(tick: Tick, model: Path, device: Device, parts: Parts, out: Path) -> None:
-    device.prepare()
+    prepare_process(device)
     files = ModelFiles(model)
     tokenizer = load_tokenizer(files)
     context: Any = SimpleNamespace(shape=Shape.MULTIPLE_CHOICE)

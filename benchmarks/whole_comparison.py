@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from harness._training.device import Device
+from harness._plan.device import Device
 
 import peers
 from commands import run

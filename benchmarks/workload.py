@@ -9,9 +9,9 @@ import numpy as np
 
 from harness import Example
 from harness._plan.inputs import Inputs
+from harness._plan.presets import Schedule
 from harness._run.retrieval import Retrieval
-from harness._training.batches import plan_batches
-from harness._training.schedule import Schedule
+from harness._run.trainer import plan_batches
 
 MAX_LENGTH, DESCRIPTION_LENGTH = 128, 24
 

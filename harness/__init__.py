@@ -1,11 +1,9 @@
 """The public API, with `harness.nn` and `harness.testing`. Every other module is private."""
 
-from ._api.compare import compare
-from ._contracts.caveats import Caveat
-from ._contracts.data import Data, Download, Dropped, Files, Generated, Hub
-from ._contracts.errors import HarnessError
-from ._contracts.events import RunEvent
-from ._contracts.formats import Chart, Format, Line
+from ._compare import compare
+from ._contracts.configurable import by_name
+from ._contracts.data import Data, Download, Dropped, Files, Generated, Hub, Record
+from ._contracts.errors import Caveat, HarnessError
 from ._contracts.generators import Generation, Generator, Loader
 from ._contracts.injectors import Context, Injector, RetrievingInjector
 from ._contracts.knowledge import (
@@ -21,18 +19,17 @@ from ._contracts.knowledge import (
 )
 from ._contracts.metrics import Metric
 from ._contracts.models import Model, ModelInfo
-from ._contracts.prompts import Prompt
-from ._contracts.records import Record
+from ._contracts.reporting import Chart, Format, Line, RunEvent
 from ._contracts.results import Cell, Difference, Score, TaskColumn
-from ._contracts.stages import Auxiliary, MaskedLM, Pretraining, Stage
-from ._contracts.tasks import Example, Settings, Shape, Task
+from ._contracts.stages import Auxiliary, Edit, MaskedLM, Pretraining, Stage
+from ._contracts.tasks import Example, Prompt, Settings, Shape, Task
 from ._data.described import DataFile
 from ._data.documents import read_members, read_toml, read_xml
 from ._data.tables import read_header, read_table
 from ._data.text import read_csv, read_jsonl, read_lines, read_tsv
 from ._plugins.hooks import hookimpl
 from ._results.leaderboard import Leaderboard
-from ._store.files import replacing
+from ._storage import replacing
 
 __all__ = [
     "ArraySearch",
@@ -46,6 +43,7 @@ __all__ = [
     "Difference",
     "Download",
     "Dropped",
+    "Edit",
     "Entry",
     "Example",
     "Files",
@@ -81,6 +79,7 @@ __all__ = [
     "Task",
     "TaskColumn",
     "Triple",
+    "by_name",
     "compare",
     "hookimpl",
     "read_csv",

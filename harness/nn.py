@@ -2,12 +2,10 @@
 
 from ._contracts.nn.backbone import Added, Backbone, Layer, Memory, Steps
 from ._contracts.nn.encoder import Batch, Description, Encoder
-from ._contracts.nn.packing import Packed, indices
-from ._contracts.nn.rows import Row, distinct
+from ._contracts.nn.rows import Packed, Row, distinct, indices
 from ._contracts.nn.tokenizer import Tokenizer
-from ._model.frozen import Frozen
-from ._model.micro_batches import in_pieces
-from ._model.sentence_vectors import SentenceVectors
+from ._model.batching import in_pieces
+from ._model.frozen import Frozen, SentenceVectors
 
 __all__ = [
     "Added",

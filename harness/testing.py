@@ -1,5 +1,5 @@
 """The checks of `harness plugins check`, for a plugin's own tests."""
 
-from ._conformance.suite import Check, checks
+from ._checks.suite import Check, checks
 
 __all__ = ["Check", "checks"]

@@ -13,6 +13,7 @@ class ContinuedPretraining(Injector):
     """The model's own pretraining on the knowledge source, then plain fine-tuning."""
 
     results_version = "continue/1"
+    reads_task_name = False
 
     epochs: Annotated[int, Gt(0)] = 1
     learning_rate: Annotated[float, Gt(0)] = 1e-5

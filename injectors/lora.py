@@ -20,6 +20,7 @@ class LoRA(Injector):
     """Low-rank adapters in a frozen model, which can learn the knowledge before the task."""
 
     results_version = "lora/2"
+    reads_task_name = False
 
     rank: Annotated[int, Gt(0)] = 8
     alpha: Annotated[float, Gt(0)] = 8

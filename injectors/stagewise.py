@@ -18,6 +18,7 @@ class Stagewise(Injector):
     """Masked LM and next sentence on passages, then the task with auxiliary questions mixed in."""
 
     results_version = "stagewise/1"
+    reads_task_name = False
 
     corpora: tuple[str, ...] = ("race", "record")
     """Stage 1: knowledge sources or files. `none` skips the stage."""

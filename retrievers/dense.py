@@ -35,6 +35,7 @@ class Dense(Retriever):
     """The entries of the keys nearest to the text. A hit scores its cosine similarity."""
 
     results_version = "dense/2"
+    uses_device = True
 
     model: Model = MINILM
     k: Annotated[int, Gt(0), Le(_GPU_MOST)] = 8
@@ -66,22 +67,19 @@ class Dense(Retriever):
         return majors | ({"prompts": "".join(prompts)} if any(prompts) else {})
 
     def index(self, entries: Sequence[Entry], cache: Path) -> Search:
-        return self.index_on(entries, cache, None)
-
-    def index_on(self, entries: Sequence[Entry], cache: Path, device: str | None) -> Search:
         from .embedding import Embedder
 
         by_key: dict[str, list[int]] = {}
         for number, entry in enumerate(entries):
             by_key.setdefault((self.embed == "keys" and entry.key) or entry.text, []).append(number)
-        members, embedder = list(by_key.values()), Embedder(self.model.folder, device)
+        members, embedder = list(by_key.values()), Embedder(self.model.folder, self.device)
         for_query, for_document = embedder.prompts or _e5_prompts(self.model)
         for_query = _prompt(self.query_prompt, for_query)
         for_document = _prompt(self.document_prompt, for_document)
         embedder.check_prompt(for_query, "query_prompt")
         embedder.check_prompt(for_document, "document_prompt")
         index = self._open_index(
-            cache, lambda: embedder.documents(list(by_key), for_document), len(members), device
+            cache, lambda: embedder.documents(list(by_key), for_document), len(members), self.device
         )
 
         def search(queries: Sequence[str]) -> Iterator[list[Hit]]:

@@ -49,7 +49,7 @@ def quick_collections():
 @pytest.fixture(autouse=True)
 def little_general_text(monkeypatch):
     """The small models spell most words letter by letter, so all of it would slow every stage."""
-    from harness._training import forgetting
+    from harness._run import language_model as forgetting
 
     texts = forgetting.general_texts()[:2]
     monkeypatch.setattr(forgetting, "general_texts", lambda: texts)
@@ -58,8 +58,8 @@ def little_general_text(monkeypatch):
 @pytest.fixture(autouse=True)
 def tiny_validation(monkeypatch):
     """Lets a toy task's few examples choose an epoch or settings. test_leaks.py turns this off."""
-    monkeypatch.setattr("harness._data.holdout._LEAST", 1)
-    monkeypatch.setattr("harness._data.holdout._WANTED", 1)
+    monkeypatch.setattr("harness._data.splits._LEAST", 1)
+    monkeypatch.setattr("harness._data.splits._WANTED", 1)
 
 
 def _offline(*_):
@@ -150,7 +150,7 @@ def compare(harness, models):
 @pytest.fixture
 def trained(monkeypatch):
     """The title of each training that has started."""
-    from harness._training.trainer import Trainer
+    from harness._run.trainer import Trainer
 
     titles, train = [], Trainer.train
 

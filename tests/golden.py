@@ -76,7 +76,7 @@ def run_case(name, out, **options):
     }
     # The lemmatiser's version is in the fingerprints, which must not depend on the day's install.
     version = patch("harness_retrievers.window.version", lambda _: "2.0.0")
-    with version, patch.multiple("harness._data.holdout", _LEAST=1, _WANTED=1):
+    with version, patch.multiple("harness._data.splits", _LEAST=1, _WANTED=1):
         board = harness.compare(**defaults | CASES[name] | options, out=out)
     runs = {}
     for cell in board.cells:

@@ -56,7 +56,7 @@ def harness_run_event(event):
 
 # `signal` holds a signal's name, and how many passes of training come before it.
 if Path("signal").exists():
-    from harness._training.trainer import Trainer
+    from harness._run.trainer import Trainer
 
     NAME, PASSES = Path("signal").read_text().split()
     backward, done = Trainer.backward, []

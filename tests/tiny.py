@@ -132,14 +132,14 @@ def load(folder):
 
 
 def task_model(folder, injector, shape=Shape.CLASSIFICATION, triples=()):
-    from harness._training.task_model import TaskModel
+    from harness._run.task_model import TaskModel
 
     context = SimpleNamespace(shape=shape, triples=lambda: triples, knowledge=lambda: triples)
     return TaskModel(load(folder), injector, context, 2, 0).eval()
 
 
 def batches(items, schedule, seed):
-    from harness._training.batches import plan_batches
+    from harness._run.trainer import plan_batches
 
     return [[items[i] for i in batch] for batch in plan_batches(len(items), schedule, seed)]
 

@@ -11,16 +11,16 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Context, Exit, Option, Typer
 
 from .._contracts.errors import HarnessError
-from .._contracts.formats import Chart, Line
+from .._contracts.reporting import Chart, Line
 from .._data.own.naming import short_name
 from .._plugins.registry import Registry, installed_plugins
 from .._progress import ConsoleProgress
-from .._store.files import DEFAULT_OUT, write_text
+from .._storage import DEFAULT_OUT, write_text
 from . import arguments as flags
-from .tables import numbers_table
+from .arguments import numbers_table
 
 if TYPE_CHECKING:
-    from .._analysis.low_resource import Point
+    from .analyses import Point
 
 app = Typer(no_args_is_help=True, help="Why a method works: a table and a plot.")
 
@@ -39,7 +39,7 @@ def drift(
     as_json: flags.AsJson = False,
 ) -> None:
     """How far each layer moved from its pretrained weights, and the loss curves."""
-    from .._analysis.drift import analyze_drift
+    from .analyses import analyze_drift
 
     registry = installed_plugins()
     analyses = analyze_drift(out, matrix, ConsoleProgress())
@@ -89,9 +89,9 @@ def low_resource(
     as_json: flags.AsJson = False,
 ) -> None:
     """Train on k examples, and score the ones whose descriptions occurred in training."""
-    from .._analysis.low_resource import check_runs, rescore
-    from .._api.pipeline import plan_comparison, run_comparison
-    from .status import FAILED, exit_status
+    from .._compare import plan_comparison, run_comparison
+    from .analyses import check_runs, rescore
+    from .compare import FAILED, exit_status
 
     if not all(part.strip().isdecimal() and int(part) > 0 for part in k.split(",")):
         raise HarnessError(f"--k takes whole numbers above 0, as in 8,16,32,64, not {k}.")
@@ -102,9 +102,9 @@ def low_resource(
     points: list[Point] = []
     # The largest first, so that one which is too large is refused before any training.
     for size in sorted({int(part) for part in k.split(",")}, reverse=True):
-        queue = plan_comparison(request.model_copy(update={"limit": size}), registry)
-        check_runs(runs := queue.comparison.first_runs, size)
-        outcome = run_comparison(queue, folder / f"{task_name}-k{size}")
+        comparison = plan_comparison(request.model_copy(update={"limit": size}), registry)
+        check_runs(runs := comparison.first_runs, size)
+        outcome = run_comparison(comparison, folder / f"{task_name}-k{size}")
         board, status = outcome.leaderboard, exit_status(outcome)
         if status > FAILED:
             raise Exit(status)

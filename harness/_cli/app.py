@@ -18,7 +18,13 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "predict": predict.predict,
     "explain": predict.explain,
 }
-_GROUPS = {"analyze": analyze.app, "cache": cache.app, "data": data.app, "plugins": plugins.app}
+_GROUPS = {
+    "analyze": analyze.app,
+    "cache": cache.app,
+    "data": data.app,
+    "plugins": plugins.app,
+    "runs": runs.app,
+}
 
 
 def _assemble(arguments: list[str]) -> typer.Typer:
@@ -35,8 +41,7 @@ def _assemble(arguments: list[str]) -> typer.Typer:
         commands = commands | installed_plugins().commands(core)
     for name, command in commands.items():
         app.command(name)(command)
-    # A plugin may have had a command of this name before the core did.
-    for name, group in (_GROUPS | ({} if "runs" in commands else {"runs": runs.app})).items():
+    for name, group in _GROUPS.items():
         app.add_typer(group, name=name)
     return app
 

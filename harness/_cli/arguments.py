@@ -1,10 +1,12 @@
-"""Arguments that several commands take. None means that a flag was not given."""
+"""What several commands share: their arguments, where None means not given, and their tables."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
+
+from .._contracts.errors import printable
 
 if TYPE_CHECKING:
     from .._plan.request import Request
@@ -70,3 +72,18 @@ Gpus = Annotated[int | None, _option("0|1", "Slurm: GPUs per run.  [default: 0]"
 Cpus = Annotated[int | None, _option("N", "Slurm: cores, and so threads, per run.  [default: 1]")]
 Time = Annotated[int | None, _option("MINUTES", "Slurm: time per job.  [default: 60]")]
 Memory = Annotated[str | None, _option("SIZE", "Slurm: memory per job, such as 16G.")]
+
+
+def text_table(
+    header: Sequence[str], rows: Sequence[Sequence[object]], alignment: Sequence[str] | None = None
+) -> str:
+    from tabulate import tabulate
+
+    # Escaped before the columns are measured, so that they stay in line.
+    names, *lines = ([printable(str(value)) for value in row] for row in (header, *rows))
+    return tabulate(lines, names, disable_numparse=True, colalign=alignment)
+
+
+def numbers_table(header: list[str], rows: list[list[str]]) -> str:
+    """The first column names the row."""
+    return text_table(header, rows, ["left", *["right"] * (len(header) - 1)])

@@ -8,9 +8,8 @@ from typing import Annotated
 from typer import Argument, Context, Typer
 
 from .._contracts.errors import HarnessError, summarise, unknown
-from .._store.files import cache_dir
-from .arguments import AsJson
-from .tables import numbers_table
+from .._storage import cache_dir
+from .arguments import AsJson, numbers_table
 
 app = Typer(help="Show what the cache holds, or clear it.")
 

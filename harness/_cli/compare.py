@@ -1,14 +1,26 @@
-"""`harness compare`."""
+"""`harness compare`, with its `--dry-run` and `--estimate`."""
 
-import gc
+import json
+from dataclasses import asdict
 from typing import Annotated
 
 from typer import Context, Exit, Option
 
-from .._contracts.errors import HarnessError
-from .._plugins.registry import installed_plugins
-from .._store.garbage import collector_paused
+from .._compare import Outcome
+from .._contracts.errors import HarnessError, MissingInputError
+from .._plan.inputs import Inputs
+from .._plan.loading import missing_inputs
+from .._plan.plan import make_plan
+from .._plan.request import Request
+from .._plan.wording import count
+from .._plugins.registry import Registry, installed_plugins
+from .._progress import ConsoleProgress, clock
+from .._run.announce import describe_plan, describe_work
+from .._run.interruptions import Terminated
+from .._run.jobs import Comparison
+from .._run.placement import share_machine, threads_per_run
 from . import arguments as flags
+from .arguments import numbers_table
 
 
 def compare(
@@ -62,9 +74,7 @@ def compare(
     ] = False,
 ) -> None:
     """Train each method on each task, and print the leaderboard."""
-    from .._api.pipeline import plan_comparison, run_comparison
-    from .previews import print_dry_run, print_estimates
-    from .status import exit_status
+    from .._compare import plan_comparison, run_comparison
 
     request = flags.request_from(context.params)
     registry = installed_plugins(request.plugin)
@@ -76,10 +86,62 @@ def compare(
     elif estimate:
         print_estimates(plan_comparison(request, registry), as_json=table_format == "json")
     else:
-        with collector_paused():
-            queue = plan_comparison(request, registry)
-            if not queue.jobs:
-                gc.freeze()  # The command is about to end, so no collection need walk its data.
-        outcome = run_comparison(queue)
+        outcome = run_comparison(plan_comparison(request, registry))
         print(render(outcome.leaderboard), end="")
         raise Exit(exit_status(outcome))
+
+
+FAILED, INTERRUPTED, TERMINATED = 1, 130, 143
+
+
+def exit_status(outcome: Outcome) -> int:
+    if outcome.interruption:
+        return TERMINATED if isinstance(outcome.interruption, Terminated) else INTERRUPTED
+    return FAILED if any(cell.status == "failed" for cell in outcome.leaderboard.cells) else 0
+
+
+def print_dry_run(request: Request, registry: Registry) -> None:
+    inputs = Inputs(registry, request.data_dir, ConsoleProgress(), download=False)
+    try:
+        plan = make_plan(request, inputs)
+    except MissingInputError as error:  # A Hub data set's shape is not known until it is here.
+        print("Missing inputs:", error, sep="\n\n")
+        return
+    print("\n".join(describe_plan(plan)), flush=True)
+    if missing := missing_inputs(plan):
+        print("\nMissing inputs:", *missing, sep="\n\n")
+    else:
+        print("\n".join(describe_work(Comparison(plan))))
+
+
+def print_estimates(comparison: Comparison, *, as_json: bool) -> None:
+    from .._run.estimates import estimate_jobs
+
+    slots = share_machine(comparison)
+    with threads_per_run(slots.threads):
+        forecasts = list(estimate_jobs(comparison))
+    if as_json:
+        items = [
+            {"row": f.row, "what": f.what, "to_do": f.to_do, **asdict(f.each)} for f in forecasts
+        ]
+        print(json.dumps(items, indent=1))
+        return
+    if not forecasts:
+        print("Nothing is left to train.")
+        return
+    rows = [
+        [
+            f"{forecast.row}, {forecast.what}",
+            f"{'at most ' if forecast.each.at_most else ''}{forecast.each.seconds:,.0f} s",
+            f"{forecast.each.peak_memory_bytes / 1e9:.2f} GB",
+            str(forecast.to_do),
+        ]
+        for forecast in forecasts
+    ]
+    total = sum(forecast.each.seconds * forecast.to_do for forecast in forecasts)
+    print(numbers_table(["Training", "Time each", "Peak memory", "To do"], rows))
+    workers = max(1, slots.workers)
+    print(
+        f"\nAbout {clock(total / min(workers, len(comparison.trainings)))} of training, "
+        f"{count(workers, 'run')} at a time, plus loading and scoring."
+    )

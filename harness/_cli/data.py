@@ -4,18 +4,18 @@ from __future__ import annotations
 
 import json
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from .._contracts.caveats import Caveat
-from .._contracts.errors import unknown
+from .._contracts.errors import Caveat, unknown
+from .._contracts.knowledge import Entry
 from .._contracts.tasks import Example, Task
 from .._plugins.registry import Registry, installed_plugins
 from .._progress import ConsoleProgress
 from .arguments import AsJson, DataDir, Plugins
-from .samples import block, entry_lines, example_fields, example_lines
 
 if TYPE_CHECKING:
     from .._data.load import Loaded
@@ -89,7 +89,7 @@ def _report(
 def _task_report(
     name: str, task: Task, splits: dict[str, Loaded[Example]], first: int
 ) -> tuple[dict[str, Any], list[str]]:
-    from .._data.pitfalls import split_notes
+    from .._data.load import split_notes
 
     warnings = [caveat.text for caveat in task.caveats]
     summaries, lines = {}, [f"{task.title}: {task.shape}, scored by {'/'.join(task.metrics)}"]
@@ -120,3 +120,49 @@ def _task_report(
 
 def _size(data: Loaded[Any]) -> dict[str, Any]:
     return {"rows": data.rows, "official_rows": data.official_rows, "dropped": data.dropped}
+
+
+_LONGEST = 400
+
+
+def example_fields(example: Example, task: Task) -> dict[str, Any]:
+    """What a model gets of the example, and its right answer."""
+    names, label = task.labels or example.choices, example.label
+    return {
+        "text": example.text,
+        "pair": example.pair,
+        "blank": example.blank,
+        "choices": example.choices,
+        "label": label,
+        "answer": names[int(label or 0)] if names else label,
+        "facts": example.facts,
+    }
+
+
+def example_lines(example: Example, task: Task) -> Iterator[tuple[str, str]]:
+    start, end = example.blank or (0, 0)
+    text = example.text
+    yield "text", f"{text[:start]}[{text[start:end]}]{text[end:]}" if example.blank else text
+    if example.pair is not None:
+        yield "pair", example.pair
+    for number, choice in enumerate(example.choices, start=1):
+        yield f"candidate {number}", choice
+    place = f" (candidate {int(example.label or 0) + 1})" if example.choices else ""
+    yield "answer", f"{example_fields(example, task)['answer']}{place}"
+    yield from (("gold fact", fact) for fact in example.facts)
+
+
+def entry_lines(entry: Entry) -> list[tuple[str, str]]:
+    return [*([("key", entry.key)] if entry.key else []), ("text", entry.text)]
+
+
+def block(lines: Sequence[tuple[str, str]]) -> list[str]:
+    width = max(len(name) for name, _ in lines) + 1
+    return ["", *(f"  {name + ':':{width}} {_one_line(value)}" for name, value in lines)]
+
+
+def _one_line(text: str) -> str:
+    """A line break or an escape code in the data is shown, and not obeyed."""
+    if len(text) > _LONGEST:
+        text = f"{text[: _LONGEST // 2]} [...] {text[-_LONGEST // 2 :]}"
+    return "".join(c if c.isprintable() or c == "\xa0" else repr(c)[1:-1] for c in text)

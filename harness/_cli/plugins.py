@@ -1,21 +1,22 @@
 """`harness plugins list`, `new` and `check`."""
 
 import json
+import re
 import textwrap
 from collections import Counter
 from dataclasses import fields
 from pathlib import Path
+from string import Template
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, Typer
 
-from .._contracts.errors import HarnessError
+from .._contracts.errors import HarnessError, unknown
 from .._contracts.injectors import Injector
 from .._contracts.tasks import Shape, Task
 from .._plugins.options import spell
-from .._plugins.registry import Catalog, installed_plugins
-from .arguments import AsJson, Plugins
-from .tables import text_table
+from .._plugins.registry import Catalog, Registry, installed_plugins
+from .arguments import AsJson, Plugins, text_table
 
 app = Typer(no_args_is_help=True, help="List, start and check plugins.")
 
@@ -46,8 +47,6 @@ def new(
     ] = None,
 ) -> None:
     """Write a small working package, with its entry point and a test."""
-    from .._plugins.scaffold import scaffold
-
     folder = folder or Path(name)
     files = scaffold(kind, name, folder, installed_plugins())
     rows = {"injector": name, "retriever": f"ok --retrievers {name}", "task": f"none --task {name}"}
@@ -69,7 +68,7 @@ def check(
     """Check that a plugin keeps its contract, on a tiny random encoder and a decoder."""
     from unittest import SkipTest
 
-    from .._conformance.suite import checks_in
+    from .._checks.suite import checks_in
 
     tally = Counter[str]()
     for item in checks_in(installed_plugins(plugin), name):
@@ -110,3 +109,36 @@ def _details(plugin: dict[str, Any]) -> str:
     if "options" not in plugin:
         return f"{plugin['summary']} ({shapes})" if shapes else plugin["summary"]
     return "\n".join([plugin["summary"], *([f"  for {shapes}"] if shapes else []), *options])
+
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def scaffold(kind: str, name: str, folder: Path, registry: Registry) -> list[Path]:
+    if kind not in registry.checkable:
+        raise unknown("kind of plugin", kind, registry.checkable)
+    if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name):
+        raise HarnessError(
+            f"{name!r} cannot name a plugin. Use lower-case letters and digits, with - or _ "
+            "between words, and begin with a letter."
+        )
+    if name in (catalog := registry.checkable[kind]):
+        raise HarnessError(f"{catalog.origins[name]} has the {kind} {name!r}. Choose another name.")
+    words = re.split("[-_]", name)
+    module = "_".join([*words, kind])
+    values = {"name": name, "module": module, "Name": "".join(map(str.title, [*words, kind]))}
+    templates = {"pyproject.toml": "pyproject", f"{module}/__init__.py": kind}
+    templates |= {f"{module}/model.py": "model"} if kind == "injector" else {}
+    templates[f"tests/test_{module}.py"] = "test"
+    if clash := next((folder / file for file in templates if (folder / file).exists()), None):
+        raise HarnessError(f"{clash} exists, and is left as it is. Choose another --dir.")
+    try:
+        for file, template in templates.items():
+            text = Template((_TEMPLATES / f"{template}.txt").read_text("utf-8")).substitute(values)
+            (folder / file).parent.mkdir(parents=True, exist_ok=True)
+            (folder / file).write_text(text, "utf-8")
+    except OSError as error:
+        raise HarnessError(
+            f"Cannot write to {folder}: {error.strerror}. Give another --dir."
+        ) from error
+    return [folder / file for file in templates]

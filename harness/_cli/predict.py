@@ -10,13 +10,13 @@ from typer import Argument, Context, Option
 from .._contracts.errors import HarnessError, warn
 from .._plugins.registry import installed_plugins
 from .._progress import ConsoleProgress
-from .._store.files import DEFAULT_OUT
+from .._storage import DEFAULT_OUT
 from . import arguments as flags
-from .tables import text_table
+from .arguments import text_table
 
 if TYPE_CHECKING:
     from .._plan.inputs import Inputs
-    from .._store.models import Manifest
+    from .._run.kept_models import Manifest
 
 Run = Annotated[
     str, Argument(metavar="RUN", help="A kept model's folder, or the start of its fingerprint.")
@@ -43,8 +43,8 @@ def predict(
     as_json: flags.AsJson = False,
 ) -> None:
     """Predict with a kept model: an answer per example, one to a line."""
-    from .._analysis.new_examples import read_examples
-    from .._store.models import open_kept
+    from .._run.kept_models import open_kept
+    from .new_examples import read_examples
 
     if (file is None) == (split is None):
         raise HarnessError("Give either a FILE of examples or --split dev.")
@@ -62,7 +62,7 @@ def predict(
                 f"{'train means the other folds' if split == 'train' else 'dev means that fold'}."
             )
 
-    from .._analysis.predictor import Predictor
+    from .predictor import Predictor
 
     predictions = Predictor(folder, manifest, inputs, knowledge, device or "auto").predict(examples)
     if cut := sum(prediction.cut for prediction in predictions):
@@ -92,8 +92,8 @@ def explain(
     as_json: flags.AsJson = False,
 ) -> None:
     """Rank an example's descriptions by how far the prediction moves without each."""
-    from .._analysis.new_examples import make_example
-    from .._store.models import open_kept
+    from .._run.kept_models import open_kept
+    from .new_examples import make_example
 
     folder, manifest = open_kept(run, out or DEFAULT_OUT)
     inputs = _inputs(context, manifest, plugin, data_dir)
@@ -112,7 +112,7 @@ def explain(
     else:
         raise HarnessError('Give either --text "..." or --example N.')
 
-    from .._analysis.predictor import Predictor
+    from .predictor import Predictor
 
     predictor = Predictor(folder, manifest, inputs, knowledge, device or "auto")
     [prediction], influences = predictor.predict([asked]), predictor.influences(asked)
@@ -131,9 +131,8 @@ def _inputs(
     context: Context, manifest: "Manifest", plugin: list[str] | None, data_dir: Path | None
 ) -> "Inputs":
     """The data as the model's training saw it."""
-    from .._data.copies import exact_copies
-    from .._plan.folds import FoldInputs
-    from .._plan.inputs import Inputs
+    from .._data.splits import exact_copies
+    from .._plan.inputs import FoldInputs, Inputs
 
     context.with_resource(exact_copies(enabled=manifest.exact_copies))
     inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)

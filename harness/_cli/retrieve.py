@@ -3,20 +3,34 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Annotated, Any
+import re
+from collections.abc import Sequence
+from typing import Annotated, Any
 
+import numpy as np
 from typer import Option
 
 from .._contracts.errors import HarnessError, unknown
-from .._data.accents import composed
+from .._contracts.knowledge import Entry
+from .._contracts.tasks import Example
+from .._data.facts import gold_ranks, mean_reciprocal_rank, recall, share_in_source
+from .._data.load import Loaded, composed
 from .._plugins.options import configure, parse_assignments, reject_unused
 from .._plugins.registry import installed_plugins
 from .._progress import ConsoleProgress
-from .arguments import AsJson, Assignments, DataDir, DeviceKind, Knowledge, Plugins, Query
-from .tables import numbers_table, text_table
-
-if TYPE_CHECKING:
-    from .._run.retrieval import Retrieval
+from .._run.encoding import queries_of
+from .._run.retrieval import Hits, Retrieval
+from .arguments import (
+    AsJson,
+    Assignments,
+    DataDir,
+    DeviceKind,
+    Knowledge,
+    Plugins,
+    Query,
+    numbers_table,
+    text_table,
+)
 
 
 def retrieve(
@@ -37,7 +51,6 @@ def retrieve(
     as_json: AsJson = False,
 ) -> None:
     """Show how much knowledge a task retrieves and its recall, or what a text retrieves."""
-    from .._analysis.retrieval import split_statistics
     from .._contracts.tasks import WITH_CANDIDATES, Task
     from .._plan.inputs import Inputs
     from .._plan.wording import describe_unreachable
@@ -87,7 +100,7 @@ def retrieve(
 def _device_kind(asked: str | None) -> str | None:
     if asked in (None, "auto"):  # Left to the retriever, since most need no torch.
         return None
-    from .._training.device import choose_device
+    from .._plan.device import choose_device
 
     return choose_device(str(asked), "fp32").kind
 
@@ -142,3 +155,51 @@ def _hits_table(hits: list[dict[str, Any]], top: int) -> str:
     table = text_table(["Score", "Matched", "Description"], rows)
     more = f"\n... and {len(hits) - top:,} more; raise --top or use --json."
     return table + (more if len(hits) > top else "")
+
+
+_WORD_OR_MARK = re.compile(r"\w+|[^\w\s]")
+CUTOFFS = (1, 2, 4, 5, 8, 10, 20, 50)
+
+
+def split_statistics(
+    split: Loaded[Example], retrieval: Retrieval, *, per_candidate: bool
+) -> dict[str, Any]:
+    """The keys are those of `harness retrieve --json`."""
+    asked = [queries_of(example, per_candidate=per_candidate) for example in split.items]
+    queries = [query for example in asked for query in example]
+    hits = retrieval.hits(queries, split.title)
+    statistics = {
+        "examples": len(asked),
+        **_amount(hits, retrieval.entries),
+    }
+    if (share := share_in_source(split.items, retrieval.entries)) is None:
+        return statistics
+
+    ranks, first = [], 0
+    for example, own_queries in zip(split.items, asked, strict=True):
+        # Gold facts support the right answer, so it is that candidate's query that must find them.
+        index = first + (int(example.label or 0) if len(own_queries) > 1 else 0)
+        best = hits.best(index, queries[index], seed=0, cap=None)
+        ranks.append(gold_ranks(example, [retrieval.entries[hit.entry].text for hit in best]))
+        first += len(own_queries)
+    # Recall at a depth that the retriever never reaches would be that of a smaller one.
+    depth = max(1, int(np.diff(hits.bounds).max()))
+    cutoffs = sorted({min(k, depth) for k in CUTOFFS})
+    return statistics | {
+        "facts_in_source": share,
+        "recall": {str(k): recall(ranks, k) for k in cutoffs},
+        "mrr": mean_reciprocal_rank(ranks),
+    }
+
+
+def _amount(hits: Hits, source: Sequence[Entry]) -> dict[str, Any]:
+    """The figures of the OK-Transformer paper's Table 8."""
+    counts = np.diff(hits.bounds)
+    entries, uses = np.unique(hits.entries, return_counts=True)
+    lengths = [len(_WORD_OR_MARK.findall(source[entry].text)) for entry in entries]
+    return {
+        "matched_ratio": float(np.mean(counts > 0)),
+        "mean_retrieved": float(counts[counts > 0].mean()) if lengths else 0.0,
+        "mean_length": float(np.average(lengths, weights=uses)) if lengths else 0.0,
+        "distinct_descriptions": len(entries),
+    }

@@ -8,8 +8,8 @@ from typer import Argument, Option, Typer, confirm
 
 from .._contracts.errors import HarnessError
 from .._progress import LoggedProgress, Progress
-from .._store.files import DEFAULT_OUT
-from .tables import text_table
+from .._storage import DEFAULT_OUT
+from .arguments import text_table
 
 app = Typer(help="List the runs that a folder holds, or delete old ones.", no_args_is_help=True)
 
@@ -41,9 +41,9 @@ def prune(
 ) -> None:
     """List the superseded runs, and delete them if you agree. Kept models stay."""
     from .._plan.wording import count
+    from .._results.history import unused
     from .._results.pruning import deletable, delete_runs
     from .._results.survey import survey
-    from .._store.history import unused
 
     _require_runs(folder)
     states = ("superseded", "apart") if apart else ("superseded",)

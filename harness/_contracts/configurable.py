@@ -1,8 +1,8 @@
-"""What injectors and retrievers have in common."""
+"""What injectors and retrievers have in common: their options, which may name another plugin."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 
 @dataclass(frozen=True)
@@ -16,3 +16,22 @@ class Configurable:
     def depends_on(self) -> Mapping[str, str]:
         """Whatever changes results besides the options and the source, such as a version."""
         return {}
+
+
+@dataclass(frozen=True)
+class Named:
+    """Stands for a registered plugin until the options are set."""
+
+    spec: str
+
+    def __str__(self) -> str:
+        return self.spec
+
+
+def by_name(spec: str) -> Any:
+    """The default of an option that holds another plugin, in order to wrap it.
+
+    With `first: Retriever = by_name("bm25:k=100")`, `self.first` is that retriever. Its code and
+    options enter the fingerprint, and a user can set `first=dense` or `first.k=20`.
+    """
+    return Named(spec)

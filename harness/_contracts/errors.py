@@ -1,8 +1,9 @@
-"""The user's mistakes, as opposed to our bugs, and how a message quotes the user's text."""
+"""Errors and warnings for the user, and how a message quotes the user's text."""
 
 import re
 import sys
 from collections.abc import Iterable
+from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -67,3 +68,23 @@ class PackedOnlyError(HarnessError):
             f"The injector uses {member}, which a {model_type} model does not have. Use a model "
             "of BERT's family, or step between layers with backbone.run(), which every model has."
         )
+
+
+PREFIX = "WARNING: "
+"""How a warning begins where it stands among a cell's plain notes."""
+
+
+@dataclass(frozen=True)
+class Caveat:
+    """A warning that a reader must see before quoting a score. It marks the cell on the table.
+
+    An injector gives one with `context.warn(...)`, a reader of data by yielding one, and a task
+    in its `caveats`.
+    """
+
+    text: str
+    kind: str = "other"
+    """For programs that filter warnings. docs/statistics.md lists the kinds that the core gives."""
+
+    def __str__(self) -> str:
+        return PREFIX + self.text

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from .caveats import Caveat
 from .configurable import Configurable
 from .data import Data, Item
+from .errors import Caveat
 from .knowledge import Entry
 from .tasks import Example
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
@@ -32,14 +32,14 @@ def run_fingerprint(training: object, scored: str, seed: int) -> str:
     return digest([training, scored, seed])
 
 
-def named_fields(value: Any, always: Collection[str]) -> dict[str, Any]:
-    """A dataclass's fields for a fingerprint: those in `always`, and others if they were changed.
+def changed_fields(value: Any) -> dict[str, Any]:
+    """A dataclass's fields for a fingerprint: those that have no default, or another value.
 
     So a field that is added later, with a default, leaves stored fingerprints valid.
     """
-    named = {name: getattr(value, name) for name in always}
-    for field in fields(value):
-        default = field.default if field.default_factory is MISSING else field.default_factory()
-        if getattr(value, field.name) != default:
-            named[field.name] = getattr(value, field.name)
-    return named
+    return {
+        field.name: getattr(value, field.name)
+        for field in fields(value)
+        if getattr(value, field.name)
+        != (field.default if field.default_factory is MISSING else field.default_factory())
+    }

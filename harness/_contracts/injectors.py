@@ -65,17 +65,22 @@ class Injector(Configurable):
     """The kinds of task that it supports."""
     adaptation: ClassVar[str] = ""
     """How it departs from the method's paper. This is printed under every table that has it."""
+    fine_tunes: ClassVar[bool] = True
+    """Unset this if the model is scored as its stages leave it, with no training on the task."""
+    reads_task_name: ClassVar[bool] = True
+    """Unset this if only `stages` reads `context.task` or `context.trained_on`, or nothing does.
+    Tasks that have the same training data then share one trained model."""
 
     def own_rate(self, usual: float) -> float:
         """Its default learning rate for fine-tuning, given the rate that the other rows use."""
         return usual
 
     def why_unsupported(self, model: ModelInfo, shape: Shape) -> str | None:
-        """Why it cannot run with this model, if it cannot. The cell is then a dash."""
+        """Why it cannot run with this model, if it cannot. Its cell is then not supported."""
         return None
 
     def stages(self, context: Context) -> Sequence[Stage]:
-        """The training that comes before the task, and the data mixed into it."""
+        """What changes the model before the task, and the data that is mixed into the task's."""
         return ()
 
     def describe(self, example: Example) -> Sequence[str]:

@@ -1,6 +1,7 @@
 """Knowledge, and finding the part of it that bears on a text."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
@@ -93,6 +94,8 @@ class ArraySearch:
 Search = Callable[[Sequence[str]], Iterable[Iterable[Hit]]]
 """Takes queries, and gives the hits of each in turn."""
 
+RETRIEVAL_DEVICE: ContextVar[str | None] = ContextVar("retrieval device", default=None)
+
 
 @dataclass(frozen=True)
 class Retriever(Configurable):
@@ -100,6 +103,8 @@ class Retriever(Configurable):
 
     gives_spans: ClassVar[bool] = False
     """Whether every hit says which characters matched."""
+    uses_device: ClassVar[bool] = False
+    """Whether it reads `self.device`. Its index and hits are then cached for each device."""
 
     def index(self, entries: Sequence[Entry], cache: Path) -> Search:
         """Prepare to search `entries`.
@@ -109,12 +114,10 @@ class Retriever(Configurable):
         """
         raise NotImplementedError(f"{type(self).__name__} must define index()")
 
-    def index_on(self, entries: Sequence[Entry], cache: Path, device: str | None) -> Search:
-        """Override this as well if the retriever can use a GPU. The harness calls it.
-
-        `device` is "cpu" or "cuda", or None if the user has left the choice open.
-        """
-        return self.index(entries, cache)
+    @property
+    def device(self) -> str | None:
+        """Within `index`: "cpu" or "cuda", or None if the user has left the choice open."""
+        return RETRIEVAL_DEVICE.get()
 
     def unreachable(self, entries: Sequence[Entry]) -> Mapping[str, int]:
         """How many entries no query could find, by reason. Tables and `harness retrieve` say so."""

@@ -1,4 +1,4 @@
-"""The metrics, as fractions. An undefined one is None, never zero."""
+"""What a stored prediction means, and the metrics. An undefined score is None, never zero."""
 
 import inspect
 import warnings
@@ -8,6 +8,17 @@ from pathlib import Path
 
 from .errors import HarnessError, unknown
 from .hashing import digest_files
+
+TIE = -1
+"""The prediction when the best candidates are level, which is never right."""
+
+
+def name_answer(prediction: float, names: Sequence[str]) -> str:
+    """`names` are the classes or the candidates. A regression has none."""
+    if not names:
+        return f"{prediction:g}"
+    return "(tie)" if prediction == TIE else names[int(prediction)]
+
 
 Values = Sequence[float]
 

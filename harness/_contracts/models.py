@@ -14,6 +14,8 @@ WEIGHTS, PICKLED_WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
 _WANTED = ["*.json", "vocab.txt", "merges.txt", WEIGHTS, "?_*/*.json", "?_*/model.safetensors"]
 SENTENCEPIECE = "*.model"
 _ADAPTER = "adapter_config.json"
+MATRICES = ("query", "key", "value", "attention_output", "intermediate", "output")
+"""The weight matrices of a layer whose drift is recorded."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self, TypeVar
 
-from .caveats import PREFIX, Caveat
+from .errors import PREFIX, Caveat, HarnessError, unknown
 from .hashing import digest
 
 BASELINE = "none"
@@ -254,3 +255,22 @@ class LeaderboardData:
 
 
 Board = TypeVar("Board", bound=LeaderboardData)
+
+
+def find_row(name: str, rows: Iterable[tuple[str, str]], what: str = "row") -> str:
+    """The method or the row that is meant, given each row's method and its full name.
+
+    Spaces do not count, and an injector's name alone is enough if it has only one method.
+    """
+    rows = list(rows)
+    methods, wanted = list(dict.fromkeys(method for method, _ in rows)), "".join(name.split())
+    for known in (*methods, *(row for _, row in rows)):
+        if "".join(known.split()) == wanted:
+            return known
+    is_control = re.compile(r" \((random|empty|gold)\)").search
+    found = [m for m in methods if re.split("[ :]", m)[0] == wanted and not is_control(m)]
+    if len(found) > 1:
+        raise HarnessError(f"{name!r} could be {' or '.join(map(repr, found))}. Give one in full.")
+    if not found:
+        raise unknown(what, name, methods)
+    return found[0]

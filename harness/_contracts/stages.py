@@ -1,8 +1,10 @@
-"""What an injector may ask for before the task: more training, or more examples."""
+"""What an injector may ask for before the task: training, an edit, or more examples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from .knowledge import Entry
 from .tasks import Example
 
 
@@ -48,7 +50,8 @@ class Pretraining:
     title: str
     """What the table calls the objective, such as "relation classification"."""
     examples: Sequence[Example]
-    """Each gives one row, of its text and any pair. A label is optional."""
+    """Each gives one row, of its text and any pair. A label is optional. Its `facts` are the
+    row's descriptions in the batch, which a teacher can read."""
     epochs: int
     learning_rate: float
     batch_size: int
@@ -59,6 +62,25 @@ class Pretraining:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Edit:
+    """A stage that changes the pretrained weights by any means, such as a closed-form solution.
+
+    Like any stage it is run once for each seed, timed, measured for forgetting and cached.
+    """
+
+    title: str
+    """What the table calls it, such as "rank-one edits"."""
+    knowledge: Sequence[Entry]
+    """What it puts into the model, such as `context.triples()`."""
+    apply: Callable[[Any, Sequence[Any], int], None]
+    """Takes the `Backbone`, the knowledge and the seed, and changes weights in place.
+
+    It must use the knowledge that it is given, which has no scored passage, and is shuffled in the
+    random control.
+    """
+
+
+@dataclass(frozen=True, kw_only=True)
 class Auxiliary:
     """Further training examples of the task's shape, which are mixed into its training data."""
 
@@ -66,8 +88,10 @@ class Auxiliary:
     examples: Sequence[Example]
 
 
-Stage = MaskedLM | Pretraining | Auxiliary
+ModelStage = MaskedLM | Pretraining | Edit
+"""A stage that changes the model."""
+Stage = ModelStage | Auxiliary
 
 
-def trains_encoder(stage: MaskedLM | Pretraining) -> bool:
-    return isinstance(stage, Pretraining) or stage.wrapped
+def trains_encoder(stage: ModelStage) -> bool:
+    return isinstance(stage, Pretraining) or (isinstance(stage, MaskedLM) and stage.wrapped)

@@ -5,9 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from .._contracts.records import Record
-from .accents import composed
+from .._contracts.data import Record
 from .advice import excerpt, option
+from .load import composed
 from .tables import NUMBER
 
 Forms = Sequence[Sequence[str]]

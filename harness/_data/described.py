@@ -1,22 +1,94 @@
-"""A data file that a user gives by its path, or by that of a TOML file which describes it."""
+"""A data file that a user gives by its path, and the TOML settings that can describe it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+import codecs
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Annotated, Any, NoReturn, Self
 
-from .._contracts.errors import HarnessError, warn
-from .._contracts.records import Record
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from .._contracts.data import Record
+from .._contracts.errors import HarnessError, unknown, warn
 from .advice import UnsettledError, advising, option, setting
 from .columns import Forms, clean, is_metadata, order_options, values_of
-from .tables import matching, suffix_of
-from .text import read_lines
+from .documents import read_toml
+from .tables import matching, read_table, suffix_of
+from .text import column_name, read_lines
 
-if TYPE_CHECKING:
-    from .settings import Description
+
+def _known_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+        return codecs.lookup(name).name
+    except LookupError as error:
+        raise ValueError(f"There is no encoding called {name!r}") from error
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(named := list(filter(None, names)))) < len(named):
+        raise ValueError('It has a name twice. Use "" for a column to leave out')
+    return names
+
+
+OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
+Column = Annotated[str, AfterValidator(column_name)]
+Columns = Annotated[list[Column], OneOrMore]
+
+
+class Layout(BaseModel):
+    """How a table is laid out. A key that names a column may give a dotted path."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None
+    separator: Annotated[str, Field(pattern=r'^[^\r\n"]$')] | None = None
+    columns: Annotated[Columns, AfterValidator(_distinct)] = []
+    """The columns' names, for files that have no header."""
+    ignore: Columns = []
+    """Columns that are left out on purpose."""
+
+    def table(self, path: Path, known: Collection[str], header: bool | None) -> list[Record]:
+        stated = self.model_dump(include={"columns", "encoding", "separator"})
+        return read_table(path, known, header=header, **stated)
+
+    @classmethod
+    def read(cls, path: Path, defaults: Mapping[str, object] = {}) -> Self:
+        try:
+            return cls.model_validate({**defaults, **read_toml(path)})
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = str(first["loc"][0])
+            if first["type"] == "extra_forbidden":
+                raise unknown(f"key in {path}:", key, cls.model_fields) from error
+            cause = first["msg"].removeprefix("Value error, ")
+            raise HarnessError(f"{path}: {key} is not valid. {cause}.") from error
+
+
+class Description(Layout):
+    """The TOML file that is given in place of a data file's path."""
+
+    file: str
+    """A name or a glob, relative to the TOML file."""
+    text: Column | None = None
+    key: Column | None = None
+    head: Column | None = None
+    relation: Column | None = None
+    tail: Column | None = None
+    wording: Column | None = None
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The column that the user has named for each part of a row."""
+        return self.model_dump(exclude={"file", *Layout.model_fields}, exclude_none=True)
+
+    @property
+    def has_layout(self) -> bool:
+        return bool(self.roles or self.columns or self.separator)
+
 
 _SYNONYMS = {
     "head": ("subject",),
@@ -37,8 +109,6 @@ class DataFile:
     @classmethod
     def find(cls, path: Path, **defaults: Any) -> list[DataFile]:
         """The file itself, or those that it describes. `defaults` are for settings not made."""
-        from .settings import Description
-
         if suffix_of(path) != ".toml":
             return [cls(path, Description(file=path.name, **defaults), None)]
         settings = Description.read(path, defaults)

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 from typing import Any
 from urllib.parse import unquote
 
+from .._contracts.data import Record
 from .._contracts.errors import HarnessError, unreadable, warn
-from .._contracts.records import Record
 from . import limits
 from .text import HEAD, Rows, as_record, column_name, read_lines
 

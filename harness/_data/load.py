@@ -1,20 +1,24 @@
 """Reads located data into memory, checks it, and counts what was left out."""
 
 import math
+import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic
 
-from .._contracts.caveats import Caveat
 from .._contracts.data import Data, Dropped, Item
-from .._contracts.errors import HarnessError, MissingInputError
+from .._contracts.errors import Caveat, HarnessError, MissingInputError
 from .._contracts.hashing import digest
 from .._contracts.knowledge import Entry, Triple
 from .._contracts.tasks import Example, Shape, Task
-from .accents import composed
 from .locate import Located, Locator
+
+
+def composed(text: str) -> str:
+    """Unicode can write an accent as part of its letter or after it, and the two must match."""
+    return unicodedata.normalize("NFC", text)
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ class Loaded(Generic[Item]):
     @cached_property
     def digest(self) -> str:
         """Of the items, so that neither a path nor a file format matters."""
-        return digest([_content(item) for item in self.items])
+        return digest_items(self.items)
 
     @cached_property
     def is_composed(self) -> bool:
@@ -50,6 +54,10 @@ class Loaded(Generic[Item]):
         reasons = ", ".join(f"{reason}: {number:,}" for reason, number in self.dropped.items())
         dropped = f" (dropped {reasons})" if reasons else ""
         return " ".join([f"{len(self.items):,} {noun}{dropped}.", *(c.text for c in self.caveats)])
+
+
+def digest_items(items: Sequence[object]) -> str:
+    return digest([_content(item) for item in items])
 
 
 def _content(item: object) -> object:
@@ -141,3 +149,32 @@ def _fault(example: Example, shape: Shape, classes: int) -> str | None:
     if shape is Shape.CLOZE and not (example.blank and all(map(str.strip, example.choices))):
         return "it needs a blank, and words in every choice"
     return None
+
+
+_ONE_CLASS = 0.9
+FEW = 0.01
+"""A fault in a smaller share of the examples moves a score too little to mark it."""
+
+
+def split_notes(task: Task, split: Loaded[Example]) -> Iterator[str | Caveat]:
+    examples, total = split.items, len(split.items)
+    if task.labels:
+        [(label, count)] = Counter(example.label for example in examples).most_common(1)
+        if count >= _ONE_CLASS * total:
+            yield Caveat(
+                f"Nearly all of {split.title} has one class: {count:,} of its {total:,} examples "
+                f"are {task.labels[int(label or 0)]!r}. Always giving that answer has an "
+                f"accuracy of {100 * count / total:.2f}.",
+                "one-class",
+            )
+    if twice := sum(map(has_answer_twice, examples)):
+        text = (
+            f"{twice:,} of the {total:,} questions of {split.title} list their right answer twice. "
+            "The two copies tie, and a tie counts as wrong."
+        )
+        yield text if twice < FEW * total else Caveat(text, "ties")
+
+
+def has_answer_twice(example: Example) -> bool:
+    choices = example.choices
+    return bool(choices) and choices.count(choices[int(example.label or 0)]) > 1

@@ -1,6 +1,9 @@
 """Looks for data in the data directory, then in the cache, and then downloads it."""
 
+import logging
 import os
+import tempfile
+import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -8,14 +11,64 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
-from .._contracts.caveats import Caveat
-from .._contracts.data import Data, Dropped, Files, Generated, Hub, Item
-from .._contracts.errors import HarnessError, MissingInputError
+from .._contracts.data import Data, Download, Dropped, Files, Generated, Hub, Item
+from .._contracts.errors import Caveat, HarnessError, MissingInputError, summarise
 from .._progress import Progress
-from .._store.files import cache_dir, locked
-from .._store.receipts import discard_damaged, write_receipt
-from .fetch import fetch_file, fetch_hub
+from .._storage import cache_dir, discard_damaged, locked, replacing, write_receipt
+from . import limits
 from .formats import read_parquet
+
+
+def fetch_hub(hub: Hub[Any], target: Path) -> None:
+    split = _load_dataset(hub.path, hub.config, hub.split)
+    with replacing(target) as draft:
+        split.to_parquet(draft)
+
+
+def fetch_splits(path: str, config: str | None, folder: Path) -> None:
+    """Each of a data set's splits, as a Parquet file of that name."""
+    for name, split in _load_dataset(path, config, None).items():
+        with replacing(folder / f"{name}.parquet") as draft:
+            split.to_parquet(draft)
+
+
+def _load_dataset(path: str, config: str | None, split: str | None) -> Any:
+    """`datasets` 4 runs no data set's own code."""
+    import datasets
+
+    datasets.disable_progress_bars()
+    try:
+        return datasets.load_dataset(path, config, split=split)
+    except Exception as error:  # It raises a dozen unrelated types.
+        raise HarnessError(f"the Hub data set {path}: {summarise(error)}") from error
+
+
+def fetch_file(download: Download, folder: Path) -> None:
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    folder.mkdir(parents=True, exist_ok=True)
+    failures = []
+    for url in download.urls:
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
+            try:
+                file = pooch.retrieve(url, download.sha256, download.filename, scratch)
+                _install(Path(file), folder)
+            except (OSError, ValueError, zipfile.BadZipFile) as error:
+                failures.append(f"{url}: {summarise(error)}")
+            else:
+                return
+    raise HarnessError("\n  - ".join(failures))
+
+
+def _install(file: Path, folder: Path) -> None:
+    if file.suffix == ".zip":
+        limits.check_zip(file)
+        unpacked = file.with_suffix("")
+        with zipfile.ZipFile(file) as archive:
+            archive.extractall(unpacked)  # It confines every member to that folder.
+        file = unpacked
+    file.replace(folder / file.name)
 
 
 @dataclass(frozen=True)

@@ -3,19 +3,17 @@
 from collections.abc import Callable
 from dataclasses import asdict
 from inspect import isfunction
-from itertools import repeat
 from os.path import getsize
 from pathlib import Path
 from typing import Any
 
-from .._contracts.caveats import Caveat
 from .._contracts.data import Data
+from .._contracts.errors import Caveat
 from .._contracts.hashing import digest_files
 from .._contracts.knowledge import Entry
-from .._store.garbage import collector_paused
-from .._store.memos import remembered
 from .load import Loaded, load_knowledge
 from .locate import Locator
+from .memos import remembered
 
 _LARGE = 1 << 20
 """In bytes, of the source's files."""
@@ -57,9 +55,7 @@ def _columns(loaded: Loaded[Entry]) -> dict[str, Any]:
 
 def _restore(columns: dict[str, Any]) -> Loaded[Entry]:
     keys, events = (map(columns[n].__getitem__, columns["key_numbers"]) for n in ("keys", "events"))
-    with collector_paused():
-        fields = zip(columns["texts"], keys, events, strict=True)
-        entries: list[Any] = list(map(tuple.__new__, repeat(Entry), fields))
+    entries = list(map(Entry, columns["texts"], keys, events))
     title, dropped, rows, official_rows = columns["counts"]
     caveats = [Caveat(**caveat) for caveat in columns["caveats"]]
     loaded = Loaded(title, entries, dropped, rows, official_rows, caveats)

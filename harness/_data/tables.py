@@ -9,8 +9,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from .._contracts.data import Record
 from .._contracts.errors import HarnessError, unreadable, warn
-from .._contracts.records import Record
 from .formats import read_ntriples, read_parquet, read_sheet
 from .text import (
     HEAD,

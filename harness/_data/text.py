@@ -18,8 +18,8 @@ from typing import Any
 
 import webencodings
 
+from .._contracts.data import Record
 from .._contracts.errors import HarnessError, unreadable, warn
-from .._contracts.records import Record
 from . import limits
 from .advice import UnsettledError, excerpt, option
 

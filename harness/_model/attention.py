@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from .._contracts.nn.packing import Blocks, Layout
+from .._contracts.nn.rows import Blocks, Layout
 from .dropout import cheap_mask
 
 

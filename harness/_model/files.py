@@ -3,17 +3,90 @@
 import json
 import pickle
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._contracts.errors import HarnessError, summarise
 from .._contracts.models import PICKLED_WEIGHTS, WEIGHTS, Model, ModelInfo
-from .families import FAMILIES, Family
+from .config import max_length
 
 if TYPE_CHECKING:
     from .architecture import Architecture
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    model_class: str
+    """The transformers class that holds every pretrained head."""
+    layers: str
+    query: str
+    key: str
+    value: str
+    attention_output: str
+    attention_norm: str
+    expand: str
+    activation: str
+    contract: str
+    output_norm: str
+    vocabulary_head: tuple[str, ...]
+    pooler: str | None = None
+    next_sentence_head: str | None = None
+    hidden_dropout: str = "hidden_dropout_prob"
+    attention_dropout: str = "attention_probs_dropout_prob"
+    drops_attention_output: bool = True
+    positions_follow_padding: bool = False
+
+
+_BERT = Family(
+    model_class="BertForPreTraining",
+    layers="encoder.layer",
+    query="attention.self.query",
+    key="attention.self.key",
+    value="attention.self.value",
+    attention_output="attention.output.dense",
+    attention_norm="attention.output.LayerNorm",
+    expand="intermediate.dense",
+    activation="intermediate.intermediate_act_fn",
+    contract="output.dense",
+    output_norm="output.LayerNorm",
+    vocabulary_head=("cls.predictions",),
+    pooler="pooler.dense",
+    next_sentence_head="cls.seq_relationship",
+)
+
+_ROBERTA = replace(
+    _BERT,
+    model_class="RobertaForMaskedLM",
+    vocabulary_head=("lm_head",),
+    pooler=None,
+    next_sentence_head=None,
+    positions_follow_padding=True,
+)
+
+FAMILIES = {
+    "bert": _BERT,
+    "roberta": _ROBERTA,
+    "xlm-roberta": replace(_ROBERTA, model_class="XLMRobertaForMaskedLM"),
+    "distilbert": Family(
+        model_class="DistilBertForMaskedLM",
+        layers="transformer.layer",
+        query="attention.q_lin",
+        key="attention.k_lin",
+        value="attention.v_lin",
+        attention_output="attention.out_lin",
+        attention_norm="sa_layer_norm",
+        expand="ffn.lin1",
+        activation="ffn.activation",
+        contract="ffn.lin2",
+        output_norm="output_layer_norm",
+        vocabulary_head=("vocab_transform", "activation", "vocab_layer_norm", "vocab_projector"),
+        hidden_dropout="dropout",
+        attention_dropout="attention_dropout",
+        drops_attention_output=False,
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -128,3 +201,31 @@ def open_model_files(model: Model) -> ModelFiles:
         ) from error
     check_config(model, config)
     return files
+
+
+_SMALL = 20_000_000
+"""Parameters in the layers. MiniLM has half as many, and DistilBERT twice as many."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outline:
+    decoder: bool
+    max_length: int
+    is_small: bool
+    """Whether it needs a higher learning rate than a model of BERT's size."""
+
+
+def outline_of(model: Model, config: Mapping[str, Any]) -> Outline:
+    decoder, family = check_config(model, config), FAMILIES.get(config.get("model_type", ""))
+    if family and not decoder:  # Without transformers, which takes seconds to import.
+        layers = config.get("num_hidden_layers") or config.get("n_layers", 12)
+        hidden = config.get("hidden_size") or config.get("dim", 768)
+        unused = config.get("pad_token_id", 1) + 1 if family.positions_follow_padding else 0
+        length = config.get("max_position_embeddings", 512) - unused
+    else:
+        from .architecture import Architecture
+
+        body = Architecture(config).skeleton.base_model
+        text, length = body.config.get_text_config(), max_length(body)
+        layers, hidden = text.num_hidden_layers, text.hidden_size
+    return Outline(decoder=decoder, max_length=length, is_small=12 * layers * hidden**2 < _SMALL)

@@ -10,17 +10,13 @@ from torch import Tensor, nn
 
 from .._contracts.errors import HarnessError, PackedOnlyError
 from .._contracts.nn.backbone import Backbone, Steps
-from .._contracts.nn.packing import Packed, indices
-from .._contracts.nn.rows import Row
+from .._contracts.nn.rows import Packed, Row, indices
 from .._contracts.nn.tokenizer import Tokenizer
 from . import config as settings
-from .architecture import find_layers
+from .architecture import copy_query, find_layers, find_projections
+from .batching import PASS_COST, Tree, group_by_length, in_pieces, merge_prefixes, original_order
 from .dropout import Dropout
 from .interception import Interception
-from .micro_batches import in_pieces
-from .padding import PASS_COST, group_by_length, original_order
-from .prefixes import Tree, merge_prefixes
-from .projections import copy_query, find_projections
 from .stock import (
     Traits,
     call_rows,

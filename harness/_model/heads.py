@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from .._contracts.answers import TIE
 from .._contracts.errors import HarnessError
-from .._contracts.nn.packing import indices
+from .._contracts.metrics import TIE
+from .._contracts.nn.rows import indices
 from .._contracts.tasks import Shape
 from .examples import Encoded
 from .pretrained import Pretrained

@@ -12,10 +12,9 @@ from torch import Tensor, nn
 
 from .._contracts.errors import HarnessError
 from .._contracts.nn.backbone import Steps
-from .architecture import find_layers
+from .architecture import find_layers, find_projections
+from .batching import over_budget, recomputed
 from .memory import remembering
-from .micro_batches import over_budget, recomputed
-from .projections import find_projections
 from .stock import first_output, replacing_forward
 
 

@@ -10,17 +10,16 @@ import torch
 from torch import Tensor, nn
 
 from .._contracts.nn.backbone import Added, Backbone, Layer, Memory, Steps
-from .._contracts.nn.packing import Packed
-from .._contracts.nn.rows import Row
+from .._contracts.nn.rows import Packed, Row
 from .._contracts.nn.tokenizer import Tokenizer
+from .architecture import copy_query, find_projections
 from .attention import attend, attend_stacked
+from .batching import in_pieces, over_budget, recomputed
 from .casting import cast_together, is_plain_linear, is_untouched, trains_in_half_precision
 from .config import feed_forward
 from .dropout import Dropout
-from .families import Family
+from .files import Family
 from .memory import attend_with_memory
-from .micro_batches import in_pieces, over_budget, recomputed
-from .projections import copy_query, find_projections
 
 
 class PackedLayer(Layer):

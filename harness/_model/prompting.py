@@ -7,8 +7,7 @@ from string import ascii_uppercase
 from .._contracts.errors import HarnessError
 from .._contracts.nn.rows import Row
 from .._contracts.nn.tokenizer import MARK, DecoderTokenizer, Tokenizer, Tokens
-from .._contracts.prompts import OF_A_BLANK, Prompt, fields_of
-from .._contracts.tasks import Example, candidate_order
+from .._contracts.tasks import OF_A_BLANK, Example, Prompt, candidate_order, fields_of
 from .examples import Encoded
 
 _POSSESSIVES = ("my", "his", "her", "our", "their")

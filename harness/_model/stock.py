@@ -10,10 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._contracts.nn.packing import indices
-from .._contracts.nn.rows import Row
-from .padding import padded
-from .prefixes import Tree
+from .._contracts.nn.rows import Row, indices
+from .batching import Tree, padded
 
 _SHORT, _LONG = (5, 6, 7, 8), (5, 6, 9, 10, 11, 12, 13)
 """Token ids of two trial rows, with a common prefix."""

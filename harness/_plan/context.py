@@ -3,8 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from .._contracts.caveats import Caveat
-from .._contracts.errors import HarnessError, MissingInputError
+from .._contracts.errors import Caveat, HarnessError, MissingInputError
 from .._contracts.knowledge import Entry, Triple
 from .._contracts.tasks import Example, Shape, without_facts
 from .._data.load import Loaded
@@ -36,11 +35,10 @@ class RunContext:
         self._inputs, self._task, self._trained_on = inputs, task, trained_on
         self._knowledge, self._limit, self._select = knowledge, limit, select
         self._split, self._missing = split, missing
-        self._sealed = False
+        self._sealed, self._allows_names = False, True
         self.sources: dict[str, Loaded[Entry]] = {}
         self.triple_sources: dict[str, Loaded[Triple]] = {}
         self.splits: dict[str, Loaded[Example]] = {}
-        self.reads_task_names = False
         self.caveats: list[Caveat] = []
 
     @property
@@ -48,9 +46,9 @@ class RunContext:
         """Whether it read knowledge that was made with the task, to state what the task asks."""
         return any(name.startswith(GENERATED) for name in self.sources)
 
-    def seal(self) -> None:
-        """The fingerprint is made now, so nothing new may be read."""
-        self._sealed = True
+    def seal(self, *, allows_names: bool) -> None:
+        """The fingerprint is made now, so nothing may be read that is not in it."""
+        self._sealed, self._allows_names = True, allows_names
 
     @property
     def task(self) -> str:
@@ -78,22 +76,25 @@ class RunContext:
             self.caveats.append(caveat)
 
     def _training_examples(self, task: str) -> Loaded[Example]:
-        inputs = self._inputs
-        train, validation = inputs.training(
-            self._trained_on, self._task, self._split, self._limit, self._select
-        )
+        inputs, validation = self._inputs, None
         split = inputs.split(task, "train")
-        # By content, since one data set can have two names.
-        if split.digest == inputs.split(self._trained_on, "train").digest:
-            return train
+        if "train" in inputs.task(self._trained_on).splits:
+            train, validation = inputs.training(
+                self._trained_on, self._task, self._split, self._limit, self._select
+            )
+            # By content, since one data set can have two names.
+            if split.digest == inputs.split(self._trained_on, "train").digest:
+                return train
         for unseen in filter(None, [inputs.split(self._task, self._split), validation]):
             split = without_repeats(split, unseen.items, same_task=False)
         return split
 
     def _read_name(self, attribute: str, name: str) -> str:
-        if self._sealed and not self.reads_task_names:
-            raise _too_late(f"context.{attribute}")
-        self.reads_task_names = True
+        if not self._allows_names:
+            raise HarnessError(
+                f"The injector read context.{attribute} outside stages(), although it sets "
+                "reads_task_name = False. Set that to True."
+            )
         return name
 
     def _read(
@@ -101,7 +102,10 @@ class RunContext:
     ) -> Sequence[Item]:
         if name not in read:
             if self._sealed:
-                raise _too_late(repr(name))
+                raise HarnessError(
+                    f"The injector first asked for {name!r} in wrap(), too late for the run's "
+                    "fingerprint. Ask the context for it in stages() too."
+                )
             try:
                 read[name] = load()
             except MissingInputError as error:
@@ -110,10 +114,3 @@ class RunContext:
                 self._missing.append(str(error))
                 return ()
         return read[name].items
-
-
-def _too_late(what: str) -> HarnessError:
-    return HarnessError(
-        f"The injector first asked for {what} in wrap(), too late for the run's fingerprint. "
-        "Ask the context for it in stages() too."
-    )

@@ -1,35 +1,67 @@
 """The data and models of one command, each found and read once."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from .._contracts.caveats import Caveat
-from .._contracts.data import Data
-from .._contracts.errors import HarnessError, MissingInputError
-from .._contracts.generators import Generator
+from .._contracts.data import Data, Generated, Item
+from .._contracts.errors import Caveat, HarnessError, MissingInputError
+from .._contracts.generators import Generation, Generator
 from .._contracts.hashing import derive_seed
 from .._contracts.knowledge import Entry, FromTask, GoldFacts, KnowledgeSource, Triple
 from .._contracts.metrics import check_metrics
 from .._contracts.models import Model
 from .._contracts.tasks import Example, Task, without_facts
 from .._data.facts import pool_facts, share_in_source
-from .._data.folds import Fold, make_folds
-from .._data.holdout import hold_out
-from .._data.load import Loaded, load_split, load_triples
+from .._data.load import Loaded, load_items, load_split, load_triples
 from .._data.locate import Locator
 from .._data.own.finding import own_task
 from .._data.own.naming import GENERATED, POOL, is_own
 from .._data.parsed import load_parsed
-from .._model.files import ModelFiles, open_model_files
-from .._model.outline import Outline, outline_of
+from .._data.splits import Fold, hold_out, make_folds, without_copies
+from .._model.files import ModelFiles, Outline, open_model_files, outline_of
+from .._plugins.options import configure_class
 from .._plugins.registry import Registry
 from .._progress import Progress
-from .generated import GeneratedTask
 from .leaks import without_repeats
+from .request import Request
+
+
+class GeneratedTask:
+    """Nothing is read or made until a split or the knowledge is asked for."""
+
+    def __init__(self, spec: str, task: Task, generator: type[Generator], locator: Locator) -> None:
+        configured, self._locator = configure_class(generator, spec), locator
+        self._generator = configured.plugin
+        options = configured.label.removeprefix(configured.name).replace(":", ", ")
+        self.task = replace(
+            task,
+            title=f"{task.title} ({options[2:]})" if options else task.title,
+            splits={
+                "train": Data(origins=(Generated(lambda: self._made.train),)),
+                "dev": Data(origins=(Generated(lambda: (*self._made.dev, *self._made.caveats)),)),
+            },
+            knowledge=f"{GENERATED}{spec}",
+            note=self._generator.note() or task.note,
+            generator=None,
+        )
+
+    @cached_property
+    def _made(self) -> Generation:
+        def load(title: str, data: Data[Item]) -> Sequence[Item]:
+            return load_items(title, data, self._locator.locate(title, data)).items
+
+        return self._generator.generate(load)
+
+    @property
+    def source(self) -> KnowledgeSource:
+        data = Data(origins=(Generated(lambda: self._made.knowledge),))
+        return KnowledgeSource(title=self._made.knowledge_title, data=data)
+
 
 Value = TypeVar("Value")
 
@@ -247,3 +279,53 @@ def _adapt(split: Loaded[Example], name: str, source: Task, target: Task) -> Loa
         numbers: dict[object, int] = dict(enumerate(map(target.labels.index, source.labels)))
         split = replace(split, items=[replace(e, label=numbers[e.label]) for e in split.items])
     return split
+
+
+def check_folds(request: Request, task: Task, *, own_training: bool, generated: bool) -> None:
+    if request.select == "dev" or request.score_on != "dev":
+        flag = "--select dev" if request.select == "dev" else f"--score-on {request.score_on}"
+        raise HarnessError(
+            f"--folds scores every labelled example, so no split is left for {flag}. Drop one of "
+            "them. A grid is chosen on rows that are held out from each fold's training set."
+        )
+    if not own_training:
+        raise HarnessError(
+            f"--folds trains on the examples that it scores, in turn, but {task.title} is trained "
+            "on another task. Leave out --folds, or any --train-on."
+        )
+    if generated:
+        raise HarnessError(
+            f"{task.title} makes its scored examples unlike its training examples on purpose, and "
+            "--folds would mix them. Leave it out, and let the task make more examples."
+        )
+
+
+class FoldInputs(Inputs):
+    """Here the task's `train` split is the other folds, and its `dev` split is the scored fold.
+
+    So whatever is made from training examples, such as a validation set, an injector's auxiliary
+    task or a corpus of passages, cannot have a scored one.
+    """
+
+    def __init__(self, inputs: Inputs, task: str, fold: Fold) -> None:
+        vars(self).update(vars(inputs))  # What does not depend on the fold is still loaded once.
+        self._fold, self._task, self._whole = fold, task, inputs
+        self._once_per_fold = Once()
+
+    def split(self, task: str, split: str) -> Loaded[Example]:
+        if split == "train":
+            return self._once_per_fold(("train", task), lambda: self._training_split(task))
+        is_scored = (task, split) == (self._task, "dev")
+        return self._fold.scored if is_scored else self._whole.split(task, split)
+
+    def knowledge(self, name: str) -> Loaded[Entry]:
+        if isinstance(self.source(name).data, FromTask):
+            return self._once_per_fold(("knowledge", name), lambda: self._load_knowledge(name))
+        return self._whole.knowledge(name)
+
+    def _training_split(self, task: str) -> Loaded[Example]:
+        split = self._whole.split(task, "train")
+        # By content, since one data set can have two names, or be a part of another.
+        if split.digest == self._whole.split(self._task, "train").digest:
+            return self._fold.train
+        return replace(split, items=without_copies(split.items, self._fold.scored.items))

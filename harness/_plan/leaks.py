@@ -12,12 +12,11 @@ import regex
 from numpy.typing import NDArray
 
 from .._contracts.hashing import digest
-from .._contracts.stages import MaskedLM, Pretraining
+from .._contracts.stages import Edit, MaskedLM, ModelStage, Pretraining
 from .._contracts.tasks import Example
-from .._data.copies import content, plain, without_copies
 from .._data.load import Loaded
-from .._store.memos import MANY, remembered
-from .._training.corpus import sentences
+from .._data.memos import MANY, remembered
+from .._data.splits import content, plain, sentences, without_copies
 
 REPEATS = "repeats a scored or validation example"
 """The reason under which a training set counts the rows that it left out."""
@@ -50,23 +49,31 @@ def without_repeats(
     return replace(train, items=kept, dropped={**train.dropped, REPEATS: earlier + count})
 
 
-def without_passages(
-    stage: MaskedLM | Pretraining, unseen: Sequence[Example]
-) -> tuple[MaskedLM | Pretraining, int]:
+def without_passages(stage: ModelStage, unseen: Sequence[Example]) -> tuple[ModelStage, int]:
     """The stage without texts that repeat the examples' passages, and how many those were.
 
     Gold facts stay, since a task that names them is about learning them.
     """
-    texts = stage.texts if isinstance(stage, MaskedLM) else [e.query for e in stage.examples]
-    gold = {plain(fact) for example in unseen for fact in example.facts}
-    repeating = find_repeating(texts, _passages(unseen))
-    if not (repeating := {index for index in repeating if plain(texts[index]) not in gold}):
-        return stage, 0
-    kept = [index for index in range(len(texts)) if index not in repeating]
+    gold, passages = {plain(fact) for e in unseen for fact in e.facts}, _passages(unseen)
     if isinstance(stage, Pretraining):
-        return replace(stage, examples=[stage.examples[i] for i in kept]), len(repeating)
-    spans = [stage.spans[i] for i in kept] if len(stage.spans) == len(texts) else stage.spans
-    return replace(stage, texts=[texts[i] for i in kept], spans=spans), len(repeating)
+        texts: Sequence[str] = [
+            "\n".join([e.query, *(fact for fact in e.facts if plain(fact) not in gold)])
+            for e in stage.examples
+        ]
+    else:
+        texts = stage.texts if isinstance(stage, MaskedLM) else [e.text for e in stage.knowledge]
+    repeating = {i for i in find_repeating(texts, passages) if plain(texts[i]) not in gold}
+    if not repeating:
+        return stage, 0
+
+    def kept(items: Sequence[Any]) -> list[Any]:
+        return [item for index, item in enumerate(items) if index not in repeating]
+
+    if isinstance(stage, Pretraining):
+        return replace(stage, examples=kept(stage.examples)), len(repeating)
+    if isinstance(stage, Edit):
+        return replace(stage, knowledge=kept(stage.knowledge)), len(repeating)
+    return replace(stage, texts=kept(texts), spans=kept(stage.spans)), len(repeating)
 
 
 def count_repeats(scored: Iterable[Example], training: Iterable[Example]) -> int:

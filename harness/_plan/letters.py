@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import fmean
 
-from .._contracts.prompts import Prompt, fields_of
-from .._contracts.tasks import Example, candidate_order
+from .._contracts.tasks import Example, Prompt, candidate_order, fields_of
 
 _UNEVEN = 0.05
 """How far the commonest place of the right answer may beat a guess before it matters."""

@@ -1,60 +1,52 @@
-"""Loads a planned cell's model and data, asks its injector for stages, and makes its runs."""
+"""Makes a planned cell's runs: loads its model and data, and asks its injector for stages."""
 
-import ast
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 from .._contracts.errors import HarnessError, MissingInputError
+from .._contracts.injectors import Injector
 from .._contracts.knowledge import Entry, Retriever
-from .._contracts.stages import Auxiliary, MaskedLM, Pretraining, Stage, trains_encoder
-from .._data.folds import Fold
-from .._data.holdout import check_validation
+from .._contracts.stages import Auxiliary, Edit, MaskedLM, ModelStage, Stage, trains_encoder
+from .._contracts.tasks import WITH_CANDIDATES, Example, Shape
 from .._data.load import Loaded, check_examples
+from .._data.splits import Fold, check_validation
+from .._model.files import ModelFiles
 from .._plugins.options import Configured
+from .._plugins.registry import Catalog, Registry
 from .context import RunContext
-from .data import RunData
-from .fingerprint import run_identity, weight_fingerprints
-from .folds import FoldInputs
-from .inputs import Inputs, sample
+from .inputs import FoldInputs, Inputs, sample
 from .leaks import without_passages, without_repeats
 from .letters import even_shuffle, must_shuffle
-from .plan import Plan, PlannedCell, TaskSetup
-from .run import Run
-from .support import why_no_gold_control, why_not_this_model, why_stages_fall_short
+from .plan import Plan, PlannedCell
+from .run import Run, weight_fingerprints
 
 
-def load_runs(plan: Plan, cell: PlannedCell, inputs: Inputs) -> list[Run]:
+def load_runs(plan: Plan, cell: PlannedCell) -> list[Run]:
     """A run for each fold, for each point of the cell's grid, and for each seed."""
-    task, count = cell.setup.name, plan.request.folds
-    if not count:
-        return _runs(plan, cell, inputs, None)
-    folds = inputs.folds(task, count)
-    return [run for f in folds for run in _runs(plan, cell, FoldInputs(inputs, task, f), f)]
-
-
-def _runs(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None) -> list[Run]:
-    data = _load_data(plan, cell, inputs, fold)
-    identities = [(point, run_identity(plan, cell, data, point)) for point in cell.grid]
+    count = plan.request.folds
+    folds = plan.inputs.folds(cell.task_name, count) if count else [None]
     return [
-        Run(plan=plan, cell=cell, data=data, schedule=schedule, repeat=seed, identity=identity)
-        for schedule, identity in identities
+        replace(first, schedule=schedule, repeat=seed)
+        for first in (_first_run(plan, cell, fold) for fold in folds)
+        for schedule in cell.grid
         for seed in plan.seeds
     ]
 
 
-def missing_inputs(plan: Plan, inputs: Inputs) -> list[str]:
+def missing_inputs(plan: Plan) -> list[str]:
     """Every input that is not on this machine, whereas `load_runs` stops at the first."""
-    missing: list[str] = []
+    inputs, missing = plan.inputs, list[str]()
     for cell in plan.cells:
-        setup = cell.setup
         steps: list[Callable[[], object]] = [
-            partial(inputs.split, setup.trained_on, "train"),
-            partial(inputs.split, setup.name, setup.split),
+            *([partial(inputs.split, cell.trained_on, "train")] if cell.fine_tunes else []),
+            partial(inputs.split, cell.task_name, cell.split),
             partial(_ask_injector, plan, cell, inputs, cell.unsupported, missing),
             partial(inputs.model_files, cell.model),
             *(partial(inputs.fetch, model) for part in cell.method.parts for model in part.models),
-            partial(_grouping, setup, inputs),
+            partial(_grouping, cell, inputs),
         ]
         for step in steps:
             try:
@@ -64,69 +56,66 @@ def missing_inputs(plan: Plan, inputs: Inputs) -> list[str]:
     return list(dict.fromkeys(missing))
 
 
-def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None) -> RunData:
-    setup, method, limit = cell.setup, cell.method, plan.request.limit
-    injector = method.injector.plugin
-    split = setup.split if setup.grid[0].epochs else None
-    train, validation = inputs.training(setup.trained_on, setup.name, split, limit, setup.select)
+def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
+    """The cell's other runs in this fold share all its data."""
+    inputs = FoldInputs(plan.inputs, cell.task_name, fold) if fold else plan.inputs
+    method, limit = cell.method, plan.request.limit
+    train, validation = Loaded[Example]("no training set", [], {}, 0, None), None
+    if cell.fine_tunes:
+        train, validation = inputs.training(
+            cell.trained_on, cell.task_name, cell.split, limit, cell.select
+        )
     if validation:
         check_validation(validation)
-    scored, model = inputs.split(setup.name, setup.split), inputs.model_files(cell.model)
-    if model.info.decoder != setup.decoder:
+    scored, model = inputs.split(cell.task_name, cell.split), inputs.model_files(cell.model)
+    if model.info.decoder != cell.decoder:
         raise HarnessError(
             f"The Hub did not give the config of {cell.model} when the plan was made. The model is "
             "here now, so run the command again."
         )
-    unsupported = cell.unsupported or why_not_this_model(cell, model.info)
-    if method.control == "gold":
-        unsupported = unsupported or why_no_gold_control(train, scored)
+    splits = [split for split in (train, scored) if split.items]
+    unsupported = cell.unsupported or _why_not_this_model(cell, model)
+    if method.control == "gold" and not unsupported:
+        bare = (split for split in splits if not any(example.facts for example in split.items))
+        unsupported = next((f"{split.title} has no gold facts." for split in bare), None)
 
     context, asked = _ask_injector(plan, cell, inputs, unsupported)
-    stages = [stage for stage in asked if not isinstance(stage, Auxiliary)]
-    if (order := list(map(trains_encoder, stages))) != sorted(order):
-        raise HarnessError(
-            f"The injector {method.injector.name} has a stage on the bare model after one on its "
-            "own encoder. Put it first, or give it wrapped=True."
-        )
-    unseen, left_out = [*scored.items, *(validation.items if validation else ())], 0
-    for place, whole in enumerate(stages):
-        if context.reads_generated:  # The task asks for these facts, so every one is taught.
-            stages[place] = replace(whole, hold_out=False)
-        else:
-            stages[place], count = without_passages(whole, unseen)
-            left_out += count
+    unseen = [*scored.items, *(validation.items if validation else ())]
+    stages, left_out = _model_stages(asked, context, unseen)
     auxiliary = []
     for stage in asked:
-        if isinstance(stage, Auxiliary):
-            check_examples(stage.title, stage.examples, setup.shape, len(setup.task.labels))
+        if isinstance(stage, Auxiliary) and cell.fine_tunes:
+            check_examples(stage.title, stage.examples, cell.shape, len(cell.task.labels))
             examples = Loaded(stage.title, stage.examples, {}, len(stage.examples), None)
             auxiliary.append(sample(without_repeats(examples, unseen, same_task=False), limit))
-    if not unsupported:
-        # Tried now, so that descriptions which do not fit the task are refused before training.
-        for examples in (train, scored):
-            injector.describe(replace(examples.items[0], label=None, facts=()))
+    # Tried now, so that descriptions which do not fit the task are refused before training.
+    for split in () if unsupported else splits:
+        method.injector.plugin.describe(replace(split.items[0], label=None, facts=()))
     for part in method.parts:
         for option in part.models:
             inputs.fetch(option)
 
-    weights = weight_fingerprints(stages, cell, context, plan)
-    is_uneven = setup.decoder and (
-        must_shuffle(setup.task.prompt, scored.items)
-        or (split is not None and must_shuffle(setup.training_prompt, train.items))
+    is_uneven = cell.decoder and (
+        must_shuffle(cell.task.prompt, scored.items)
+        or (cell.fine_tunes and must_shuffle(cell.training_prompt, train.items))
     )
-    return RunData(
+    return Run(
+        plan=plan,
+        cell=cell,
+        schedule=cell.grid[0],
+        repeat=0,
+        fold=fold,
         model=model,
         train=train,
         validation=validation,
         scored=scored,
-        fold=fold,
         auxiliary=auxiliary,
-        knowledge=context.sources.get(setup.knowledge) if method.retriever else None,
+        knowledge=context.sources.get(cell.knowledge) if method.retriever else None,
         context=context,
         stages=stages,
-        weight_fingerprints=weights,
-        grouping=_grouping(setup, inputs),
-        unsupported=unsupported or why_stages_fall_short(cell, model, asked),
+        weight_fingerprints=weight_fingerprints(stages, cell, context, plan),
+        grouping=_grouping(cell, inputs),
+        unsupported=unsupported or _why_stages_fall_short(cell, model, asked),
         texts_left_out=left_out,
         shuffle=even_shuffle(scored.items) if is_uneven else 0,
         facts_in_source={
@@ -138,13 +127,13 @@ def _load_data(plan: Plan, cell: PlannedCell, inputs: Inputs, fold: Fold | None)
 
 
 def _grouping(
-    setup: TaskSetup, inputs: Inputs
+    cell: PlannedCell, inputs: Inputs
 ) -> tuple[Configured[Retriever], Loaded[Entry]] | None:
-    if setup.grouped_by is None:
+    if cell.grouped_by is None or not cell.fine_tunes:
         return None
-    for model in setup.grouped_by.models:
+    for model in cell.grouped_by.models:
         inputs.fetch(model)
-    return setup.grouped_by, inputs.knowledge(setup.knowledge)
+    return cell.grouped_by, inputs.knowledge(cell.knowledge)
 
 
 def _ask_injector(
@@ -154,16 +143,16 @@ def _ask_injector(
     unsupported: str | None,
     missing: list[str] | None = None,
 ) -> tuple[RunContext, Sequence[Stage]]:
-    setup, injector = cell.setup, cell.method.injector
+    injector = cell.method.injector
     context = RunContext(
         inputs,
-        shape=setup.shape,
-        task=setup.name,
-        trained_on=setup.trained_on,
-        knowledge=setup.knowledge,
+        shape=cell.shape,
+        task=cell.task_name,
+        trained_on=cell.trained_on,
+        knowledge=cell.knowledge,
         limit=plan.request.limit,
-        select=setup.select,
-        split=setup.split,
+        select=cell.select,
+        split=cell.split,
         missing=missing,
     )
     stages: list[Stage] = []
@@ -172,24 +161,74 @@ def _ask_injector(
             context.knowledge()
         stages = list(injector.plugin.stages(context))
     for stage in stages:
-        if not isinstance(stage, MaskedLM | Pretraining | Auxiliary):
+        if not isinstance(stage, Stage):
             raise HarnessError(
                 f"The injector {injector.name} gave a stage of the type {type(stage).__name__}. "
-                "stages() must return a list of harness.MaskedLM, harness.Pretraining and "
-                "harness.Auxiliary objects."
+                "stages() must return a list of harness.MaskedLM, harness.Pretraining, "
+                "harness.Edit and harness.Auxiliary objects."
             )
-    # wrap() runs only after the fingerprint is made, so its code is searched for such a use.
-    context.reads_task_names |= any(map(_reads_task_name, injector.source.syntax))
-    context.seal()
+    order = [trains_encoder(stage) for stage in stages if isinstance(stage, ModelStage)]
+    if order != sorted(order):
+        raise HarnessError(
+            f"The injector {injector.name} has a stage on the bare model after one on its own "
+            "encoder. Put it first, or give it wrapped=True."
+        )
+    _name_outside_plugins(cell, context, inputs.registry)
+    context.seal(allows_names=injector.plugin.reads_task_name)
     return context, stages
 
 
-def _reads_task_name(node: ast.AST) -> bool:
-    match node:
-        case ast.Attribute(value=ast.Name(id="event")):  # A tracker in the same file.
-            return False
-        case ast.Attribute(attr=name) | ast.Call(
-            ast.Name(id="getattr"), [_, ast.Constant(name), *_]
-        ):
-            return name in ("task", "trained_on")
-    return False
+def _name_outside_plugins(cell: PlannedCell, context: RunContext, registry: Registry) -> None:
+    """One that has taken a built-in's name must not pass for the built-in."""
+    used: list[tuple[Catalog[Any], str]] = [
+        (registry.injectors if isinstance(m.plugin, Injector) else registry.retrievers, m.name)
+        for part in cell.method.parts
+        for m in part.family
+    ]
+    used += [(registry.tasks, n.partition(":")[0]) for n in (cell.task_name, cell.trained_on)]
+    used += [(registry.knowledge, name) for name in context.sources]
+    for catalog, name in used:
+        if name in catalog.replaced:
+            origin = Path(catalog.origins[name]).name
+            context.warn(
+                f"the {catalog.kind} {name} is from {origin}, and is not the built-in one."
+            )
+
+
+def _model_stages(
+    asked: Sequence[Stage], context: RunContext, unseen: Sequence[Example]
+) -> tuple[list[ModelStage], int]:
+    """The stages without any text that repeats an unseen passage, and how many texts did."""
+    stages = [stage for stage in asked if isinstance(stage, ModelStage)]
+    if context.reads_generated:  # The task asks for these facts, so every one is taught.
+        return [s if isinstance(s, Edit) else replace(s, hold_out=False) for s in stages], 0
+    cleaned = [without_passages(stage, unseen) for stage in stages]
+    return [stage for stage, _ in cleaned], sum(count for _, count in cleaned)
+
+
+def _why_not_this_model(cell: PlannedCell, model: ModelFiles) -> str | None:
+    injector = cell.method.injector
+    if reason := injector.plugin.why_unsupported(model.info, cell.shape):
+        return reason
+    if cell.decoder and cell.shape in WITH_CANDIDATES and Shape.CLOZE not in injector.plugin.shapes:
+        return (
+            f"A decoder scores a candidate token by token, as cloze does, and {injector.name} "
+            "does not support that."
+        )
+    return None
+
+
+def _why_stages_fall_short(
+    cell: PlannedCell, model: ModelFiles, stages: Sequence[Stage]
+) -> str | None:
+    method = cell.method
+    pretrains = any(isinstance(stage, MaskedLM) for stage in stages)
+    if (pretrains or cell.predicts_words) and "vocabulary" not in model.heads:
+        head = "language-model" if cell.decoder else "masked-LM"
+        return f"The model was saved without its {head} head, which this needs."
+    has_corpus = any(isinstance(stage, ModelStage) for stage in stages)
+    if method.control == "random" and not (method.retriever or has_corpus):
+        return "It has no corpus to shuffle for this task."
+    if method.has_stages and not (method.wraps or stages):
+        return "It has no stage for this task, so it would only repeat the baseline."
+    return None

@@ -61,7 +61,7 @@ class Method:
             yield
         finally:
             for part in self.parts:
-                part.source.verify()
+                part.verify()
 
     def controlled(self, control: str) -> "Method | None":
         """This method's control of that kind, if it has one."""

@@ -11,72 +11,76 @@ from statistics import median_low
 from .._contracts.errors import HarnessError, MissingInputError, unknown
 from .._contracts.knowledge import Retriever
 from .._contracts.models import Model
-from .._contracts.prompts import Prompt
-from .._contracts.rows import find_row
-from .._contracts.tasks import WITH_CANDIDATES, Settings, Shape, Task
+from .._contracts.results import find_row
+from .._contracts.tasks import WITH_CANDIDATES, Prompt, Settings, Shape, Task
 from .._data.own.naming import short_name
-from .._model.outline import Outline
+from .._model.files import Outline
 from .._plugins.options import Configured
-from .._training.device import Device, choose_device
-from .._training.schedule import Schedule
-from .folds import check_folds
-from .hardware import recall_device
-from .inputs import Inputs
+from .device import Device, choose_device
+from .inputs import Inputs, check_folds
 from .methods import Method, check_methods, choose_methods, choose_retrievers
-from .presets import PRESETS
+from .presets import PRESETS, Schedule
 from .request import Request
 
 
 @dataclass(frozen=True, kw_only=True)
-class TaskSetup:
-    """How one model is trained and scored for one task. It is the same for every method."""
+class PlannedCell:
+    """One cell of the table: a method with a model on a task. It will have several runs.
 
-    name: str
+    All but `method` is the same for every cell of one model and task.
+    """
+
+    model: Model
+    method: Method
+    decoder: bool
     task: Task
+    task_name: str
+    """As the user gave it."""
+    is_own: bool
+    """Whether the task is the user's folder or a Hub data set, and not a plugin's."""
     shape: Shape
     split: str
     trained_on: str
+    training_prompt: Prompt | None
+    """That of the task which is trained on."""
     knowledge: str
-    grid: Sequence[Schedule]
+    usual_grid: Sequence[Schedule]
+    """The baseline's hyper-parameters. There are several if they are searched."""
     select: str
     """Where the best epoch is chosen: on `holdout` rows or on `dev`. `last` keeps the last one."""
     grouped_by: Configured[Retriever] | None
     """The retriever whose hits decide the batches, under `--batches shared`."""
-    is_own: bool
-    """Whether the task is the user's folder or a Hub data set, and not a plugin's."""
-    decoder: bool
-    training_prompt: Prompt | None
-    """That of the task which is trained on."""
-    options: Mapping[str, Mapping[str, object]]
+    task_options: Mapping[str, Mapping[str, object]]
     """By an injector's name, the task's defaults for its options."""
-
-    @property
-    def key(self) -> str:
-        """The task's name on a leaderboard."""
-        return short_name(self.name)
-
-    @property
-    def predicts_words(self) -> bool:
-        """Whether the model answers with its pretrained language-model head, and no new one."""
-        return self.shape in (WITH_CANDIDATES if self.decoder else [Shape.CLOZE])
-
-
-@dataclass(frozen=True)
-class PlannedCell:
-    """One cell of the table: a method with a model on a task. It will have several runs."""
-
-    model: Model
-    method: Method
-    setup: TaskSetup
 
     @property
     def row(self) -> str:
         return f"{self.method.label} @ {self.model.name}"
 
     @property
+    def task_key(self) -> str:
+        """The task's name on a leaderboard."""
+        return short_name(self.task_name)
+
+    @property
+    def predicts_words(self) -> bool:
+        return _predicts_words(self.shape, decoder=self.decoder)
+
+    @property
+    def fine_tunes(self) -> bool:
+        """Whether it trains on the task. If not, it reads no training split."""
+        return self.method.injector.plugin.fine_tunes and self.usual_grid[0].epochs > 0
+
+    @property
+    def has_own_rate(self) -> bool:
+        return self.fine_tunes and self.grid != self.usual_grid
+
+    @property
     def grid(self) -> Sequence[Schedule]:
         """The task's, scaled so that its middle rate is the row's own if the row has one."""
-        grid, injector = self.setup.grid, self.method.injector
+        grid, injector = self.usual_grid, self.method.injector
+        if not self.fine_tunes:
+            return [replace(grid[0], epochs=0)]
         usual = median_low({point.learning_rate for point in grid})
         own = injector.rate or injector.plugin.own_rate(usual)
         if own == usual:
@@ -89,7 +93,15 @@ class PlannedCell:
 
     @property
     def unsupported(self) -> str | None:
-        return self.method.unsupported(self.setup.shape)
+        """Why the method cannot run on this task, as far as that is known without its data."""
+        if not (self.method.injector.plugin.fine_tunes or self.predicts_words):
+            return "It does not train on the task, and this task needs a new head to be trained."
+        return self.method.unsupported(self.shape)
+
+
+def _predicts_words(shape: Shape, *, decoder: bool) -> bool:
+    """Whether the model answers with its pretrained language-model head, and no new one."""
+    return shape in (WITH_CANDIDATES if decoder else [Shape.CLOZE])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,47 +113,32 @@ class Plan:
     device: Device
     seeds: Sequence[int]
     cells: Sequence[PlannedCell]
+    inputs: Inputs
+    """Loads what the cells name."""
+
+    def row_name(self, cell: PlannedCell) -> str:
+        """With the model, if there are several."""
+        return cell.row if any(c.model != cell.model for c in self.cells) else cell.method.label
 
 
-def make_plan(request: Request, inputs: Inputs, *, recalling: bool = False) -> Plan:
-    """With `recalling`, the device may be one that an earlier command found."""
+def make_plan(request: Request, inputs: Inputs) -> Plan:
     _check_names(request, inputs)  # First, so that a typing mistake does not wait for torch.
     if request.executor == "slurm":
         device = choose_device(_slurm_device(request), request.precision, elsewhere=True)
-    elif recalling:
-        device = recall_device(request)
     else:
         device = choose_device(request.device, request.precision)
     preset = request.preset or ("standard" if device.kind == "cuda" else "quick")
     cells = []
     for model in _models(request.model or _default_models(request, preset, inputs)):
-        setups = [_task_setup(name, model, preset, request, inputs) for name in request.task]
-        methods = {setup.name: _methods(setup, preset, request, inputs) for setup in setups}
-        labels = dict.fromkeys(label for rows in methods.values() for label in rows)
-        cells += [
-            PlannedCell(model, methods[setup.name][label], setup)
-            for label in labels
-            for setup in setups
-            if label in methods[setup.name]
-        ]
+        columns = [_task_cells(name, model, preset, request, inputs) for name in request.task]
+        labels = dict.fromkeys(label for column in columns for label in column)
+        cells += [column[label] for label in labels for column in columns if label in column]
     if request.against:
         find_row(request.against, [(cell.method.label, cell.row) for cell in cells], "--against")
     seeds = range(request.seeds or PRESETS[preset].seeds)
     return Plan(
-        request=request,
-        preset=preset,
-        device=device,
-        seeds=seeds,
-        cells=cells,
+        request=request, preset=preset, device=device, seeds=seeds, cells=cells, inputs=inputs
     )
-
-
-def _methods(setup: TaskSetup, preset: str, request: Request, inputs: Inputs) -> dict[str, Method]:
-    caps = dict(PRESETS[preset].caps)
-    settings = setup.task.settings.get(preset, Settings())
-    if settings.max_knowledge:
-        caps["max_knowledge"] = settings.max_knowledge
-    return choose_methods(request, inputs.registry, setup.task, caps, setup.options)
 
 
 def _preset_for_rates(preset: str, request: Request, model: Outline | None) -> str:
@@ -209,9 +206,10 @@ def _models(given: Sequence[str]) -> list[Model]:
     return list(named.values())
 
 
-def _task_setup(
+def _task_cells(
     name: str, model: Model, preset: str, request: Request, inputs: Inputs
-) -> TaskSetup:
+) -> dict[str, PlannedCell]:
+    """One model's cells on one task, by the label of their method."""
     task = inputs.task(name)
     shape, outline = task.shape, None
     with suppress(MissingInputError):  # An absent folder is reported with the other inputs.
@@ -229,7 +227,12 @@ def _task_setup(
     if request.folds:
         generated = inputs.generated(name) is not None
         check_folds(request, task, own_training=trained_on == name, generated=generated)
-    _check_training(task, shape, source)
+    asked = request.schedule_for(name)
+    can_go_untrained = _predicts_words(shape, decoder=decoder) and trained_on == name
+    if "train" not in source.splits and asked["epochs"] is None and can_go_untrained:
+        asked["epochs"] = 0
+    if "train" in source.splits or asked["epochs"] != 0:
+        _check_training(task, shape, source)
 
     # Epochs and learning rate suit the data trained on; the length must suit both tasks.
     length = max(filter(None, (source.max_length, task.max_length)), default=None)
@@ -242,7 +245,7 @@ def _task_setup(
     grid = PRESETS[preset].schedules(
         {"max_length": length or (outline and outline.max_length)},
         task_settings,
-        request.schedule_for(name),
+        asked,
     )
     select = request.select or PRESETS[preset].select or ("holdout" if len(grid) > 1 else "last")
     if select == "last" and len(grid) > 1:
@@ -250,22 +253,33 @@ def _task_setup(
             f"--select last cannot choose among the {len(grid)} settings of {task.title}. "
             "Use --select holdout, or give one --lr and one --batch-size."
         )
+    settings = task.settings.get(preset, Settings())
+    options = task.settings.get(for_rates, settings).options
+    caps = dict(PRESETS[preset].caps)
+    if settings.max_knowledge:
+        caps["max_knowledge"] = settings.max_knowledge
     grouped = request.batches == "shared"
-    return TaskSetup(
-        name=name,
-        task=task,
-        shape=shape,
-        split=request.score_on,
-        trained_on=trained_on,
-        knowledge=request.knowledge or task.knowledge,
-        grid=grid,
-        select=select,
-        grouped_by=choose_retrievers(request, inputs.registry, task)[0] if grouped else None,
-        is_own=inputs.is_own(name),
-        decoder=decoder,
-        training_prompt=source.prompt,
-        options=(task.settings.get(for_rates) or task.settings.get(preset, Settings())).options,
-    )
+    grouped_by = choose_retrievers(request, inputs.registry, task)[0] if grouped else None
+    return {
+        label: PlannedCell(
+            model=model,
+            method=method,
+            decoder=decoder,
+            task=task,
+            task_name=name,
+            is_own=inputs.is_own(name),
+            shape=shape,
+            split=request.score_on,
+            trained_on=trained_on,
+            training_prompt=source.prompt,
+            knowledge=request.knowledge or task.knowledge,
+            usual_grid=grid,
+            select=select,
+            grouped_by=grouped_by,
+            task_options=options,
+        )
+        for label, method in choose_methods(request, inputs.registry, task, caps, options).items()
+    }
 
 
 def _papers_formulation(model: Model, inputs: Inputs) -> Shape:
@@ -280,7 +294,10 @@ def _papers_formulation(model: Model, inputs: Inputs) -> Shape:
 
 def _check_training(task: Task, shape: Shape, source: Task) -> None:
     if "train" not in source.splits:
-        raise HarnessError(f"{source.title} has no training split. Name one with --train-on.")
+        raise HarnessError(
+            f"{source.title} has no training split. Name a task that has one with --train-on, or "
+            "score it without training, which takes a decoder and candidates, or a cloze task."
+        )
     fits = (
         source.shape in WITH_CANDIDATES if shape is Shape.MULTIPLE_CHOICE else source.shape is shape
     )

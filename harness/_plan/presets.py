@@ -1,11 +1,28 @@
-"""Named sets of defaults."""
+"""The trainer's settings, and the named sets of defaults for them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
-from .._training.schedule import Schedule
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    """The hyper-parameters of one training."""
+
+    epochs: int
+    learning_rate: float
+    batch_size: int
+    """Examples per update, however many micro-batches that takes."""
+    max_length: int
+    warmup: float = 0.1
+    """The share of the steps over which the learning rate rises; it then falls to zero."""
+    weight_decay: float = 0.01
+    max_gradient_norm: float = 1.0
+
+    def steps(self, examples: int) -> int:
+        return self.epochs * math.ceil(examples / self.batch_size)
 
 
 @dataclass(frozen=True, kw_only=True)

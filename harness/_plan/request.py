@@ -20,7 +20,7 @@ from .._contracts.errors import HarnessError, unknown
 from .._contracts.tasks import Shape
 from .._data.documents import read_toml
 from .._plugins.options import spell
-from .._store.files import DEFAULT_OUT
+from .._storage import DEFAULT_OUT
 
 SLURM_ONLY = ("partition", "gpus", "cpus", "time", "memory")
 

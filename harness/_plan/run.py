@@ -1,14 +1,30 @@
-"""The run, which is the unit that is trained, stored and reused."""
+"""The run, which is the unit that is trained, stored and reused, and its fingerprint.
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+A stored run is redone only when its fingerprint changes, and tests/run/test_golden.py pins those.
+Something new enters one only when it is not at its default, so that earlier runs stay valid.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from .._contracts.hashing import digest, run_fingerprint
-from .._training.schedule import Schedule
-from .data import RunData
+from .._contracts.hashing import changed_fields, digest, run_fingerprint
+from .._contracts.knowledge import Entry, Retriever
+from .._contracts.metrics import metric_digests
+from .._contracts.stages import Edit, MaskedLM, ModelStage, trains_encoder
+from .._contracts.tasks import Example
+from .._data.load import Loaded, digest_items
+from .._data.own.naming import short_name
+from .._data.splits import Fold
+from .._model.files import ModelFiles
+from .._plugins.options import Configured
+from .context import RunContext
 from .plan import Plan, PlannedCell
+from .presets import Schedule
+
+CORE_VERSION = 4
+"""Raise this with any change to the core that changes results, and all stored runs are redone."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,30 +33,59 @@ class Run:
 
     plan: Plan
     cell: PlannedCell
-    data: RunData
     schedule: Schedule
     repeat: int
     """Which of `--seeds` it belongs to. It seeds the stages, which tasks and folds can share."""
-    identity: Mapping[str, Any]
-    """Everything but the seed that affects the trained model. `fingerprint.py` makes it."""
+    fold: Fold | None
+    """Under `--folds`, the one that is scored."""
+    model: ModelFiles
+    train: Loaded[Example]
+    """It is empty if the cell does not fine-tune."""
+    validation: Loaded[Example] | None
+    """The examples on which the best epoch and the best hyper-parameters are chosen."""
+    scored: Loaded[Example]
+    """The evaluation set, whose score the table shows."""
+    auxiliary: Sequence[Loaded[Example]]
+    """Examples that the injector mixes into the training set."""
+    knowledge: Loaded[Entry] | None
+    """What the retriever searches, if there is one."""
+    context: RunContext
+    stages: Sequence[ModelStage]
+    """What changes the model before fine-tuning, in order."""
+    weight_fingerprints: Sequence[str]
+    """Of the pretrained weights, and then of each stage's recipe, which has no seed."""
+    grouping: tuple[Configured[Retriever], Loaded[Entry]] | None
+    """Under `--batches shared`, the retrieval that decides the batches of every row."""
+    unsupported: str | None
+    """Why the method cannot run here, if it cannot."""
+    texts_left_out: int
+    """How many of the stages' texts repeated a scored or validation passage."""
+    shuffle: int
+    """The seed by which a prompt's lettered candidates are shuffled, or 0."""
+    facts_in_source: Mapping[str, float]
+    """If the scored examples have gold facts, the share that is in each source that is read."""
+
+    @property
+    def splits(self) -> list[Loaded[Example]]:
+        """Every set of examples that the run encodes."""
+        every = (self.train, self.validation, self.scored, *self.auxiliary)
+        return [split for split in every if split and split.items]
+
+    @property
+    def datasets(self) -> list[Loaded[Any]]:
+        """Every data set that the run reads."""
+        asked: list[Loaded[Any]] = [*self.context.splits.values(), *self.context.sources.values()]
+        return [*self.splits, *asked]
 
     @property
     def seed(self) -> int:
         """No two folds start from the same head, so the luck of a seed averages out over them."""
-        fold = self.data.fold
-        return self.repeat * fold.count + fold.number if fold else self.repeat
-
-    @cached_property
-    def stage_fingerprints(self) -> list[str]:
-        """The names under which the weights after each stage are cached."""
-        return [digest([recipe, self.repeat]) for recipe in self.data.weight_fingerprints[1:]]
+        return self.repeat * self.fold.count + self.fold.number if self.fold else self.repeat
 
     @property
     def trains_nothing(self) -> bool:
         """Whether it may turn out to have nothing random in it, which its result will say."""
-        return not (
-            self.schedule.epochs or self.data.stages or self.cell.method.control == "random"
-        )
+        return not (self.schedule.epochs or self.stages or self.cell.method.control == "random")
 
     @cached_property
     def first(self) -> "Run | None":
@@ -50,9 +95,93 @@ class Run:
     @cached_property
     def fingerprint(self) -> str:
         """The name under which the run's result is stored."""
-        return run_fingerprint(self.identity, self.data.scored.digest, self.seed)
+        return run_fingerprint(self.identity, self.scored.digest, self.seed)
 
     @cached_property
     def training_key(self) -> str:
         """Runs with the same key train the same model, and differ only in what they score."""
         return f"{digest(self.identity)}-{self.seed}"
+
+    @cached_property
+    def stage_fingerprints(self) -> list[str]:
+        """The names under which each stage's changes to the weights are cached."""
+        return [digest([recipe, self.repeat]) for recipe in self.weight_fingerprints[1:]]
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """Everything but the seed that affects the trained model. It holds no path."""
+        cell, method, context = self.cell, self.cell.method, self.context
+        identity = {
+            **_numerics(self.plan),
+            "weights": self.weight_fingerprints[-1],
+            "injector": method.injector.identity,
+            "retriever": method.retriever and method.retriever.identity,
+            "knowledge": [source.digest for source in context.sources.values()],
+            "other_tasks": [split.digest for split in context.splits.values()],
+            "shape": cell.shape,
+            "classes": len(cell.task.labels),
+            "train": [split.digest for split in (self.train, *self.auxiliary)],
+            "control": method.control,
+            "schedule": asdict(self.schedule),
+            "selecting": self.validation and [self.validation.digest, cell.task.metrics],
+            "grouping": self.grouping and [self.grouping[0].identity, self.grouping[1].digest],
+        }
+        if names := _task_names(cell):
+            identity["task_names"] = names
+        if method.per_candidate:
+            identity["query"] = "candidate"
+        if method.control == "gold":
+            # A split's own digest leaves its gold facts out, since no other row sees them.
+            identity["facts"] = digest([[e.facts for e in split.items] for split in self.splits])
+        if context.triple_sources:
+            identity["triples"] = [source.digest for source in context.triple_sources.values()]
+        if self.validation and (plugged := metric_digests(cell.task.metrics)):
+            identity["metrics"] = plugged
+        if cell.decoder:
+            prompts = (cell.task.prompt, cell.training_prompt)
+            identity["prompts"] = [p and [p.context, p.continuation] for p in prompts]
+            verbatim = ([e.verbatim_choices for e in split.items] for split in self.splits)
+            identity["verbatim"] = [digest(choices) for choices in verbatim if any(choices)]
+        if self.fold:
+            identity["fold"] = [self.fold.number, self.fold.count, self.fold.pool.digest]
+        if self.shuffle:
+            identity["shuffle"] = self.shuffle
+        return identity
+
+
+def weight_fingerprints(
+    stages: Sequence[ModelStage], cell: PlannedCell, context: RunContext, plan: Plan
+) -> list[str]:
+    """Of the pretrained weights, and then of each stage's recipe. A run adds its seed."""
+    chain = [cell.model.digest]
+    for stage in stages:
+        fields: dict[str, Any]
+        if isinstance(stage, Edit):
+            fields = {"title": stage.title, "knowledge": digest_items(stage.knowledge)}
+        elif isinstance(stage, MaskedLM):
+            fields = changed_fields(stage) | {"texts": list(stage.texts)}
+        else:
+            examples = [[e.text, e.pair, e.label, *e.facts] for e in stage.examples]
+            fields = changed_fields(stage) | {"examples": examples}
+        # These run the injector's own code, which may use all that the context gave it.
+        if isinstance(stage, Edit) or trains_encoder(stage):
+            read = (context.sources, context.triple_sources, context.splits)
+            digests = [[loaded.digest for loaded in by_name.values()] for by_name in read]
+            injector = cell.method.injector.identity
+            fields |= {"injector": [injector, context.shape, digests, _task_names(cell)]}
+        fields |= {"shuffled": True} if cell.method.control == "random" else {}
+        chain.append(digest([chain[-1], fields, _numerics(plan)]))
+    return chain
+
+
+def _task_names(cell: PlannedCell) -> list[str]:
+    is_read = cell.method.injector.plugin.reads_task_name
+    return [cell.task_key, short_name(cell.trained_on)] if is_read else []
+
+
+def _numerics(plan: Plan) -> dict[str, Any]:
+    return {
+        "numerics": CORE_VERSION,
+        "device": {"kind": plan.device.kind, "precision": plan.device.precision},
+        "token_budget": plan.request.token_budget,
+    }

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from .._contracts.knowledge import Entry, Retriever
 from .._data.load import Loaded
+from .._data.memos import MANY, remembered
 from .._plugins.options import Configured
-from .._store.memos import MANY, remembered
-from .._training.schedule import Schedule
+from .presets import Schedule
 from .run import Run
 
 
@@ -29,14 +29,16 @@ def describe_unreachable(retriever: Configured[Retriever], source: Loaded[Entry]
 
 def describe_training(runs: Sequence[Run]) -> str:
     """The tasks that share one training, and its hyper-parameters if there is a grid."""
-    tasks = " and ".join(dict.fromkeys(run.cell.setup.task.title for run in runs))
-    if fold := runs[0].data.fold:
+    tasks = " and ".join(dict.fromkeys(run.cell.task.title for run in runs))
+    if fold := runs[0].fold:
         tasks += f", fold {fold.number + 1}"
-    has_grid = len(runs[0].cell.setup.grid) > 1
+    has_grid = len(runs[0].cell.grid) > 1
     return f"{tasks}, {describe_point(runs[0].schedule)}" if has_grid else tasks
 
 
 def describe_grid(grid: Sequence[Schedule]) -> str:
+    if not grid[0].epochs:
+        return f"no fine-tuning, at most {grid[0].max_length} tokens"
     epochs, length = count(grid[0].epochs, "epoch"), grid[0].max_length
     return f"{epochs}, {describe_point(*grid)}, at most {length} tokens"
 

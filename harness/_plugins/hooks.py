@@ -10,11 +10,10 @@ from typing import Protocol
 
 import pluggy
 
-from .._contracts.events import RunEvent
-from .._contracts.formats import Chart, Format
 from .._contracts.injectors import Injector
 from .._contracts.knowledge import KnowledgeSource, Retriever
 from .._contracts.metrics import Metric
+from .._contracts.reporting import Chart, Format, RunEvent
 from .._contracts.tasks import Task
 
 PROJECT = "harness"

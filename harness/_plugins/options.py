@@ -11,13 +11,15 @@ from typing import Annotated, Any, Generic, TypeVar, Union, get_args, get_origin
 
 from annotated_types import Gt
 
-from .._contracts.configurable import Configurable
+from .._contracts.configurable import Configurable, Named
 from .._contracts.errors import HarnessError, unknown
+from .._contracts.hashing import changed_fields
+from .._contracts.injectors import Injector
+from .._contracts.knowledge import Retriever
 from .._contracts.models import Model
-from .files import as_path
-from .identity import plugin_identity
-from .registry import Catalog
-from .source import Source
+from .files import WatchedFile, as_path, option_files
+from .registry import Catalog, Registry
+from .source import Source, is_ours
 
 Plugin = TypeVar("Plugin", bound=Configurable, covariant=True)
 Written = str | Sequence[str]
@@ -25,6 +27,10 @@ Written = str | Sequence[str]
 
 _OF_A_ROW = {"lr": Annotated[float, Gt(0)], "retriever": str}
 """Every injector takes these options, which are the harness's to apply."""
+_RESERVED = {*_OF_A_ROW, "adaptation", "fine_tunes", "reads_task_name"}
+"""No injector may have an option of its own with one of these names."""
+_DEEPEST = 8
+"""Plugins that wrap each other to a greater depth are taken to go round in a circle."""
 
 
 @dataclass(frozen=True)
@@ -33,44 +39,92 @@ class Configured(Generic[Plugin]):
 
     name: str
     plugin: Plugin
-    defaults: Plugin
-    """The same plugin as the preset leaves it."""
+    defaults: Mapping[str, Any]
+    """Its `options` as the preset leaves them."""
     rate: float | None = None
     """An injector's `lr`: the learning rate that the user gave this row."""
     retriever: str | None = field(default=None, compare=False)
     """An injector's `retriever`, which this row uses in place of the comparison's."""
+    wrapped: Mapping[str, "Configured[Any]"] = field(default_factory=dict)
+    """The plugins that its options hold, by option."""
+
+    def __hash__(self) -> int:
+        return hash(self.label)
+
+    @property
+    def family(self) -> list["Configured[Any]"]:
+        """It and all the plugins that it wraps."""
+        return [self, *(member for inner in self.wrapped.values() for member in inner.family)]
 
     @property
     def options(self) -> dict[str, Any]:
-        return options_of(self.plugin) | ({"lr": self.rate} if self.rate else {})
+        """As a leaderboard holds them: a file, a folder or a plugin by its name alone."""
+        options = {key: _portable(value) for key, value in _values(self.plugin).items()}
+        for option, inner in self.wrapped.items():
+            options[option] = inner.name
+            options |= {f"{option}.{key}": value for key, value in inner.options.items()}
+        return options | ({"lr": self.rate} if self.rate else {})
 
     @property
     def label(self) -> str:
         """The name, with each option that the user changed."""
-        usual = options_of(self.defaults)
         changed = [
             f"{key}={spell(value)}"
             for key, value in self.options.items()
-            if key not in usual or value != usual[key]
+            if key not in self.defaults or value != self.defaults[key]
         ]
         return ":".join([self.name, *changed])
 
     @property
     def models(self) -> list[Model]:
-        return [value for value in _values(self.plugin).values() if isinstance(value, Model)]
+        values = (value for member in self.family for value in _values(member.plugin).values())
+        return [value for value in values if isinstance(value, Model)]
 
     @cached_property
     def source(self) -> Source:
         return Source(type(self.plugin))
 
     @cached_property
+    def _files(self) -> dict[tuple[str, object], WatchedFile]:
+        return {key: WatchedFile(path) for key, path in option_files(self.plugin).items()}
+
+    def verify(self) -> None:
+        """Raise if its code, or a file that it names, is no longer what was fingerprinted."""
+        for member in self.family:
+            member.source.verify()
+            for file in member._files.values():
+                file.verify()
+
+    @cached_property
     def identity(self) -> dict[str, Any]:
-        return plugin_identity(self.plugin, self.source)
+        """Everything about the plugin that can change a result. It holds no path."""
+        cls, changed = type(self.plugin), changed_fields(self.plugin)
+        options = {}
+        for option, value in _values(self.plugin).items():
+            owner = next(base for base in cls.__mro__ if option in inspect.get_annotations(base))
+            # A built-in's plain default is covered by its version, so a new option redoes no run.
+            is_covered = is_ours(owner.__module__) and vars(owner).get("results_version")
+            if option in changed or isinstance(value, Model) or not is_covered:
+                options[option] = self._content(option, value)
+        return {
+            "class": "" if is_ours(cls.__module__) else cls.__qualname__,
+            "source": self.source.digest,
+            "options": options,
+            "depends_on": dict(self.plugin.depends_on()),
+        }
 
-
-def options_of(plugin: Configurable) -> dict[str, Any]:
-    """The options as a leaderboard holds them: a file or folder by its name alone."""
-    return {key: _portable(value) for key, value in _values(plugin).items()}
+    def _content(self, option: str, value: object) -> object:
+        if option in self.wrapped:
+            return self.wrapped[option].identity
+        if isinstance(value, list | tuple):
+            return [self._content(option, item) for item in value]
+        if isinstance(value, Model):
+            return value.digest
+        if not (isinstance(value, str | Path) and (file := self._files.get((option, value)))):
+            return value
+        # A word such as "train" may be meant as a word, although a folder has that name too.
+        may_be_word = isinstance(value, str) and not Path(value).suffix
+        return [Path(value).name, file.digest] if may_be_word else file.digest
 
 
 def spell(value: object) -> str:
@@ -89,6 +143,8 @@ def _portable(value: object) -> object:
         return [_portable(item) for item in value]
     if isinstance(value, Model):
         return value.name
+    if isinstance(value, Named):
+        return value.spec
     return (path.name or str(value)) if (path := as_path(value)) else value
 
 
@@ -108,7 +164,7 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, dict[str, str]]:
 
 def reject_unused(assignments: Mapping[str, object], used: Sequence[str]) -> None:
     for name in assignments:
-        if name not in used:
+        if not any(f"{name}.".startswith(f"{each}.") for each in used):
             raise HarnessError(
                 f"--set names {name!r}, which this command does not use. "
                 f"It uses: {', '.join(dict.fromkeys(used))}."
@@ -122,8 +178,8 @@ def configure(
     caps: Mapping[str, object] = {},
 ) -> Configured[Plugin]:
     """Options in `spec` win over `assignments`, and those over the preset's `caps`."""
-    row_options = _OF_A_ROW if catalog.kind == "injector" else {}
-    return configure_class(catalog[spec.partition(":")[0]], spec, assignments, caps, row_options)
+    cls = catalog[spec.partition(":")[0]]
+    return configure_class(cls, spec, assignments, caps, catalog.registry)
 
 
 def configure_class(
@@ -131,34 +187,101 @@ def configure_class(
     spec: str,
     assignments: Mapping[str, Mapping[str, Written]] = {},
     caps: Mapping[str, object] = {},
-    row_options: Mapping[str, Any] = {},
+    registry: Registry | None = None,
+    depth: int = 0,
 ) -> Configured[Plugin]:
+    """Without a registry, an option that names another plugin keeps just the name."""
+    name, given = _given_options(spec, assignments)
+    declared = _declared_options(cls)
+    hints = get_type_hints(cls, include_extras=True)
+    usual = {option: value for option, value in caps.items() if option in declared}
+    values: dict[str, Any] = {}
+    wrapped, usual_wrapped = {}, {}
+    for option, default in declared.items():
+        if not isinstance(default, Named):
+            continue
+        chosen = str(given.pop(option, default))
+        inner = {k.partition(".")[2]: given.pop(k) for k in [*given] if k.startswith(f"{option}.")}
+        if registry is None:
+            values[option] = Named(chosen)
+            continue
+        catalog = _catalog_for(hints[option], registry, f"{name}.{option}", depth)
+        wrapped[option] = _wrapped(catalog, chosen, default, inner, caps, depth)
+        usual_wrapped[option] = _wrapped(
+            catalog, chosen.partition(":")[0], default, {}, caps, depth
+        )
+        values[option] = wrapped[option].plugin
+    of_row = _OF_A_ROW if issubclass(cls, Injector) and not depth else {}
+    for option, text in given.items():
+        if option not in (*declared, *of_row):
+            raise unknown(f"option of {name}", option, [*declared, *of_row])
+        values[option] = _validate(f"{name}.{option}", text, (hints | of_row)[option])
+    rate, retriever = (values.pop(option, None) if of_row else None for option in _OF_A_ROW)
+    defaults = Configured(name, cls(**usual), {}, wrapped=usual_wrapped).options
+    defaults |= {option: str(declared[option]).partition(":")[0] for option in wrapped}
+    return Configured(name, cls(**usual | values), defaults, rate, retriever, wrapped)
+
+
+def _given_options(
+    spec: str, assignments: Mapping[str, Mapping[str, Written]]
+) -> tuple[str, dict[str, Written]]:
+    """The plugin's name and its options. Those of a plugin that it wraps read `first.k`."""
     name, *inline = spec.split(":")
-    given = dict(assignments.get(name, {}))
+    given = {
+        f"{target}.{option}".removeprefix(f"{name}."): value
+        for target, options in assignments.items()
+        if f"{target}.".startswith(f"{name}.")
+        for option, value in options.items()
+    }
     for pair in inline:
         option, equals, value = pair.partition("=")
         if not equals:
             raise HarnessError(f"{spec} should read NAME:OPTION=VALUE, as in ok:max_knowledge=16.")
         given[option.strip()] = value.strip()
+    return name, given
 
+
+def _declared_options(cls: type[Configurable]) -> dict[str, object]:
+    """The class's options, with the default of each."""
     if inspect.get_annotations(cls) and "__dataclass_fields__" not in vars(cls):
         raise HarnessError(f"{cls.__name__} has options, so it needs @dataclass(frozen=True).")
-    options = [each.name for each in fields(cls)]
     for each in fields(cls):
         if each.default is MISSING and each.default_factory is MISSING:
             raise HarnessError(f"The option {each.name} of {cls.__name__} needs a default.")
-    hints = get_type_hints(cls, include_extras=True)
-    preset = {option: value for option, value in caps.items() if option in options}
-    # A plugin's own option of the same name keeps its meaning.
-    of_row = {k: v for k, v in row_options.items() if k not in options}
-    values: dict[str, Any] = {}
-    for option, text in given.items():
-        if option not in (*options, *of_row):
-            raise unknown(f"option of {name}", option, [*options, *of_row])
-        values[option] = _validate(f"{name}.{option}", text, (hints | of_row)[option])
-    row = {option: values.pop(option, None) for option in of_row}
-    plugin, defaults = cls(**preset | values), cls(**preset)
-    return Configured(name, plugin, defaults, row.get("lr"), row.get("retriever"))
+        if issubclass(cls, Injector) and each.name in _RESERVED:
+            raise HarnessError(
+                f"{cls.__name__} has an option called {each.name}, which is a name that the "
+                "harness uses for every injector. Rename it. To set a class attribute, leave out "
+                "its type annotation."
+            )
+    return {each.name: each.default for each in fields(cls)}
+
+
+def _catalog_for(hint: Any, registry: Registry, option: str, depth: int) -> Catalog[Any]:
+    if depth > _DEEPEST:
+        raise HarnessError(f"The plugin in {option} wraps itself. Name another one there.")
+    if isinstance(hint, type) and issubclass(hint, Injector | Retriever):
+        return registry.injectors if issubclass(hint, Injector) else registry.retrievers
+    raise HarnessError(
+        f"{option} has a default from by_name(), so give it the type harness.Retriever or "
+        "harness.Injector."
+    )
+
+
+def _wrapped(
+    catalog: Catalog[Any],
+    chosen: str,
+    default: Named,
+    inner: Mapping[str, Written],
+    caps: Mapping[str, object],
+    depth: int,
+) -> Configured[Any]:
+    """The default's own options stay, unless another plugin is chosen."""
+    (name, options), (usual, usual_options) = (
+        _given_options(s, {}) for s in (chosen, default.spec)
+    )
+    options = {**(usual_options if name == usual else {}), **options, **inner}
+    return configure_class(catalog[name], name, {name: options}, caps, catalog.registry, depth + 1)
 
 
 def _validate(option: str, text: Written, hint: Any) -> object:

@@ -10,13 +10,12 @@ from typing import Any, Generic, Self, TypeVar, cast
 import pluggy
 
 from .._contracts.errors import HarnessError, MissingInputError, summarise, unknown, warn
-from .._contracts.formats import Format
 from .._contracts.injectors import Injector
 from .._contracts.knowledge import KnowledgeSource, Retriever
 from .._contracts.metrics import METRICS, PLUGGED, Metric
+from .._contracts.reporting import Format
 from .._contracts.results import NORMALISED
 from .._contracts.tasks import Task
-from .first_release import was_built_in
 from .hooks import PROJECT, Hooks, hookimpl
 from .loading import load_plugin
 from .source import discard_stale_bytecode, is_ours, note_imports
@@ -28,9 +27,9 @@ class Catalog(Generic[Plugin]):
     """The plugins of one kind, by name."""
 
     def __init__(
-        self, kind: str, contract: type, hook: pluggy.HookCaller, broken: dict[str, str]
+        self, kind: str, contract: type, hook: pluggy.HookCaller, registry: "Registry"
     ) -> None:
-        self.kind = kind
+        self.kind, self.registry, broken = kind, registry, registry.broken
         self.origins: dict[str, str] = {}
         self.replaced: set[str] = set()
         """The names that mean an outside plugin, although a built-in has them too."""
@@ -52,17 +51,13 @@ class Catalog(Generic[Plugin]):
     def _add(self, name: str, origin: str, offer: object) -> None:
         if name in self.origins:
             outside = [who for who in (self.origins[name], origin) if not is_ours(who)]
-            if len(outside) != 1 or was_built_in(self.kind, name):
+            if len(outside) != 1:
                 raise _clash(self.origins[name], origin, self.kind, name)
-            # The plugin may be older than the built-in, and its users' commands must keep working.
+            # An outside plugin wins, so that a new built-in never changes what a command means.
             self.replaced.add(name)
             if is_ours(origin):
                 return
         self.origins[name], self._offers[name] = origin, offer
-
-    def is_taken(self, name: str) -> bool:
-        """Whether a new plugin of this name would clash."""
-        return name in self and (was_built_in(self.kind, name) or not is_ours(self.origins[name]))
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._offers)
@@ -99,7 +94,7 @@ class Registry:
 
     def __init__(self, plugins: Mapping[str, object], broken: Mapping[str, str] = {}) -> None:
         self._plugins = plugins
-        self.broken = broken = dict(broken)
+        self.broken = dict(broken)
         """Why each plugin that could not be imported failed."""
         manager = pluggy.PluginManager(PROJECT)
         manager.add_hookspecs(Hooks)
@@ -111,18 +106,16 @@ class Registry:
                 raise HarnessError(" ".join(str(error).split())) from error
 
         self.hook = hook = manager.hook
-        self.injectors = Catalog[type[Injector]](
-            "injector", Injector, hook.harness_injectors, broken
-        )
+        self.injectors = Catalog[type[Injector]]("injector", Injector, hook.harness_injectors, self)
         self.retrievers = Catalog[type[Retriever]](
-            "retriever", Retriever, hook.harness_retrievers, broken
+            "retriever", Retriever, hook.harness_retrievers, self
         )
         self.knowledge = Catalog[KnowledgeSource](
-            "knowledge source", KnowledgeSource, hook.harness_knowledge, broken
+            "knowledge source", KnowledgeSource, hook.harness_knowledge, self
         )
-        self.tasks = Catalog[Task]("task", Task, hook.harness_tasks, broken)
-        self.formats = Catalog[Format]("format", Format, hook.harness_formats, broken)
-        metrics = Catalog[Metric]("metric", Metric, hook.harness_metrics, broken)
+        self.tasks = Catalog[Task]("task", Task, hook.harness_tasks, self)
+        self.formats = Catalog[Format]("format", Format, hook.harness_formats, self)
+        metrics = Catalog[Metric]("metric", Metric, hook.harness_metrics, self)
         for name in metrics:
             if name in (*METRICS, NORMALISED):
                 raise _clash(PROJECT, metrics.origins[name], "metric", name)

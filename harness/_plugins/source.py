@@ -5,7 +5,6 @@ import marshal
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cached_property
 from importlib.machinery import SourceFileLoader
 from importlib.metadata import entry_points
 from importlib.util import cache_from_source, find_spec
@@ -16,7 +15,6 @@ from weakref import WeakKeyDictionary
 
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import digest, digest_files
-from .first_release import PLUGINS
 from .hooks import PROJECT
 from .live import has_no_file, is_live, live_digest, local_modules
 
@@ -44,15 +42,13 @@ class Source:
     """
 
     def __init__(self, cls: type) -> None:
-        self.watched: list[Callable[[], None]] = []
-        """Checks of what else went into the plugin's fingerprint, for `verify`."""
         self._files: dict[str, Path] = {}
         declared: dict[str, str] = {}
         for base in cls.__mro__:
             module = base.__module__
             if is_ours(module):
                 if version := vars(base).get("results_version"):
-                    declared |= PLUGINS[version].modules if version in PLUGINS else {version: ""}
+                    declared[version] = ""
             elif module.partition(".")[0] not in sys.stdlib_module_names:
                 if is_live(base):
                     declared[base.__qualname__] = live_digest(base)
@@ -64,12 +60,6 @@ class Source:
         self._contents = {name: digest_files([path]) for name, path in self._files.items()}
         self.digest = digest(self._contents | declared)
         self.verify()
-
-    @cached_property
-    def syntax(self) -> list[ast.AST]:
-        """Every node of the syntax trees of an outside plugin's modules."""
-        trees = (ast.parse(path.read_bytes()) for path in self._files.values())
-        return [node for tree in trees for node in ast.walk(tree)]
 
     def verify(self) -> None:
         """Raise if Python is running other code than was digested, as far as it has imported."""
@@ -88,8 +78,6 @@ class Source:
                 )
         if faults:
             raise HarnessError(faults[0])
-        for check in self.watched:
-            check()
 
 
 def note_imports(package: str) -> None:

@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._contracts.answers import name_answer
+from .._contracts.metrics import name_answer
 from .._contracts.results import Cell, Change, Changes, TaskColumn
 from .._contracts.tasks import Shape
 from .._plan.run import Run
-from .._store.results import Result
 from .resampled import Floats
 from .retrieved import retrieved_texts
+from .store import Result
 
 _SHOWN, _DESCRIPTIONS_SHOWN = 8, 4
 _REGRESSION_CHANGE = 0.25
@@ -23,8 +23,8 @@ Predictions = Sequence[Sequence[float]]
 def find_changes(run: Run, results: Sequence[Result], baseline: Predictions) -> Changes:
     """The clearest are those with the largest change in the share of seeds that are right."""
     ours = [result.predictions for result in results]
-    gold = np.array([example.label for example in run.data.scored.items], float)
-    if run.cell.setup.shape is Shape.REGRESSION:
+    gold = np.array([example.label for example in run.scored.items], float)
+    if run.cell.shape is Shape.REGRESSION:
         gain = np.abs(baseline - gold).mean(0) - np.abs(ours - gold).mean(0)
         changed = np.abs(gain) > _REGRESSION_CHANGE * gold.std()
     else:
@@ -34,8 +34,8 @@ def find_changes(run: Run, results: Sequence[Result], baseline: Predictions) -> 
     fixed, broken = ([index for index in order if sign * gain[index] > 0] for sign in (1, -1))
 
     def change(index: int) -> Change:
-        example = run.data.scored.items[index]
-        names = run.cell.setup.task.labels or example.choices
+        example = run.scored.items[index]
+        names = run.cell.task.labels or example.choices
         return Change(
             text=example.query,
             gold=name_answer(gold[index], names),

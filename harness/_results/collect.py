@@ -1,17 +1,16 @@
 """Scores a comparison's stored results, and gathers them into a leaderboard."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
-from .._contracts.caveats import Caveat
+from .._contracts.errors import Caveat
 from .._contracts.hashing import digest
 from .._contracts.results import Cell, Status, TaskColumn
 from .._data.own.naming import GENERATED, short_name
-from .._plan.comparison import Comparison
-from .._plan.fingerprint import schedule_fields
+from .._plan.plan import Plan
 from .._plan.run import Run
 from .._plan.wording import describe_point
-from .._store.results import ResultStore, costs_by_seed
 from .assessment import assess
 from .changes import find_changes
 from .columns import make_column
@@ -24,26 +23,26 @@ from .references import find_rival
 from .retrieved import run_recall
 from .scores import group_members, score_subset
 from .selection import describe_choice
+from .store import ResultStore, costs_by_seed
 
 
-def collect(comparison: Comparison, failures: Mapping[str, str], folder: Path) -> Leaderboard:
+def collect(
+    plan: Plan, planned: Sequence[Sequence[Run]], failures: Mapping[str, str], folder: Path
+) -> Leaderboard:
     """It also leaves in `folder` the texts that `Leaderboard.predictions` quotes."""
-    plan = comparison.plan
-    store = ResultStore(plan.request.out, comparison.progress)
+    store = ResultStore(plan.request.out, plan.inputs.progress)
     columns: dict[str, TaskColumn] = {}
     cells: list[Cell] = []
     changes, baselines = {}, dict[tuple[str, str], Cell]()
     environments: dict[str, Mapping[str, object]] = {}
-    for runs in comparison.runs:
+    for runs in planned:
         gathered = gather(runs, store)
-        run, results, setup = gathered.run, gathered.results, runs[0].cell.setup
-        if setup.key not in columns:
-            columns[setup.key] = make_column(
-                setup.task, setup.split, run.data.scored, run.data.fold
-            )
-        cells.append(cell := _cell(gathered, columns[setup.key], failures))
+        run, results, setup = gathered.run, gathered.results, runs[0].cell
+        if setup.task_key not in columns:
+            columns[setup.task_key] = make_column(setup.task, setup.split, run.scored, run.fold)
+        cells.append(cell := _cell(gathered, columns[setup.task_key], failures))
         environments |= {digest(r.environment): r.environment for s in gathered.by_seed for r in s}
-        keep_texts(folder, columns[setup.key], cell, run, results)
+        keep_texts(folder, columns[setup.task_key], cell, run, results)
         # A model's baseline comes before its other rows.
         baseline = baselines.setdefault((cell.model, cell.task), cell)
         if baseline is not cell and baseline.status == cell.status == "complete":
@@ -66,7 +65,7 @@ def collect(comparison: Comparison, failures: Mapping[str, str], folder: Path) -
 def _cell(gathered: Gathered, column: TaskColumn, failures: Mapping[str, str]) -> Cell:
     run, results, chosen = gathered.run, gathered.results, gathered.chosen
     stored = [result for folds in gathered.by_seed for result in folds]
-    planned, setup, data = run.cell, run.cell.setup, run.data
+    planned, setup, data = run.cell, run.cell, run
     injector, retriever = planned.method.injector, planned.method.retriever
     status, reason = _status(gathered, failures)
     curve, terms = loss_curve(stored), loss_curve(stored, term=True)
@@ -76,11 +75,11 @@ def _cell(gathered: Gathered, column: TaskColumn, failures: Mapping[str, str]) -
         "train_examples": len(data.train.items),
         "auxiliary_examples": sum(len(extra.items) for extra in data.auxiliary),
     }
-    settings = schedule_fields(run.schedule) | sizes | {"batches": run.plan.request.batches}
+    settings = asdict(run.schedule) | sizes | {"batches": run.plan.request.batches}
     if planned.method.per_candidate:
         settings["query"] = "candidate"
-    if planned.grid != setup.grid:
-        settings["usual_rates"] = sorted({point.learning_rate for point in setup.grid})
+    if planned.has_own_rate:
+        settings["usual_rates"] = sorted({point.learning_rate for point in setup.usual_grid})
     if data.fold:
         settings["folds"] = data.fold.count
     if results and results[0].deterministic:
@@ -101,7 +100,7 @@ def _cell(gathered: Gathered, column: TaskColumn, failures: Mapping[str, str]) -
         retriever_options=retriever.options if retriever else {},
         knowledge="+".join(_source_name(name) for name in data.context.sources) or None,
         control=planned.method.control,
-        task=setup.key,
+        task=setup.task_key,
         shape=setup.shape,
         trained_on=short_name(setup.trained_on),
         training=digest([p.runs[0].identity for p in chosen] if data.fold else run.identity),
@@ -144,21 +143,21 @@ def _of_every_seed(values: Sequence[float | None]) -> list[float]:
 
 
 def _digests(run: Run) -> dict[str, str]:
-    return {loaded.title: loaded.digest for loaded in run.data.all}
+    return {loaded.title: loaded.digest for loaded in run.datasets}
 
 
 def _status(gathered: Gathered, failures: Mapping[str, str]) -> tuple[Status, str | None]:
     """A cell is complete only when all of its grid is, or the rows' searches would differ."""
     points = [point for grid in gathered.grids for point in grid]
     runs = [run for point in points for run in point.runs]
-    if unsupported := gathered.run.data.unsupported:
+    if unsupported := gathered.run.unsupported:
         return "unsupported", unsupported
     failed: dict[str, list[str]] = {}
     for run in runs:
         if reason := failures.get(run.fingerprint):
             where = f"At {describe_point(run.schedule)}: " if len(run.cell.grid) > 1 else ""
             seed, fold = divmod(run.seed, len(gathered.grids))
-            which = f"{seed} in fold {fold + 1}" if run.data.fold else str(seed)
+            which = f"{seed} in fold {fold + 1}" if run.fold else str(seed)
             failed.setdefault(where + reason, []).append(which)
     if failed:
         reasons = (f"{reason} (seed {', '.join(seeds)})" for reason, seeds in failed.items())

@@ -5,9 +5,8 @@ from dataclasses import replace
 from .._contracts.hashing import digest
 from .._contracts.results import TaskColumn
 from .._contracts.tasks import Example, Task
-from .._data.copies import cluster_members
-from .._data.folds import Fold
 from .._data.load import Loaded
+from .._data.splits import Fold, cluster_members
 from .._plan.letters import best_constant
 from .chance import with_chance
 from .scores import group_members

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._contracts.formats import Line
-from .._store.results import Result
+from .._contracts.reporting import Line
+from .store import Result
 
 _POINTS_PER_CURVE = 50
 

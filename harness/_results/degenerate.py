@@ -3,12 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from .._contracts.answers import TIE
-from .._contracts.caveats import Caveat
-from .._contracts.metrics import metric
+from .._contracts.errors import Caveat
+from .._contracts.metrics import TIE, metric
 from .._contracts.results import Cell, TaskColumn
 from .._contracts.tasks import WITH_CANDIDATES
-from .._data.pitfalls import FEW
+from .._data.load import FEW
 from .bootstrap import Bootstrap
 
 _COLLAPSED = 0.99

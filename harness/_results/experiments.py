@@ -10,10 +10,10 @@ from .._contracts.errors import HarnessError
 from .._contracts.hashing import digest
 from .._contracts.results import Cell, LeaderboardData, TaskColumn
 from .._progress import Progress
-from .._store.history import earlier_boards
-from .._store.leaderboards import BOARD, read_board
-from .._store.results import Result, ResultStore
+from .board_file import BOARD, read_board
+from .history import earlier_boards
 from .rebuilding import rebuild_cell
+from .store import Result, ResultStore
 
 _SEARCHED = ("learning_rate", "batch_size")
 

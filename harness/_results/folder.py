@@ -5,8 +5,7 @@ from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 
-from .._contracts.caveats import Caveat
-from .._contracts.errors import HarnessError
+from .._contracts.errors import Caveat, HarnessError
 from .._contracts.hashing import digest
 from .._contracts.metrics import METRICS, PLUGGED
 from .._contracts.results import BASELINE, Board, LeaderboardData, TaskColumn
@@ -14,11 +13,11 @@ from .._plan.inputs import Inputs
 from .._plan.wording import count
 from .._plugins.registry import Registry
 from .._progress import LoggedProgress, Progress
-from .._store.leaderboards import in_folder, read_changes
-from .._store.results import ResultStore
+from .board_file import in_folder, read_changes
 from .columns import make_column
 from .experiments import Experiment
 from .rebuilding import with_scores
+from .store import ResultStore
 from .survey import survey
 
 _LISTED = 8

@@ -9,8 +9,8 @@ from typing import Any
 
 from .._plan.leaks import REPEATS
 from .._plan.run import Run
-from .._store.results import Result, ResultStore
 from .selection import GridPoint, choose, load_grid
+from .store import Result, ResultStore
 
 
 @dataclass(frozen=True)
@@ -27,19 +27,19 @@ class Gathered:
     @cached_property
     def run(self) -> Run:
         """Stands for all the cell's runs."""
-        first, folds = self.chosen[0].runs[0], [point.runs[0].data for point in self.chosen]
-        if first.data.fold is None:
+        first, folds = self.chosen[0].runs[0], [point.runs[0] for point in self.chosen]
+        if first.fold is None:
             return first
-        knowledge = first.data.knowledge
+        knowledge = first.knowledge
         if knowledge and any(self._offsets):
             entries = [entry for data in folds if data.knowledge for entry in data.knowledge.items]
             knowledge = replace(knowledge, items=entries)
         shares = {
             name: [d.facts_in_source[name] for d in folds] for name in folds[0].facts_in_source
         }
-        data = replace(
-            first.data,
-            scored=first.data.fold.pool,
+        return replace(
+            first,
+            scored=first.fold.pool,
             knowledge=knowledge,
             facts_in_source={name: fmean(values) for name, values in shares.items()},
             unsupported=next(filter(None, (data.unsupported for data in folds)), None),
@@ -49,7 +49,6 @@ class Gathered:
             texts_left_out=max(data.texts_left_out for data in folds),
             shuffle=max(data.shuffle for data in folds),
         )
-        return replace(first, data=data)
 
     @cached_property
     def by_seed(self) -> list[list[Result]]:
@@ -57,23 +56,23 @@ class Gathered:
         count = len(self.chosen)
         folds = [{result.seed // count: result for result in p.results} for p in self.chosen]
         seeds = [seed for seed in folds[0] if all(seed in fold for fold in folds)]
-        return [[fold[seed] for fold in folds] for seed in seeds if not self.run.data.unsupported]
+        return [[fold[seed] for fold in folds] for seed in seeds if not self.run.unsupported]
 
     @cached_property
     def results(self) -> list[Result]:
         """One per seed."""
-        return [self._join(each) if self.run.data.fold else each[0] for each in self.by_seed]
+        return [self._join(each) if self.run.fold else each[0] for each in self.by_seed]
 
     @cached_property
     def _offsets(self) -> list[int]:
         """Knowledge that is made from training examples differs by fold, and is laid end to end."""
-        sources = list(filter(None, (point.runs[0].data.knowledge for point in self.chosen)))
+        sources = list(filter(None, (point.runs[0].knowledge for point in self.chosen)))
         if len({source.digest for source in sources}) < 2:
             return [0] * len(self.chosen)
         return [0, *accumulate(len(source.items) for source in sources[:-1])]
 
     def _join(self, folds: Sequence[Result]) -> Result:
-        members = [fold.members for p in self.chosen if (fold := p.runs[0].data.fold)]
+        members = [fold.members for p in self.chosen if (fold := p.runs[0].fold)]
         places = [index for indices in members for index in indices]
         order = sorted(range(len(places)), key=places.__getitem__)
 
@@ -110,7 +109,7 @@ class Gathered:
 
 
 def gather(runs: Sequence[Run], store: ResultStore) -> Gathered:
-    folds = groupby(runs, key=lambda run: run.data.fold and run.data.fold.number)
+    folds = groupby(runs, key=lambda run: run.fold and run.fold.number)
     return Gathered([load_grid(list(fold), store) for _, fold in folds])
 
 

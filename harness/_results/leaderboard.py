@@ -10,9 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from .._contracts.errors import HarnessError, printable
 from .._contracts.metrics import METRICS, PLUGGED
-from .._contracts.results import Cell, Difference, LeaderboardData
-from .._contracts.rows import find_row
-from .._store.leaderboards import board_json, read_board
+from .._contracts.results import Cell, Difference, LeaderboardData, find_row
+from .board_file import board_json, read_board
 from .records import records
 
 if TYPE_CHECKING:

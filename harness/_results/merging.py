@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from .._contracts.caveats import PREFIX
-from .._contracts.errors import HarnessError
+from .._contracts.errors import PREFIX, HarnessError
 from .._contracts.hashing import digest
 from .._contracts.results import Board, Cell, TaskColumn
 from .assessment import assess

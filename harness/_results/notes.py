@@ -5,13 +5,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from .._contracts.caveats import Caveat
-from .._contracts.stages import MaskedLM, Pretraining
+from .._contracts.errors import Caveat
+from .._contracts.knowledge import Triple
+from .._contracts.stages import Edit, MaskedLM, ModelStage, Pretraining
 from .._contracts.tasks import WITH_CANDIDATES, Example, Shape
-from .._data.load import Loaded
+from .._data.load import Loaded, split_notes
 from .._data.own.naming import GENERATED
-from .._data.pitfalls import split_notes
 from .._plan.leaks import REPEATS
+from .._plan.presets import Schedule
 from .._plan.run import Run
 from .._plan.wording import (
     count,
@@ -21,10 +22,9 @@ from .._plan.wording import (
     describe_unreachable,
 )
 from .._plugins.options import spell
-from .._store.results import Result
-from .._training.schedule import Schedule
 from .gathering import mean_stages
 from .pitfalls import run_pitfalls
+from .store import Result
 
 Note = str | Caveat
 
@@ -35,23 +35,24 @@ _OPEN_BOOK = 0.05
 
 def data_notes(run: Run) -> Iterator[Note]:
     """On the task, its data and how it was trained, which holds for every row."""
-    setup, data = run.cell.setup, run.data
+    setup, data = run.cell, run
     task = setup.task
     # The formulation follows the model, so one column can hold both.
     posed = f" as {setup.shape} for {run.cell.model.name}" if task.shape is Shape.CLOZE else ""
-    source = "" if setup.trained_on == setup.name else f" of {data.train.title}"
+    source = "" if setup.trained_on == setup.task_name else f" of {data.train.title}"
     trained = "Each fold trained on about" if data.fold else "Trained on"
     scored = " and ".join(data.fold.splits) if data.fold else setup.split
     training = (
         f"after the {'best' if data.validation else 'last'} epoch. "
-        f"{trained} {len(data.train.items):,}{source}: {describe_grid(setup.grid)}"
+        f"{trained} {len(data.train.items):,}{source}: {describe_grid(setup.usual_grid)}"
     )
     if not run.schedule.epochs:
         training = f"zero-shot, with at most {run.schedule.max_length} tokens"
-    yield (
-        f"{task.title}{posed}: {'/'.join(task.metrics)} on {len(data.scored.items):,} "
-        f"{scored} examples, {training}."
-    )
+    if setup.fine_tunes or not setup.usual_grid[0].epochs:
+        yield (
+            f"{task.title}{posed}: {'/'.join(task.metrics)} on {len(data.scored.items):,} "
+            f"{scored} examples, {training}."
+        )
     if data.fold:
         yield (
             f"The scores on {task.title} are means over {data.fold.count} folds. They "
@@ -95,14 +96,14 @@ def prompt_templates(run: Run) -> list[list[str]]:
     """Each prompt that the scored examples are given in: its context, and any continuation."""
     from .._model.prompting import default_prompt
 
-    task = run.cell.setup.task
-    prompts = dict.fromkeys(task.prompt or default_prompt(e) for e in run.data.scored.items)
+    task = run.cell.task
+    prompts = dict.fromkeys(task.prompt or default_prompt(e) for e in run.scored.items)
     has_candidates = task.shape in WITH_CANDIDATES
     return [[p.context, p.continuation] if has_candidates else [p.context] for p in prompts]
 
 
 def _describe_prompts(run: Run) -> Iterator[str]:
-    title = run.cell.setup.task.title
+    title = run.cell.task.title
     for context, *continuation in prompt_templates(run):
         if continuation:
             yield f"{title}: a decoder scores {continuation[0]!r} after the prompt {context!r}."
@@ -112,15 +113,15 @@ def _describe_prompts(run: Run) -> Iterator[str]:
 
 def source_notes(run: Run) -> Iterator[Note]:
     """On the task, its scored examples and the knowledge, whatever was trained on."""
-    task = run.cell.setup.task
+    task = run.cell.task
     if task.note:
         yield task.note
     yield from task.caveats
-    yield from run.data.scored.caveats
-    for name, source in run.data.context.sources.items():
+    yield from run.scored.caveats
+    for name, source in run.context.sources.items():
         yield from source.caveats
         # A generated source has the scored facts by design, as the task's own note says.
-        share = None if name.startswith(GENERATED) else run.data.facts_in_source.get(name)
+        share = None if name.startswith(GENERATED) else run.facts_in_source.get(name)
         if share is not None:
             holds = f"{source.title} holds {share:.0%} of the facts written for the scored examples"
             if share < _OPEN_BOOK:
@@ -134,8 +135,8 @@ def source_notes(run: Run) -> Iterator[Note]:
 
 
 def _describe_selection(run: Run, validation: Loaded[Example]) -> Note:
-    setup = run.cell.setup
-    what = "epoch and the settings were" if len(setup.grid) > 1 else "epoch was"
+    setup = run.cell
+    what = "epoch and the settings were" if len(setup.usual_grid) > 1 else "epoch was"
     chosen = f"{setup.task.title}: the {what} chosen on"
     if setup.select == setup.split:
         return Caveat(f"{chosen} the scored examples, so every score is optimistic.", "selection")
@@ -145,7 +146,7 @@ def _describe_selection(run: Run, validation: Loaded[Example]) -> Note:
 
 def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]) -> Iterator[Note]:
     """On this row alone. The table puts the row's name before each. `chosen` is by fold."""
-    title, data = run.cell.setup.task.title, run.data
+    title, data = run.cell.task.title, run
     if data.texts_left_out:
         yield (
             f"its stages leave out {count(data.texts_left_out, 'text')} for repeating a scored or "
@@ -156,15 +157,19 @@ def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]
     if run.cell.method.control:
         yield _describe_control(run)
     injector = run.cell.method.injector
-    # An earlier plugin may have an option of that name.
-    if injector.plugin.adaptation and "adaptation" not in injector.options:
+    if injector.plugin.adaptation:
         yield f"our adaptation of the method: {injector.plugin.adaptation}"
-    if (own := run.cell.grid) != (usual := run.cell.setup.grid):
+    if not run.cell.fine_tunes and run.cell.usual_grid[0].epochs:
+        yield f"it is not fine-tuned on {title}, whereas the baseline is."
+    elif run.cell.fine_tunes and results and not results[0].losses:
+        yield f"it freezes every parameter, so unlike the baseline it is not fine-tuned on {title}."
+    if run.cell.has_own_rate:
+        own, usual = run.cell.grid, run.cell.usual_grid
         yield (
             f"for {title}, a learning rate of its own: {describe_rates(own)}, where the baseline "
             f"has {describe_rates(usual)}."
         )
-    defaults = run.cell.setup.options.get(injector.name, ())
+    defaults = run.cell.task_options.get(injector.name, ())
     if names := [name for name in defaults if name in injector.options]:
         options = ", ".join(f"{name}={spell(injector.options[name])}" for name in names)
         yield f"{title} has its own defaults for this method, and this row has {options}."
@@ -175,7 +180,7 @@ def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]
             "can still learn the facts. With loss_on=object, it cannot.",
             "weak-control",
         )
-    if len(run.cell.setup.grid) > 1 and results:
+    if len(run.cell.grid) > 1 and results:
         points = (
             f"{point} in {count(folds, 'fold')}" if data.fold else point
             for point, folds in Counter(map(describe_point, chosen)).most_common()
@@ -190,10 +195,11 @@ def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]
         if run.cell.method.retrieving:
             train, scored = result.matched["train"], result.matched["scored"]
             what = "retrieved something" if run.cell.method.retriever else "have gold facts"
-            note = (
-                f"{train:.1%} of the training and {scored:.1%} of the scored examples of {title} "
-                f"{what}."
-            )
+            note = f"{scored:.1%} of the scored examples of {title} {what}."
+            if run.cell.fine_tunes:
+                note = f"{train:.1%} of the training and {note}"
+            else:
+                train = scored
             yield Caveat(note, "retrieval") if min(train, scored) < _FEW_MATCHED else note
         for stage, report in zip(data.stages, mean_stages(results), strict=True):
             yield _describe_stage(stage, report, run)
@@ -225,16 +231,22 @@ def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]
 
 
 def cap_notes(run: Run) -> Iterator[str]:
-    if (injector := run.cell.method.retrieving) and run.data.knowledge:
+    if (injector := run.cell.method.retrieving) and run.knowledge:
         each = "candidate, with a query of its own," if run.cell.method.per_candidate else "example"
         length = injector.description_length
         cap = f", each cut to at most {length} tokens" if length else ""
         yield (
             f"at most {injector.max_knowledge} descriptions per {each} from "
-            f"{run.data.knowledge.title}{cap}."
+            f"{run.knowledge.title}{cap}."
         )
         if retriever := run.cell.method.retriever:
-            yield from describe_unreachable(retriever, run.data.knowledge)
+            yield from describe_unreachable(retriever, run.knowledge)
+
+
+def _has_objects(stage: ModelStage) -> bool:
+    if isinstance(stage, Edit):
+        return any(isinstance(entry, Triple) for entry in stage.knowledge)
+    return isinstance(stage, MaskedLM) and bool(stage.spans)
 
 
 def _describe_control(run: Run) -> Note:
@@ -247,17 +259,23 @@ def _describe_control(run: Run) -> Note:
     if run.cell.method.control == "empty":
         return "a control, with the same parameters and steps, and nothing retrieved."
     parts = ["as many descriptions, drawn at random"] if run.cell.method.retriever else []
-    if any(isinstance(stage, MaskedLM) and stage.spans for stage in run.data.stages):
-        parts.append("the objects of its corpus dealt out at random")
-    elif run.data.stages:
+    if any(map(_has_objects, run.stages)):
+        parts.append("the objects of its facts shuffled")
+    elif run.stages:
         parts.append("the words of each text of its corpus shuffled")
-    if any(isinstance(stage, Pretraining) for stage in run.data.stages):
-        parts.append("its stage's labels and second texts dealt out at random")
+    if any(isinstance(stage, Pretraining) for stage in run.stages):
+        parts.append("its stage's labels, second texts and descriptions shuffled")
     return f"a control, with {' and '.join(parts)}."
 
 
-def _describe_stage(stage: MaskedLM | Pretraining, report: Mapping[str, Any], run: Run) -> str:
-    kind = "causal" if run.cell.setup.decoder else "masked"
+def _describe_stage(stage: ModelStage, report: Mapping[str, Any], run: Run) -> Note:
+    if isinstance(stage, Edit):
+        changed = count(report["changed_tensors"], "tensor")
+        note = (
+            f"{stage.title}, from {count(report['texts'], 'text')}, changed {changed} of weights."
+        )
+        return note if report["changed_tensors"] else Caveat(note, "untrained")
+    kind = "causal" if run.cell.decoder else "masked"
     objective, loss_name = f"{kind} LM", f"{kind}-LM loss"
     if isinstance(stage, Pretraining):
         objective, loss_name = stage.title, "loss"
@@ -270,7 +288,7 @@ def _describe_stage(stage: MaskedLM | Pretraining, report: Mapping[str, Any], ru
     texts = f"{report['texts']:,} texts"
     if report["texts"] == stage.max_texts:
         texts = f"a cap of {report['texts']:,} of the {report['texts_available']:,} texts"
-    if sources := " and ".join(source.title for source in run.data.context.sources.values()):
+    if sources := " and ".join(source.title for source in run.context.sources.values()):
         texts += f" of {sources}"
     most = "up to " if report["epochs"] > stage.epochs else ""
     loss, where = report["held_out_loss"], "held-out" if stage.hold_out else "training"

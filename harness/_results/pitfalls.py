@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from .._contracts.caveats import Caveat
-from .._data.pitfalls import FEW
+from .._contracts.errors import Caveat
+from .._data.load import FEW
 from .._plan.leaks import quotes
 from .._plan.run import Run
-from .._store.results import Result
 from .retrieved import retrieved_texts
+from .store import Result
 
 _MANY_UNKNOWN = 0.1
 
 
 def run_pitfalls(run: Run, result: Result) -> Iterator[str | Caveat]:
-    scored, model = run.data.scored, run.cell.model.name
+    scored, model = run.scored, run.cell.model.name
     total, has_candidates = len(scored.items), bool(scored.items[0].choices)
     if result.unknown_tokens >= _MANY_UNKNOWN:
         yield Caveat(
@@ -31,7 +31,7 @@ def run_pitfalls(run: Run, result: Result) -> Iterator[str | Caveat]:
             f"{count:,} of the {total:,} examples of {scored.title} {equal} after {causes[cause]}"
         )
         yield text if count < FEW * total else Caveat(text, "equal-inputs")
-    if run.cell.method.retriever and not run.data.context.reads_generated:
+    if run.cell.method.retriever and not run.context.reads_generated:
         found = (retrieved_texts(run, result, index) for index in range(total))
         if count := sum(map(quotes, found, scored.items)):
             yield Caveat(

@@ -4,19 +4,19 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from .._contracts.answers import name_answer
+from .._contracts.metrics import name_answer
 from .._contracts.results import Cell, LeaderboardData, TaskColumn
 from .._contracts.tasks import Shape
 from .._plan.run import Run
-from .._store.results import Result
-from .._store.texts import CellTexts, ExampleTexts, load_texts, save_texts
 from .retrieved import retrieved_texts
+from .store import Result
+from .texts import CellTexts, ExampleTexts, load_texts, save_texts
 
 
 def keep_texts(
     folder: Path, column: TaskColumn, cell: Cell, run: Run, results: Sequence[Result]
 ) -> None:
-    examples = run.data.scored.items
+    examples = run.scored.items
 
     def of_examples() -> ExampleTexts:
         return ExampleTexts(

@@ -7,11 +7,11 @@ from pathlib import Path
 from .._contracts.errors import HarnessError
 from .._contracts.results import LeaderboardData
 from .._progress import Progress
-from .._store.history import earlier_boards
-from .._store.leaderboards import read_board
-from .._store.results import ResultStore
-from .._store.texts import texts_path
+from .board_file import read_board
+from .history import earlier_boards
+from .store import ResultStore
 from .survey import Excluded, Survey
+from .texts import texts_path
 
 
 def deletable(found: Survey, states: Collection[str]) -> list[tuple[Excluded, set[str]]]:

@@ -8,15 +8,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from .._contracts.caveats import Caveat
+from .._contracts.errors import Caveat
 from .._contracts.hashing import digest
 from .._contracts.metrics import best_of
 from .._contracts.results import Cell, TaskColumn
-from .._store.results import Result, costs_by_seed
 from .gathering import mean_stages
 from .protocol import REBUILT
 from .scores import group_members, score_subset
 from .selection import validation_score
+from .store import Result, costs_by_seed
 
 _CAVEAT = Caveat(
     "rebuilt from stored runs, which do not have the notes and warnings about the data. To get "

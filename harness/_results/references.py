@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from .._contracts.errors import HarnessError, unknown
-from .._contracts.results import BASELINE, Cell, LeaderboardData
-from .._contracts.rows import find_row
+from .._contracts.results import BASELINE, Cell, LeaderboardData, find_row
 from .protocol import sources
 
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from .._contracts.caveats import Caveat
+from .._contracts.errors import Caveat
 from .._contracts.metrics import best_of
 from .._contracts.results import Score
 from .._plan.run import Run
-from .._store.results import Result, ResultStore
+from .store import Result, ResultStore
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class GridPoint:
 
     @property
     def caveats(self) -> list[Caveat]:
-        validation = self.runs[0].data.validation
+        validation = self.runs[0].validation
         if not (validation and self.results) or self.validation_score is not None:
             return []
         text = (
@@ -42,7 +42,7 @@ def validation_score(results: Sequence[Result]) -> float | None:
 
 
 def load_grid(runs: Sequence[Run], store: ResultStore) -> list[GridPoint]:
-    data, grid = runs[0].data, []
+    data, grid = runs[0], []
     for _, group in groupby(runs, key=lambda run: run.schedule):
         seeds = list(group)
         # An unsupported cell can share a fingerprint with one that ran.
@@ -63,16 +63,16 @@ def describe_choice(
 ) -> dict[str, Any]:
     """The cell's `selection` in leaderboard.json, given each fold's chosen point and grid."""
     run = chosen[0].runs[0]
-    if run.data.validation is None:
+    if run.validation is None:
         return {}
     best_epochs = (1 + best_of(r.validation_scores) for point in chosen for r in point.results)
     return {
-        "on": run.cell.setup.select,
-        "examples": len(run.data.validation.items),
-        "optimistic": run.cell.setup.select == run.cell.setup.split,
+        "on": run.cell.select,
+        "examples": len(run.validation.items),
+        "optimistic": run.cell.select == run.cell.split,
         "epochs": [min(run.schedule.epochs, epoch) for epoch in best_epochs],
         "grid": [_describe(folds) for folds in zip(*grids, strict=True)],
-    } | ({"folds": [_settings(point) for point in chosen]} if run.data.fold else {})
+    } | ({"folds": [_settings(point) for point in chosen]} if run.fold else {})
 
 
 def _describe(folds: Sequence[GridPoint]) -> dict[str, Any]:

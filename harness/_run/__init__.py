@@ -1,4 +1,4 @@
-"""Step 2: doing one `Run`, which is pretraining stages, retrieval, fine-tuning and prediction.
+"""Step 2: doing the runs, each of which is stages, retrieval, fine-tuning and scoring.
 
-`execute.py` is the entry point. The executors decide in which process it is called.
+`execute.py` decides in which process a job is done, and `runner.py` does it.
 """

@@ -1,14 +1,108 @@
-"""Turns examples into a model's input: their rows, and the descriptions that go with them."""
+"""Turns examples into a model's input: it chooses each one's knowledge, and tokenises both."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+import numpy as np
+
+from .._contracts.hashing import derive_seed
+from .._contracts.knowledge import Hit
 from .._contracts.nn.encoder import Description, Encoder
-from .._contracts.prompts import Prompt
-from .._contracts.tasks import Example, Shape
+from .._contracts.tasks import Example, Prompt, Shape, candidate_queries
+from .._data.load import composed
 from .._model.examples import Encoded, encode_examples
 from .._model.prompting import encode_prompts
-from .lookup import Fact, Given, Lookup
+from .._plan.methods import Method
+from .retrieval import Retrieval
+
+
+class Fact(NamedTuple):
+    """A description before it is tokenised."""
+
+    text: str
+    max_tokens: int | None = None
+    phrase: str | None = None
+    entry: int | None = None
+    """Its place in the knowledge source, or among its example's gold facts."""
+    key: str = ""
+    score: float | None = None
+    span: tuple[int, int] | None = None
+
+
+Given = Sequence[Sequence[Fact]]
+"""An example's facts: one list that all its candidates share, or a list for each."""
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """One run's way to its knowledge: the injector's own descriptions, retrieval, or gold facts."""
+
+    method: Method
+    retrieval: Retrieval | None
+    seed: int
+
+    def described(self, example: Example) -> list[Fact]:
+        describe = self.method.injector.plugin.describe
+        return list(map(Fact, describe(replace(example, label=None, facts=()))))
+
+    def knowledge(self, examples: Sequence[Example], title: str) -> list[Given]:
+        return self.with_described(examples, self.found(examples, title))
+
+    def with_described(self, examples: Sequence[Example], found: Sequence[Given]) -> list[Given]:
+        """What was found for each example, after any facts that the injector itself describes."""
+        return [
+            [[*described, *facts] for facts in lists]
+            for described, lists in zip(map(self.described, examples), found, strict=True)
+        ]
+
+    def found(self, examples: Sequence[Example], title: str) -> list[Given]:
+        """What each example retrieves, or what the row's control gives it in place of that."""
+        injector = self.method.retrieving
+        if injector and self.method.control == "gold":
+            cap, length = injector.max_knowledge, injector.description_length
+            return [
+                [[Fact(text, length, entry=place) for place, text in enumerate(e.facts[:cap])]]
+                for e in examples
+            ]
+        if not (injector and self.retrieval):
+            return [[[]] for _ in examples]
+
+        asked = [queries_of(e, per_candidate=self.method.per_candidate) for e in examples]
+        queries = [query for example in asked for query in example]
+        hits = self.retrieval.hits(queries, title, injector.max_knowledge)
+        entries, lists = self.retrieval.entries, []
+        for index, query in enumerate(queries):
+            best = hits.best(index, query, self.seed, injector.max_knowledge)
+            if self.method.control == "random":
+                best = self._at_random(best, query, len(entries))
+            lists.append(
+                [
+                    Fact(
+                        entries[hit.entry].text,
+                        injector.description_length,
+                        query[slice(*hit.span)] if hit.span else None,
+                        hit.entry,
+                        entries[hit.entry].key,
+                        hit.score,
+                        hit.span,
+                    )
+                    for hit in best
+                ]
+            )
+        in_order = iter(lists)
+        return [[next(in_order) for _ in example] for example in asked]
+
+    def _at_random(self, hits: list[Hit], query: str, entries: int) -> list[Hit]:
+        """As many random entries, matched to the same words, and the same in every epoch."""
+        random = np.random.default_rng(derive_seed(self.seed, "control", query))
+        drawn = random.choice(entries, len(hits), replace=False).tolist()
+        return [hit._replace(entry=entry) for hit, entry in zip(hits, drawn, strict=True)]
+
+
+def queries_of(example: Example, *, per_candidate: bool) -> list[str]:
+    queries = candidate_queries(example) if per_candidate and example.choices else [example.query]
+    return list(map(composed, queries))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,7 +110,6 @@ class Preprocessor:
     """Tokenises examples for one run, and attaches each one's knowledge."""
 
     encoder: Encoder
-    lookup: Lookup
     shape: Shape
     max_length: int
     prompt: Prompt | None = None
@@ -25,15 +118,7 @@ class Preprocessor:
     _descriptions: dict[tuple[Fact, int | None], Description] = field(default_factory=dict)
     """One object for a fact at one length, however many examples have it."""
 
-    def encode(self, examples: Sequence[Example], title: str) -> list[Encoded]:
-        return self.encode_with(examples, self.lookup.found(examples, title))
-
-    def encode_with(self, examples: Sequence[Example], found: Sequence[Given]) -> list[Encoded]:
-        """Each example with the given facts, after any that the injector itself describes."""
-        given = [
-            [[*described, *facts] for facts in lists]
-            for described, lists in zip(map(self.lookup.described, examples), found, strict=True)
-        ]
+    def encode(self, examples: Sequence[Example], given: Sequence[Given]) -> list[Encoded]:
         unique = list(dict.fromkeys(f for lists in given for facts in lists for f in facts))
         self.encoder.backbone.tokenizer.encode([fact.text for fact in unique])
         self.encoder.preload([self._describe(fact, None) for fact in unique])

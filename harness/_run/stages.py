@@ -1,32 +1,40 @@
-"""The weights that fine-tuning starts from: pretrained, then trained by each stage, and cached."""
+"""The weights that fine-tuning starts from: pretrained, then changed by each stage, and cached."""
 
-from collections.abc import Callable, Iterator
+import json
+import time
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
 from torch import Tensor, nn
 
+from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
 from .._contracts.nn.encoder import Encoder
-from .._contracts.stages import MaskedLM, Pretraining, trains_encoder
+from .._contracts.stages import Edit, MaskedLM, ModelStage, Pretraining, trains_encoder
+from .._model.batching import budgeted
 from .._model.pretrained import Pretrained
 from .._plan.run import Run
-from .._store.files import locked
-from .._store.stages import load_stage, save_stage, stage_path
-from .._store.tensors import DamagedError
-from .._training.checkpoint import Checkpoint
-from .._training.corpus import as_control
-from .._training.forgetting import general_loss
-from .._training.masked_lm import prepare_masked_lm
-from .._training.own_objective import prepare_own_objective
-from .._training.stage import ROUNDS, PreparedStage, train_stage
-from .._training.task_model import wrap
-from .._training.trainer import Trainer
+from .._progress import Progress
+from .._storage import DamagedError, locked, save_tensors, verify_tensors
+from .checkpoint import Checkpoint, WeightChanges, set_weights, weights_of
+from .corpus import as_control
+from .jobs import stage_path
+from .language_model import general_loss, prepare_masked_lm
+from .memory import peak_memory
+from .stage_training import ROUNDS, PreparedStage, prepare_own_objective, train_stage
+from .task_model import wrap
+from .trainer import Trainer
+
+Report = dict[str, Any]
+"""What a stage did and what it cost, as a stored run holds it."""
 
 
 def apply_stages(
     pretrained: Pretrained, run: Run, trainer: Trainer
-) -> tuple[Encoder | None, list[dict[str, Any]]]:
+) -> tuple[Encoder | None, list[Report]]:
     """Bring the model to where the run's stages leave it, and return their reports.
 
     If a stage trains the injector's encoder, that is returned too.
@@ -34,58 +42,23 @@ def apply_stages(
     reports, encoder = [], None
     for stage, fingerprint, encoder in each_stage(pretrained, run):
         with locked(stage_path(fingerprint)):
-            reports.append(_apply(pretrained, encoder, stage, fingerprint, run, trainer))
+            cached = _restore(_whole_model(pretrained, encoder), fingerprint, trainer.progress)
+            reports.append(cached or _apply(pretrained, encoder, stage, fingerprint, run, trainer))
     return encoder, reports
-
-
-def _apply(
-    pretrained: Pretrained,
-    encoder: Encoder | None,
-    stage: MaskedLM | Pretraining,
-    fingerprint: str,
-    run: Run,
-    trainer: Trainer,
-) -> dict[str, Any]:
-    def measure() -> float | None:
-        if encoder is None:
-            return general_loss(pretrained, None, trainer)
-        pretrained.enter_stage(encoder, None)  # As fine-tuning will find it.
-        loss = general_loss(pretrained, encoder, trainer)
-        pretrained.enter_stage(encoder, stage)
-        return loss
-
-    stored, path = _stored_weights(pretrained, encoder), stage_path(fingerprint)
-    cached, report = _load(stored(), fingerprint, trainer)
-    if cached:
-        for name, weight in stored().items():
-            weight.copy_(cached[name])
-        return report
-    before, interval = measure(), run.plan.request.checkpoint_seconds
-    files = (path.with_suffix(f".{number}.checkpoint") for number in range(ROUNDS))
-    checkpoints = [Checkpoint(file, interval, trainer.progress) for file in files]
-    title = f"{run.cell.method.label}: pretraining, seed {run.repeat}"
-    prepared = prepare_stage(pretrained, encoder, stage, run.repeat)
-    report = train_stage(prepared, trainer, title, checkpoints) | {"fingerprint": fingerprint}
-    report["general_loss"] = None if before is None else {"before": before, "after": measure()}
-    save_stage(fingerprint, stored(), report)
-    for checkpoint in checkpoints:
-        checkpoint.discard()
-    return report
 
 
 def each_stage(
     pretrained: Pretrained, run: Run
-) -> Iterator[tuple[MaskedLM | Pretraining, str, Encoder | None]]:
+) -> Iterator[tuple[ModelStage, str, Encoder | None]]:
     """Each stage with its fingerprint, and with the encoder, ready for it, if it trains that."""
     encoder = None
-    for asked, fingerprint in zip(run.data.stages, run.stage_fingerprints, strict=True):
+    for asked, fingerprint in zip(run.stages, run.stage_fingerprints, strict=True):
         stage = as_control(asked, run.repeat) if run.cell.method.control == "random" else asked
-        if trains_encoder(stage):
+        if trains_encoder(stage) and not isinstance(stage, Edit):
             if encoder is None:
                 # Folds share the stage, and so the weights that the injector adds.
                 torch.manual_seed(derive_seed(run.repeat, "encoder"))
-                injector = run.cell.method.injector.plugin
-                encoder = wrap(injector, pretrained.backbone, run.data.context)
+                encoder = wrap(run.cell.method.injector.plugin, pretrained.backbone, run.context)
             pretrained.enter_stage(encoder, stage)
         yield stage, fingerprint, encoder
 
@@ -99,29 +72,102 @@ def prepare_stage(
     return prepare_own_objective(encoder, stage, seed)
 
 
-def _stored_weights(
-    pretrained: Pretrained, encoder: Encoder | None
-) -> Callable[[], dict[str, Tensor]]:
-    """A function, since training may move the weights to another device."""
-    if encoder is None:
-        return lambda: {name: weight.data for name, weight in pretrained.named_parameters()}
-    both = nn.ModuleDict({"pretrained": pretrained, "encoder": encoder})
+def _apply(
+    pretrained: Pretrained,
+    encoder: Encoder | None,
+    stage: ModelStage,
+    fingerprint: str,
+    run: Run,
+    trainer: Trainer,
+) -> Report:
+    """Do the stage, measure what the model forgets by it, and cache what it changed."""
 
-    def changing() -> dict[str, Tensor]:
-        parameters = both.named_parameters()
-        trained = [(n, p) for n, p in parameters if p.requires_grad or p not in pretrained.original]
-        return {name: tensor.data for name, tensor in (*trained, *both.named_buffers())}
+    def measure() -> float | None:
+        if encoder is None or isinstance(stage, Edit):
+            return general_loss(pretrained, None, trainer)
+        pretrained.enter_stage(encoder, None)  # As fine-tuning will find it.
+        loss = general_loss(pretrained, encoder, trainer)
+        pretrained.enter_stage(encoder, stage)
+        return loss
 
-    return changing
+    before, model = measure(), _whole_model(pretrained, encoder)
+    added = {name for name, p in model.named_parameters() if p not in pretrained.original}
+    changes, checkpoints = WeightChanges(model, added if encoder else ()), []
+    title = f"{run.cell.method.label}: pretraining, seed {run.repeat}"
+    if isinstance(stage, Edit):
+        report = _edit(pretrained, stage, run.repeat, trainer)
+    else:
+        interval, path = run.plan.request.checkpoint_seconds, stage_path(fingerprint)
+        files = (path.with_suffix(f".{number}.checkpoint") for number in range(ROUNDS))
+        checkpoints = [Checkpoint(file, interval, trainer.progress) for file in files]
+        prepared = prepare_stage(pretrained, encoder, stage, run.repeat)
+        report = train_stage(prepared, trainer, title, checkpoints)
+    changed = changes.weights()
+    if isinstance(stage, Edit) and not all(t.isfinite().all() for t in changed.values()):
+        raise HarnessError(f"The stage {stage.title!r} left weights that are not finite.")
+    report |= {"fingerprint": fingerprint, "changed_tensors": len(changed)}
+    report["general_loss"] = None if before is None else {"before": before, "after": measure()}
+    _save(fingerprint, changed, report)
+    for checkpoint in checkpoints:
+        checkpoint.discard()
+    return report
 
 
-def _load(
-    before: dict[str, Tensor], fingerprint: str, trainer: Trainer
-) -> tuple[dict[str, Tensor], dict[str, Any]]:
-    """The cached weights and report, which are both empty if there are none."""
+def _edit(pretrained: Pretrained, stage: Edit, seed: int, trainer: Trainer) -> Report:
+    """It runs on the device, with dropout and autocast off, and may compute gradients."""
+
+    def shapes() -> dict[str, torch.Size]:
+        return {name: weight.shape for name, weight in weights_of(pretrained).items()}
+
+    pretrained.to(trainer.device.kind).eval()
+    torch.manual_seed(derive_seed(seed, "edit"))
+    before, started = shapes(), time.monotonic()
+    with peak_memory(trainer.device.kind) as peak, budgeted(trainer.budget(pretrained.backbone)):
+        stage.apply(pretrained.backbone, stage.knowledge, seed)
+        memory = peak()
+    if shapes() != before:
+        raise HarnessError(
+            f"The stage {stage.title!r} added, removed or resized a weight. An Edit may change "
+            "only their values. Add parameters in wrap(), and train them in a Pretraining stage."
+        )
+    pretrained.zero_grad()
+    return {
+        "texts": len(stage.knowledge),
+        "epochs": 0,
+        "capped": False,
+        "seconds": time.monotonic() - started,
+        "peak_memory_bytes": memory,
+    } | trainer.sharing.record
+
+
+def _whole_model(pretrained: Pretrained, encoder: Encoder | None) -> nn.Module:
+    return nn.ModuleDict({"pretrained": pretrained, "encoder": encoder}) if encoder else pretrained
+
+
+def _save(fingerprint: str, weights: Mapping[str, Tensor], report: Report) -> None:
+    # Copies, since safetensors refuses tensors that share a storage or are not contiguous.
+    copies = {name: weight.cpu().contiguous().clone() for name, weight in weights.items()}
+    save_tensors(
+        stage_path(fingerprint),
+        lambda file, metadata: save_file(copies, file, metadata),
+        {"report": json.dumps(report)},
+    )
+
+
+def _restore(model: nn.Module, fingerprint: str, progress: Progress) -> Report | None:
+    """Give the model the stage's cached weights, if there are any, and return its report."""
+    if not (path := stage_path(fingerprint)).is_file():
+        return None
     try:
-        if (path := stage_path(fingerprint)).is_file():
-            return load_stage(fingerprint, before)
-    except DamagedError as error:
-        trainer.progress.say(f"{path} is damaged ({error}), and will be made again.")
-    return {}, {}
+        if not verify_tensors(path):
+            raise DamagedError("it has no checksum")
+        with safe_open(path, framework="pt") as file:
+            names, report = file.keys(), dict(json.loads(file.metadata()["report"]))
+            weights = {name: file.get_tensor(name) for name in names}
+        if report["fingerprint"] != fingerprint or weights.keys() - weights_of(model).keys():
+            raise DamagedError("it holds another stage")
+    except (DamagedError, SafetensorError, ValueError, TypeError, KeyError) as error:
+        progress.say(f"{path} is damaged ({error}), and will be made again.")
+        return None
+    set_weights(model, weights)
+    return report

@@ -18,6 +18,7 @@ class AttentiveReader(Injector):
     """A recurrent baseline from before BERT. It takes the model's word embeddings and no more."""
 
     results_version = "attentive-reader/1"
+    reads_task_name = False
     shapes = frozenset({Shape.MULTIPLE_CHOICE})
     adaptation = (
         "it reads the model's word pieces and their embeddings in place of GloVe, and trains with "

@@ -16,6 +16,7 @@ class Concat(RetrievingInjector):
     """The retrieved descriptions, put into the input beside the text. It adds no parameter."""
 
     results_version = "concat/1"
+    reads_task_name = False
 
     position: Literal["before", "between", "after"] = "before"
     """Before the text, between the text and the candidate, or in a last segment of their own."""

@@ -23,6 +23,7 @@ class ExpBERT(RetrievingInjector):
     """The text paired with each description in turn, and the pairs' vectors concatenated."""
 
     results_version = "expbert/1"
+    reads_task_name = False
     shapes = frozenset(Shape) - {Shape.CLOZE}
 
     max_knowledge: Annotated[int, Gt(0)] = 48

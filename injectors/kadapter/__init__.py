@@ -18,6 +18,7 @@ class KAdapter(Injector):
     """An adapter that learns the knowledge beside the frozen model, and is then frozen itself."""
 
     results_version = "kadapter/1"
+    reads_task_name = False
     adaptation = (
         "the adapter learns to tell a triple's relation from its head and tail alone, or for plain "
         "text the model's own objective. The paper classifies relations in aligned sentences."

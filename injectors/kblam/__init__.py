@@ -20,6 +20,7 @@ class KBLaM(RetrievingInjector):
     """Each description as one more key and value in the attention of a frozen model."""
 
     results_version = "kblam/1"
+    reads_task_name = False
     adaptation = (
         "it attends to retrieved descriptions and not a whole knowledge base, and trains on the "
         "task and not on synthetic questions. The paper uses decoders alone."

@@ -20,6 +20,7 @@ class KnowBERT(RetrievingInjector):
     """One block between two layers, which links matched phrases to their descriptions' vectors."""
 
     results_version = "knowbert/1"
+    reads_task_name = False
     adaptation = (
         "a mention is a matched phrase, and its candidate entities are the frozen sentence vectors "
         "of that phrase's descriptions. It trains on the task alone, with no linking loss."

@@ -16,6 +16,7 @@ class OKTransformer(RetrievingInjector):
     """A knowledge token that attends, in each layer, to descriptions read by a second encoder."""
 
     results_version = "ok/1"
+    reads_task_name = False
 
     wiring: Literal["paper", "released"] = "paper"
     """The paper's equations, or the authors' code, which replaces [k] before each layer."""

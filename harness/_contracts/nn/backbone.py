@@ -7,8 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ..errors import HarnessError
-from .packing import Packed
-from .rows import Row
+from .rows import Packed, Row
 from .tokenizer import Tokenizer
 
 

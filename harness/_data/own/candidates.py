@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from ..._contracts.data import Record
 from ..._contracts.errors import HarnessError
-from ..._contracts.records import Record
 from ..._contracts.tasks import Shape
 from ..advice import UnsettledError, excerpt, option
 from ..columns import clean, value_of

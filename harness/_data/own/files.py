@@ -31,7 +31,7 @@ def find_files(folder: Path, spec: Spec) -> tuple[Files, Files]:
     for split in SPLITS:
         if split not in files and (found := _choose(folder, split, named, files.get("train"))):
             files[split] = found
-        if "train" not in files:
+        if split == "dev" and "train" not in files and not _is_only_scored(folder, files, spec):
             names = [path.name for path in matching(folder, "*") if path.name != FILE][:10]
             raise UnsettledError(
                 f"{folder} has no training file, such as train.csv, in one of: "
@@ -43,6 +43,12 @@ def find_files(folder: Path, spec: Spec) -> tuple[Files, Files]:
                 f"`label_files` names {split}, which has no file. Add it to `files`."
             )
     return files, labels
+
+
+def _is_only_scored(folder: Path, files: Files, spec: Spec) -> bool:
+    """Whether it has a dev file, and no table that may be the training file by another name."""
+    tables = (path for path in matching(folder, "*") if suffix_of(path) in SUFFIXES)
+    return "dev" in files and ("dev" in spec.files or all(map(_split_of, tables)))
 
 
 def unread_dev_files(folder: Path, used: Sequence[Path]) -> list[str]:

@@ -9,10 +9,9 @@ from pathlib import Path
 from ..._contracts.errors import HarnessError, MissingInputError
 from ..._contracts.tasks import Task
 from ..._progress import Progress
-from ..._store.files import cache_dir, locked
-from ..._store.receipts import discard_damaged, write_receipt
+from ..._storage import cache_dir, discard_damaged, locked, write_receipt
 from ..advice import advising, setting
-from ..fetch import fetch_splits
+from ..locate import fetch_splits
 from .naming import HUB, POOL, short_name
 from .spec import FILE, Spec
 from .task import folder_task

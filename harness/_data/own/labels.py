@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from ..._contracts.records import Record
+from ..._contracts.data import Record
 from ..._contracts.tasks import Shape
 from ..columns import value_of
 from ..tables import NUMBER

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..._contracts.data import Record
 from ..._contracts.errors import HarnessError, unknown
-from ..._contracts.records import Record
 from ..advice import UnsettledError, excerpt, option
 from ..columns import are_numbers, is_id, is_metadata, order_options, repeats, values_of
 from ..text import column_name

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from ..._contracts.tasks import Shape
-from ..settings import Column, Columns, Layout, OneOrMore
+from ..described import Column, Columns, Layout, OneOrMore
 
 FILE = "task.toml"
 SPLITS = ("train", "dev", "test")

@@ -7,16 +7,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from ..._contracts.caveats import Caveat
-from ..._contracts.data import Data, Dropped, Files, Generated
-from ..._contracts.errors import HarnessError, MissingInputError
-from ..._contracts.prompts import Prompt
-from ..._contracts.records import Record
-from ..._contracts.tasks import WITH_CANDIDATES, Example, Shape, Task
+from ..._contracts.data import Data, Dropped, Files, Generated, Record
+from ..._contracts.errors import Caveat, HarnessError, MissingInputError
+from ..._contracts.tasks import WITH_CANDIDATES, Example, Prompt, Shape, Task
 from ..advice import UnsettledError, setting
 from ..columns import clean, value_of
 from ..described import DataFile
-from ..holdout import divide_clusters
+from ..splits import divide_clusters
 from ..text import column_name, read_lines
 from .candidates import choose_answers, parse_collection
 from .files import find_files, likely_label_files, unread_dev_files
@@ -33,18 +30,19 @@ _TOTALS = ("total", "grand total", "sum", "average", "mean")
 def folder_task(folder: Path, title: str, spec: Spec, advise: Callable[[], Any]) -> Task:
     """`advise` decorates what is read later, so that its errors too have settings to paste."""
     files, label_files = find_files(folder, spec)
-    path = files["train"][0]
-    records = _read_rows(files["train"], label_files.get("train", ()), spec, header=None)
+    lead = "train" if "train" in files else "dev"  # Its file shows how all are laid out.
+    path = files[lead][0]
+    records = _read_rows(files[lead], label_files.get(lead, ()), spec, header=None)
     has_label = any(name in records[0] for name in (spec.label or "label", *LABELS, *ANSWERS))
-    if not (has_label or spec.label) and "train" in (beside := likely_label_files(folder, files)):
+    if not (has_label or spec.label) and lead in (beside := likely_label_files(folder, files)):
         raise UnsettledError(
-            f"{path} has no column of labels, and {beside['train']} seems to hold them.",
+            f"{path} has no column of labels, and {beside[lead]} seems to hold them.",
             [setting("label_files", beside)],
         )
     roles = choose_roles(path, records, spec)
     records, skipped = _skip_rows(path, records, roles.label, spec)
     reader = Reader(folder, roles, _labels(path, records, roles, spec), spec)
-    train, title = reader.examples(path, records), spec.title or title
+    examples, title = reader.examples(path, records), spec.title or title
 
     splits = {
         split: Generated(partial(advise()(reader.split), paths, label_files.get(split, ())))
@@ -58,10 +56,10 @@ def folder_task(folder: Path, title: str, spec: Spec, advise: Callable[[], Any])
             doubts.append(
                 f"{unread[0]} is not read: to score it, name it as `files.dev` in {FILE}."
             )
-        train, dev = divide_clusters(train, _DEV_SHARE, "dev", title)
+        examples, dev = divide_clusters(examples, _DEV_SHARE, "dev", title)
         splits["dev"] = Generated(lambda: dev)
         note += f" It has no dev file, so a seeded {len(dev):,} of its training rows are held out."
-    splits["train"] = Generated(lambda: [*train, *skipped])
+    splits[lead] = Generated(lambda: [*examples, *skipped])
     # The task's format, in which `harness predict` reads another file.
     other = Files(("*",), reader.new_examples)
     shape = reader.labels.shape

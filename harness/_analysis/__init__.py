@@ -1,1 +1,0 @@
-"""Using kept models, and the analyses of section 6 of the OK-Transformer paper."""

@@ -1,1 +1,0 @@
-"""Runs a comparison from end to end: plan, execute, collect. The front ends call this."""

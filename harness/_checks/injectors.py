@@ -1,0 +1,152 @@
+"""What every injector must do, for each shape that it declares."""
+
+import random
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+from unittest import SkipTest
+
+import numpy as np
+import torch
+from safetensors.torch import load_model, save_model
+from torch import Tensor
+
+from .._contracts.errors import summarise
+from .._contracts.tasks import Shape
+from .sandbox import Sandbox, require
+
+
+def trains(sandbox: Sandbox, spec: str, shape: Shape) -> None:
+    try:
+        sandbox.trained(spec, shape).scores()
+    except SkipTest:
+        raise
+    except Exception as error:
+        way_out = f"take {shape} out of the injector's `shapes`"
+        if sandbox.decoder:
+            way_out = "give a reason in why_unsupported() when `model.decoder` is true"
+        raise AssertionError(f"{summarise(error)} Fix that, or {way_out}.") from error
+
+
+def gradients(sandbox: Sandbox, spec: str, shape: Shape) -> None:
+    # After training, since a gate that starts at zero passes no gradient at first.
+    trial = sandbox.train(spec, shape)
+    model = trial.tuned.model.train()
+    if not trial.tuned.losses:
+        raise SkipTest("It trains nothing on the task.")
+    loss = model.loss(trial.examples, trial.examples).sum()
+    require(
+        set(_leaves(loss)) <= set(model.parameters()),
+        "The loss depends on parameters that the optimiser never sees. Make every layer in "
+        "__init__, and keep lists of them in nn.ModuleList.",
+    )
+    loss.backward()
+    backbone = set(model.backbone.parameters())
+    # A softmax leaves some biases with a gradient of exactly zero.
+    idle = {
+        parameter: name
+        for name, parameter in model.encoder.named_parameters()
+        if parameter.requires_grad
+        and (parameter.grad is None or not (parameter.grad.any() or name.endswith("bias")))
+    }
+    added = [name for parameter, name in idle.items() if parameter not in backbone]
+    require(
+        not added and not backbone <= idle.keys(),
+        f"No gradient reaches {', '.join(added[:3]) or 'the backbone'}. Look for detach(), "
+        "no_grad() or a layer that is never called; or freeze it with requires_grad_(False).",
+    )
+
+
+def knowledge(sandbox: Sandbox, spec: str, shape: Shape) -> None:
+    trial = sandbox.trained(spec, shape)
+    encoder = trial.tuned.model.encoder
+    if any(example.descriptions for example in trial.examples):
+        mask = encoder.backbone.tokenizer.mask_id
+        other = [
+            replace(
+                example,
+                knowledge=[
+                    [replace(d, text="", key="", ids=(mask,) * len(d.ids)) for d in facts]
+                    for facts in example.knowledge
+                ],
+            )
+            for example in trial.examples
+        ]
+        changed, advice = trial.scores(other), "Use the words of batch.knowledge in forward()."
+        if _alike(trial.scores(), changed, 1e-7):  # It may use them only in training.
+            changed = sandbox.train(spec, shape, variant=1).scores(trial.examples)
+            advice = "Use the words of batch.knowledge in forward() or in loss_term()."
+    elif trial.run.context.sources or trial.run.context.splits:
+        changed = sandbox.train(spec, shape, variant=1).scores()
+        advice = "Put what the context gives into the stages, or into the encoder."
+    else:
+        raise SkipTest("It asks for no knowledge.")
+    require(
+        not _alike(trial.scores(), changed, 1e-7),
+        f"Other knowledge gives the same output. {advice}",
+    )
+
+
+def neighbours(sandbox: Sandbox, spec: str, shape: Shape) -> None:
+    trial = sandbox.trained(spec, shape)
+    for example, together in zip(trial.examples, trial.scores(), strict=True):
+        [alone] = trial.scores([example])
+        require(
+            _alike(alone, together[: len(alone)], 1e-4),
+            "An example's output depends on the rest of its batch. Mask padding and others' "
+            "descriptions, average within each example, and keep dropout off when scoring.",
+        )
+
+
+def determinism(sandbox: Sandbox, spec: str, shape: Shape) -> None:
+    first = sandbox.trained(spec, shape).scores()
+    random.random(), np.random.random()  # As another run in the same process might.
+    require(
+        torch.equal(first, sandbox.train(spec, shape).scores()),
+        "One seed gives two results. Draw random numbers from torch alone, which the harness "
+        "seeds, and keep no state between runs.",
+    )
+
+
+def reloading(sandbox: Sandbox, spec: str, shape: Shape) -> None:
+    trial, file = sandbox.trained(spec, shape), sandbox.folder / "kept.safetensors"
+    fresh = trial.runner.prepare(trial.run, trial.runner.load(trial.run.model)).model
+    save_model(trial.tuned.model, str(file))
+    missing, unexpected = load_model(fresh, file, strict=False)
+    scores = fresh.scores(trial.examples, trial.runner.trainer())
+    require(
+        not (missing or unexpected) and _alike(trial.scores(), scores, 1e-5),
+        "Saved and loaded again, it gives other outputs. Keep all that training changes in "
+        "parameters or in register_buffer(), made in __init__.",
+    )
+    require(
+        torch.equal(trial.scores(), sandbox.train(spec, shape, interrupted=True).scores()),
+        "Stopped and resumed from a checkpoint, it trains to other outputs. Keep all that training "
+        "changes, counters too, in register_buffer(), and draw random numbers from torch alone.",
+    )
+
+
+def _alike(first: Tensor, second: Tensor, tolerance: float) -> bool:
+    return torch.allclose(first, second, atol=tolerance, rtol=tolerance)
+
+
+def _leaves(loss: Tensor) -> Iterator[Tensor]:
+    """The parameters in the loss's graph."""
+    waiting: list[Any] = [loss.grad_fn]
+    seen = set()
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in seen:
+            seen.add(node)
+            waiting += [earlier for earlier, _ in node.next_functions]
+            if isinstance(leaf := getattr(node, "variable", None), torch.nn.Parameter):
+                yield leaf
+
+
+CHECKS = {
+    "it trains and predicts": trains,
+    "gradients reach its parameters": gradients,
+    "knowledge changes the output": knowledge,
+    "the output does not depend on other examples in the batch": neighbours,
+    "the same seed gives the same result": determinism,
+    "it survives saving and loading": reloading,
+}

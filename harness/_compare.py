@@ -1,0 +1,106 @@
+"""`harness.compare`, which takes a comparison through its steps: plan, execute and score."""
+
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ._contracts.errors import HarnessError
+from ._contracts.injectors import Injector
+from ._plan.inputs import Inputs
+from ._plan.objects import Objects
+from ._plan.plan import make_plan
+from ._plan.request import Request, make_request
+from ._plugins.registry import Registry, installed_plugins
+from ._progress import ConsoleProgress
+from ._results.board_file import BOARD
+from ._results.collect import collect
+from ._results.history import in_use, write_board
+from ._results.leaderboard import Leaderboard
+from ._run.announce import describe_plan, describe_work
+from ._run.execute import execute
+from ._run.jobs import Comparison
+
+_Injector = str | Injector | type[Injector]
+
+
+def compare(
+    injectors: _Injector | Sequence[_Injector] | None = None,
+    task: str | Sequence[str] | None = None,
+    *,
+    config: str | PathLike[str] | None = None,
+    **options: Any,
+) -> Leaderboard:
+    """Train each injector on each task, store the results, and return the leaderboard.
+
+    An injector is a name, a class or an instance, and so is each of any `retrievers`.
+    `options` are the keys of a config file, such as `seeds=5`, `lr=[1e-5, 2e-5]` or
+    `set={"ok.site": "cls"}`. Bad input raises HarnessError. A failed run raises nothing: its cell
+    has the status `failed`, and no score.
+    """
+
+    objects = Objects(_plain({"injectors": injectors, "task": task, **options}))
+    request = make_request(objects.options, Path(config) if config else None)
+    registry = objects.added_to(installed_plugins(request.plugin))
+    outcome = run_comparison(plan_comparison(objects.in_this_process(request), registry))
+    if outcome.interruption:
+        raise outcome.interruption
+    return outcome.leaderboard
+
+
+def _plain(value: object) -> Any:
+    """The value as a TOML file would give it."""
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return str(Path(value)) if isinstance(value, PathLike) else value
+
+
+class Outcome(NamedTuple):
+    """How a comparison ended. An interrupted one still has a leaderboard of its finished runs."""
+
+    leaderboard: Leaderboard
+    interruption: KeyboardInterrupt | None
+
+
+def plan_comparison(request: Request, registry: Registry) -> Comparison:
+    """Resolve the request, load its data, and find the runs that are not stored yet."""
+    progress = ConsoleProgress()
+    inputs = Inputs(registry, request.data_dir, progress, download=True)
+    plan = make_plan(request, inputs)
+    progress.say("\n".join(describe_plan(plan)))
+    comparison = Comparison(plan)
+    progress.say("\n".join(describe_work(comparison)) + "\n")
+    return comparison
+
+
+def run_comparison(comparison: Comparison, folder: Path | None = None) -> Outcome:
+    """Do the pending runs, score all of them, and write the leaderboard in `folder` or `--out`."""
+    out = comparison.plan.request.out
+    with in_use(out):
+        return _run_and_write(comparison, folder or out)
+
+
+def _run_and_write(comparison: Comparison, folder: Path) -> Outcome:
+    interruption = None
+    try:
+        execute(comparison)
+    except KeyboardInterrupt as stop:
+        interruption = stop
+        comparison.progress.say(
+            "\nInterrupted. Finished runs are kept, and the same command does the rest."
+        )
+    try:
+        leaderboard = collect(comparison.plan, comparison.runs, comparison.failures, folder)
+        markdown = comparison.plan.inputs.registry.formats["markdown"].render(leaderboard)
+        files = {BOARD: leaderboard.to_json(), "leaderboard.md": markdown}
+        write_board(folder, files, leaderboard.changes)
+    except OSError as error:
+        raise HarnessError(
+            f"Cannot write the leaderboard in {folder}: {error.strerror}. Finished runs are kept, "
+            "so run the same command again once the folder can be written."
+        ) from error
+    written = " and ".join(str(folder / name) for name in files)
+    comparison.progress.say("\n".join([f"Wrote {written}", *leaderboard.left_out()]) + "\n")
+    return Outcome(leaderboard, interruption)

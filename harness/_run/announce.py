@@ -1,0 +1,95 @@
+"""The summary that a comparison prints before it trains."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from .._contracts.results import BASELINE
+from .._plan.plan import Plan
+from .._plan.wording import count, describe_grid, describe_rates
+from .jobs import Comparison
+from .placement import share_machine
+
+_VALIDATION = {"last": "", "holdout": "; validated on held-out rows", "dev": "; validated on dev"}
+
+
+def describe_plan(plan: Plan) -> Iterator[str]:
+    cells, device, folds = plan.cells, plan.device, plan.request.folds
+    yield f"Preset   {plan.preset}"
+    yield f"Model    {', '.join(dict.fromkeys(str(cell.model) for cell in cells))}"
+    where = "on Slurm" if plan.request.executor == "slurm" else device.name
+    yield f"Device   {device.kind} ({where}), {device.precision}"
+    yield f"Methods  {', '.join(dict.fromkeys(cell.method.label for cell in cells))}"
+    for cell in {(cell.task_name, cell.shape): cell for cell in cells}.values():
+        source = "" if cell.trained_on == cell.task_name else f", trained on {cell.trained_on}"
+        split = f"in {folds} folds" if folds else cell.split
+        yield (
+            f"Task     {cell.task_name} {split} ({cell.shape}{source}): "
+            f"{describe_grid(cell.usual_grid)}{_VALIDATION[cell.select]}"
+        )
+        if cell.is_own:
+            yield from (f"         {note}" for note in (cell.task.note, *cell.task.caveats) if note)
+    yield from dict.fromkeys(
+        f"Rate     {cell.method.label} on {cell.task_name}: {describe_rates(cell.grid)}"
+        for cell in cells
+        if cell.has_own_rate and not cell.method.control
+    )
+    grids = [len(cell.grid) for cell in cells if not cell.unsupported]
+    searched = f", with {count(sum(grids), 'setting')} in all," if sum(grids) > len(grids) else ""
+    yield (
+        f"Runs     {sum(grids) * len(plan.seeds) * (folds or 1)} "
+        f"({count(len(grids), 'cell')}{searched} × {count(len(plan.seeds), 'seed')}"
+        f"{f' × {folds} folds' if folds else ''})"
+    )
+
+
+def describe_work(comparison: Comparison) -> Iterator[str]:
+    request, runs = comparison.plan.request, comparison.first_runs
+    thinned = (data for run in runs for data in run.datasets if data.dropped)
+    yield from dict.fromkeys(f"Data     {data.title}: {data.describe('kept')}" for data in thinned)
+    yield from dict.fromkeys(f"Warning  {line}" for line in _warnings(comparison))
+    for run in runs:
+        if run.unsupported:
+            yield f"Skipped  {run.cell.row} on {run.cell.task_name}: {run.unsupported}"
+    if (
+        comparison.jobs
+        and request.executor == "local"
+        and (slots := share_machine(comparison)).workers
+    ):
+        gpus = f", on {count(len(set(slots.gpus)), 'GPU')}" if slots.gpus else ""
+        limit = ", since there is no core for more" * (slots.workers < (request.workers or 0))
+        yield f"Workers  {slots.workers}, of {count(slots.threads, 'thread')} each{gpus}{limit}"
+    supported = [run for own in comparison.runs for run in own if not run.unsupported]
+    due = {run.fingerprint for job in comparison.trainings for run in comparison.runs_of(job)}
+    total = sum(run.first is None or run.fingerprint in due for run in supported)
+    if total < len(supported):
+        yield "Seeds    A row that trains nothing is scored once, unless it proves to be random."
+    pending, trainings = (
+        sum(len(job.positions) for job in comparison.trainings),
+        len(comparison.trainings),
+    )
+    shared = f", in {count(trainings, 'training')}" if trainings < pending else ""
+    yield f"To do    {pending}{shared}; {total - pending} already in {request.out}"
+
+
+def _warnings(comparison: Comparison) -> Iterator[str]:
+    request, runs = comparison.plan.request, comparison.first_runs
+    grouped = request.batches == "shared"
+    read = grouped or any(request.knowledge in run.context.sources for run in runs)
+    if request.knowledge and not read:
+        yield f"No row reads --knowledge {request.knowledge}, so it has no effect."
+    retrieved = grouped or any(run.cell.method.retriever for run in runs)
+    if request.retrievers and not retrieved:
+        yield "No row uses a retriever, so --retrievers has no effect."
+    if request.query == "candidate" and not any(run.cell.method.per_candidate for run in runs):
+        yield "No row retrieves for a task with candidates, so --query candidate has no effect."
+    for name in request.task:
+        registry = comparison.plan.inputs.registry
+        if name in registry.tasks and Path(name).is_dir():
+            yield f"{name} means the installed task. For the folder here, give --task ./{name}."
+    for run in runs:
+        method = run.cell.method
+        needs_one = request.controls and not method.control and method.injector.name != BASELINE
+        if needs_one and not any(map(method.controlled, request.controls)):
+            yield f"{method.label} has no control of that kind."
+        for caveat in () if run.unsupported else run.context.caveats:
+            yield f"{run.cell.row}: {caveat.text}"

@@ -1,0 +1,120 @@
+"""Trains a stage in rounds, and prepares one whose loss the injector gives."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic
+
+import torch
+from torch import Tensor
+
+from .._contracts.errors import HarnessError
+from .._contracts.hashing import derive_seed
+from .._contracts.nn.backbone import Backbone
+from .._contracts.nn.encoder import Batch, Encoder
+from .._contracts.stages import MaskedLM, Pretraining
+from .._contracts.tasks import Shape
+from .._model.examples import Encoded
+from .._plan.presets import Schedule
+from .checkpoint import Checkpoint
+from .corpus import split_examples
+from .encoding import Fact, Preprocessor
+from .trainer import Item, Items, Objective, Trainer
+
+ROUNDS = 3
+
+
+@dataclass(frozen=True)
+class PreparedStage(Generic[Item]):
+    model: Objective[Item]
+    training: Items[Item]
+    held_out: Items[Item]
+    reported_loss: Callable[[Sequence[Item], Sequence[Item]], Tensor]
+    """A micro-batch's share of the loss that is reported on the held-out items."""
+    schedule: Schedule
+    seed: int
+    report: Mapping[str, Any]
+    """What is known of it before it trains."""
+    until: float | None = None
+
+
+def stage_schedule(stage: MaskedLM | Pretraining, backbone: Backbone) -> Schedule:
+    return Schedule(
+        epochs=stage.epochs,
+        learning_rate=stage.learning_rate,
+        batch_size=stage.batch_size,
+        max_length=min(stage.max_length, backbone.max_length),
+    )
+
+
+def train_stage(
+    stage: PreparedStage[Item], trainer: Trainer, title: str, checkpoints: Sequence[Checkpoint]
+) -> dict[str, Any]:
+    """Train in place, with a checkpoint for each round, and report the loss before and after."""
+    # Drawn once, so that any masks are the same before and after.
+    fixed = [stage.held_out[index] for index in range(len(stage.held_out))]
+
+    def held_out_loss() -> float:
+        shares = trainer.evaluate(stage.model, fixed, lambda part: stage.reported_loss(part, fixed))
+        return torch.stack(shares).sum().item()
+
+    before, epochs, used = held_out_loss(), 0, []
+    for number, checkpoint in enumerate(checkpoints):
+        schedule = replace(stage.schedule, epochs=stage.schedule.epochs * 2**number)
+        seed = derive_seed(stage.seed, "round", number) if number else stage.seed
+        name = f"{title}, round {number + 1}" if number else title
+        with checkpoint.measuring(trainer.device.kind):
+            trainer.train(stage.model, stage.training, schedule, seed, name, checkpoint=checkpoint)
+        used.append(checkpoint)
+        after, epochs = held_out_loss(), epochs + schedule.epochs
+        if is_enough := stage.until is None or after <= stage.until * before:
+            break
+    return {
+        **stage.report,
+        "epochs": epochs,
+        "capped": not is_enough,
+        "held_out_loss": {"before": before, "after": after},
+        "peak_memory_bytes": max(checkpoint.peak_memory for checkpoint in used),
+        "seconds": sum(checkpoint.seconds for checkpoint in used),
+    } | trainer.sharing.record
+
+
+class OwnObjective(Objective[Encoded]):
+    def __init__(self, encoder: Encoder, stage: Pretraining) -> None:
+        super().__init__()
+        self.encoder, self._stage = encoder, stage
+
+    @property
+    def backbone(self) -> Backbone:
+        return self.encoder.backbone
+
+    def loss(self, micro_batch: Sequence[Encoded], batch: Sequence[Encoded]) -> Tensor:
+        rows = [example.rows[0] for example in micro_batch]
+        labels = torch.tensor([0 if e.label is None else e.label for e in micro_batch])
+        given = Batch(rows, [example.knowledge[0] for example in micro_batch])
+        losses = self.encoder.stage_loss(self._stage, given, labels.to(self.backbone.device))
+        return losses.float().mean() * len(micro_batch) / len(batch)
+
+    def tokens(self, item: Encoded) -> int:
+        return self.encoder.tokens(item.rows[0], item.knowledge[0])
+
+
+def prepare_own_objective(
+    encoder: Encoder, stage: Pretraining, seed: int
+) -> PreparedStage[Encoded]:
+    schedule = stage_schedule(stage, encoder.backbone)
+    preprocessor = Preprocessor(
+        encoder=encoder, shape=Shape.CLASSIFICATION, max_length=schedule.max_length
+    )
+    held_out, training = (
+        preprocessor.encode(examples, [[list(map(Fact, e.facts))] for e in examples])
+        for examples in split_examples(stage, seed)
+    )
+    if not (held_out and training):
+        raise HarnessError(f"The stage {stage.title!r} needs two examples or more.")
+    model = OwnObjective(encoder, stage)
+    counts = {
+        "texts": len(training),
+        "texts_available": len(stage.examples),
+        "held_out_texts": len(held_out),
+    }
+    return PreparedStage(model, training, held_out, model.loss, schedule, seed, counts)

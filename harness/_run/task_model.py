@@ -1,0 +1,173 @@
+"""An injector's encoder under the task's head."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import fields, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from .._contracts.errors import HarnessError
+from .._contracts.hashing import derive_seed
+from .._contracts.injectors import Context, Injector, RetrievingInjector
+from .._contracts.nn.backbone import Backbone
+from .._contracts.nn.encoder import Batch, Encoder
+from .._contracts.nn.rows import indices
+from .._model.batching import common_prefix, original_order
+from .._model.examples import Encoded
+from .._model.general import GeneralBackbone
+from .._model.heads import head_for
+from .._model.pretrained import Pretrained
+from .trainer import Objective, Trainer
+
+
+def wrap(injector: Injector, backbone: Backbone, context: Context) -> Encoder:
+    return _with_description_length(injector, backbone).wrap(backbone, context)
+
+
+def _with_description_length(injector: Injector, backbone: Backbone) -> Injector:
+    """The same as `Encoder.description_room`, for an encoder that sets room aside in advance."""
+    values = {field.name: getattr(injector, field.name) for field in fields(injector)}
+    changed: dict[str, Any] = {
+        option: _with_description_length(value, backbone)
+        for option, value in values.items()
+        if isinstance(value, Injector)
+    }
+    if isinstance(injector, RetrievingInjector) and injector.description_length is None:
+        changed["description_length"] = backbone.max_length // 2
+    return replace(injector, **changed) if changed else injector
+
+
+class TaskModel(Objective[Encoded]):
+    def __init__(
+        self,
+        pretrained: Pretrained,
+        injector: Injector,
+        context: Context,
+        classes: int,
+        seed: int,
+        encoder: Encoder | None = None,
+    ) -> None:
+        """`encoder` is given if a stage has made and trained it already."""
+        super().__init__()
+        start = torch.manual_seed(derive_seed(seed, "encoder")).get_state()
+        self.encoder = encoder or wrap(injector, pretrained.backbone, context)
+        pretrained.enter_stage(self.encoder, None)
+        self.is_random = not torch.equal(start, torch.get_rng_state())
+        """Whether its seed has had an effect on it, other than by training."""
+        # Seeded apart, so that every injector starts from the same head.
+        start = torch.manual_seed(derive_seed(seed, "head")).get_state()
+        self.head = head_for(context.shape, classes, pretrained, self.encoder.features)
+        self.is_random |= not torch.equal(start, torch.get_rng_state())
+
+    @property
+    def backbone(self) -> Backbone:
+        return self.encoder.backbone
+
+    def forward(self, examples: Sequence[Encoded], terms: list[Tensor] | None = None) -> Tensor:
+        """`terms`, if given, collects the encoder's own loss term, summed over rows."""
+        scores: Tensor = self.head(self._states(examples, terms), examples)
+        return scores
+
+    def _states(self, examples: Sequence[Encoded], terms: list[Tensor] | None) -> Tensor:
+        backbone = self.backbone
+        if not isinstance(backbone, GeneralBackbone) or self._only_makes_rows:
+            return self._encode(examples, terms)
+        # An injector's steps see all their rows in one padded pass, so those should be alike.
+        rows = [example.rows for example in examples]
+        groups = backbone.group([max(map(len, each)) for each in rows], list(map(len, rows)))
+        states = torch.cat([self._encode([examples[i] for i in group], terms) for group in groups])
+        order = original_order(groups, [sum(len(row.reads) for row in each) for each in rows])
+        return states.index_select(0, indices(order, states.device))
+
+    @property
+    def _only_makes_rows(self) -> bool:
+        """Whether the encoder just calls the backbone, which groups rows and merges prefixes."""
+        return type(self.encoder).forward is Encoder.forward or self.encoder.inlines_descriptions
+
+    def _encode(self, examples: Sequence[Encoded], terms: list[Tensor] | None) -> Tensor:
+        batch = Batch(
+            rows=[row for example in examples for row in example.rows],
+            knowledge=[facts for example in examples for facts in example.row_knowledge],
+            candidate_lengths=[
+                n for e in examples for n in e.candidate_lengths or [0] * len(e.rows)
+            ],
+        )
+        states: Tensor = self.encoder(batch)
+        reads = sum(len(row.reads) for row in batch.rows)
+        expected = (reads, self.encoder.features or self.backbone.hidden_size)
+        if states.shape != expected:
+            raise HarnessError(
+                f"{type(self.encoder).__name__}.forward gave {list(states.shape)}, and the head "
+                f"needs {list(expected)}: one vector for each position in each row's `reads`."
+            )
+        if terms is not None:
+            labels = torch.tensor([label for e in examples for label in _row_labels(e)])
+            term = self.encoder.loss_term(batch, states, labels.to(states.device))
+            if term is not None:
+                terms.append(term.float().mean() * len(batch.rows))
+        return states
+
+    def loss(self, micro_batch: Sequence[Encoded], batch: Sequence[Encoded]) -> Tensor:
+        terms = list[Tensor]()
+        scores = self(micro_batch, terms)
+        labels = torch.tensor([example.label for example in micro_batch], dtype=torch.float32)
+        loss = self.head.loss(scores, labels.to(scores.device, non_blocking=True)) / len(batch)
+        if not terms:
+            return loss
+        term = sum(terms, loss.new_zeros(())) / sum(len(example.rows) for example in batch)
+        return torch.stack([loss, term])
+
+    def tokens(self, item: Encoded) -> int:
+        tokens = list(map(self.encoder.tokens, item.rows, item.row_knowledge))
+        if self._shares_prefix and len(item.knowledge) == 1:
+            common = common_prefix(item.rows)
+            tokens[1:] = (len(row) - common for row in item.rows[1:])
+        return sum(tokens) + self._logits(item)
+
+    @property
+    def _shares_prefix(self) -> bool:
+        backbone = self.backbone
+        merges = isinstance(backbone, GeneralBackbone) and backbone.traits.follows_trees
+        return merges and self._only_makes_rows
+
+    def _logits(self, item: Encoded) -> int:
+        return self.logit_tokens(sum(map(len, item.targets))) if self.backbone.decoder else 0
+
+    def counter(self) -> Callable[[Encoded], int]:
+        if not self.encoder.shares_descriptions:
+            return self.tokens
+        counted = set[tuple[int, ...]]()
+
+        def count(item: Encoded) -> int:
+            new = [fact for facts in item.knowledge for fact in facts if fact.ids not in counted]
+            counted.update(fact.ids for fact in new)
+            first, *others = item.rows
+            rest = sum(self.encoder.tokens(row, ()) for row in others)
+            return self.encoder.tokens(first, new) + rest + self._logits(item)
+
+        return count
+
+    def scores(self, examples: Sequence[Encoded], trainer: Trainer) -> Tensor:
+        """`[examples, scores]` on the CPU, with dropout off."""
+        order = list(range(len(examples)))
+        if isinstance(self.backbone, GeneralBackbone):  # It pads, so neighbours should be alike.
+            order.sort(key=lambda index: self.tokens(examples[index]))
+        start = trainer.device.random_state()
+        parts = trainer.evaluate(self, [examples[index] for index in order], self)
+        self.is_random |= not all(map(torch.equal, start, trainer.device.random_state()))
+        by_index = dict(zip(order, (row for part in parts for row in part.cpu()), strict=True))
+        rows = [by_index[index] for index in range(len(examples))]
+        scores = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-torch.inf)
+        if not scores.max(-1).values.isfinite().all():
+            raise HarnessError("The model's scores are not finite. Try a lower --lr.")
+        return scores
+
+    def predict(self, examples: Sequence[Encoded], trainer: Trainer) -> list[float]:
+        return self.head.predict(self.scores(examples, trainer), examples)
+
+
+def _row_labels(example: Encoded) -> list[float]:
+    if len(example.rows) == 1:
+        return [0 if example.label is None else example.label]
+    return [int(place == example.label) for place in range(len(example.rows))]

@@ -1,1 +1,0 @@
-"""The one trainer, and the objectives that it minimises."""

@@ -1,0 +1,40 @@
+"""The leaderboards in leaderboards/published."""
+
+from pathlib import Path
+
+import pytest
+
+from datafiles import inputs
+from harness import Leaderboard
+from harness._plan.plan import make_plan
+from harness._plan.request import make_request
+
+PUBLISHED = Path(__file__).parents[2] / "leaderboards/published"
+NAMES = sorted(path.stem for path in PUBLISHED.glob("*.json"))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_it_is_whole_and_its_config_asks_for_it(name):
+    board = Leaderboard.read(PUBLISHED / f"{name}.json")
+    assert {cell.status for cell in board.cells} <= {"complete", "unsupported"}
+    assert [board.fault(cell) for cell in board.cells] == [None] * len(board.cells)
+
+    plan = make_plan(make_request({}, PUBLISHED / f"{name}.toml"), inputs())
+    assert (plan.preset, list(plan.seeds)) == (board.preset, list(board.seeds))
+    for planned, cell in zip(plan.cells, board.cells, strict=True):
+        assert (planned.row, planned.task_key) == (cell.row, cell.task)
+        assert vars(planned.grid[0]).items() <= cell.settings.items()
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "probe-gate"])
+def test_its_page_has_its_scores_its_warnings_and_its_hardware(name):
+    board = Leaderboard.read(PUBLISHED / f"{name}.json")
+    page = (PUBLISHED / f"{name}.md").read_text("utf-8")
+    assert f"{name}.md" in (PUBLISHED / "README.md").read_text("utf-8")
+    assert all(one["device"] in page for one in board.environments)
+    for cell in (cell for cell in board.cells if cell.status == "complete"):
+        assert " / ".join(str(cell.metrics[m]) for m in board.tasks[cell.task].metrics) in page
+        assert all(str(score) in page for score in cell.metrics.values())
+        assert all(warning.removeprefix("WARNING: ") in page for warning in cell.warnings)
+        if cell.knowledge == "atomic2020":
+            assert any("ATOMIC2020 is a partial copy" in warning for warning in cell.warnings)
