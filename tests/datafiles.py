@@ -82,3 +82,7 @@ SAVED = {
     "table.parquet": parquet(OBJECTS),
     "sheet.xlsx": workbook([["Reviews"], [], HEADER, *ROWS[:-1], [], [42, 1.0]]),
 }
+
+
+ASSERTION = "/a/[x]\t/r/{}\t/c/en/tea_kettle/n\t/c/{}/boil_water\t{{}}\n"
+"""A line of ConceptNet's file."""

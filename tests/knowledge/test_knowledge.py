@@ -5,11 +5,10 @@ from pathlib import Path
 import pytest
 
 import tiny
-from datafiles import inputs, write
+from datafiles import ASSERTION, inputs, write
 from harness import Entry, HarnessError
 
 KETTLE = Entry("tea kettle is used for boil water.", "tea kettle")
-ASSERTION = "/a/[x]\t/r/{}\t/c/en/tea_kettle/n\t/c/{}/boil_water\t{{}}\n"
 
 
 @pytest.mark.parametrize(

@@ -11,9 +11,8 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-import test_knowledge
 import test_tasks
-from datafiles import SAVED, delimited, parquet, workbook
+from datafiles import ASSERTION, SAVED, delimited, parquet, workbook
 from harness import HarnessError
 from harness._plan.inputs import Inputs
 from harness._plugins.registry import Registry
@@ -236,7 +235,7 @@ SOUND = {
     **{case: (read_knowledge, files(SAMPLE)) for case, (files, _) in SOURCES.items()},
     "conceptnet assertions": (
         read_knowledge,
-        {"assertions": test_knowledge.ASSERTION.format("UsedFor", "en")},
+        {"assertions": ASSERTION.format("UsedFor", "en")},
     ),
     "wsc273": (read_task, test_tasks.CASES["wsc273"][0]),
     **{
