@@ -24,7 +24,7 @@ from ._contracts.results import Cell, Difference, Score, TaskColumn
 from ._contracts.stages import Auxiliary, Edit, MaskedLM, Pretraining, Stage
 from ._contracts.tasks import Example, Prompt, Settings, Shape, Task
 from ._data.described import DataFile
-from ._data.documents import read_members, read_toml, read_xml
+from ._data.formats import read_members, read_toml, read_xml
 from ._data.tables import read_header, read_table
 from ._data.text import read_csv, read_jsonl, read_lines, read_tsv
 from ._plugins.hooks import hookimpl

@@ -12,6 +12,8 @@ import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
+import pytest
+
 import harness
 
 STORED = Path(__file__).resolve().parent / "stored"
@@ -19,6 +21,8 @@ RECORD, MODEL = STORED / "golden.json", STORED / "pretrained"
 
 CONTINUE = "continue:learning_rate=0.001:batch_size=8"
 STAGEWISE = "stagewise:corpora=golden:learning_rate=0.001:epochs=1:batch_size=8"
+TOLERANCE = {"rel": 2e-4, "abs": 5e-5}
+"""It covers another processor's rounding."""
 CASES = {
     "ok": {"injectors": "ok,ok:wiring=released,ok:site=cls,ok:site=phrase,ok:encoder=frozen"},
     "expbert": {"injectors": "expbert,expbert:interpreter=frozen:mlp=8"},
@@ -88,7 +92,7 @@ def run_case(name, out, **options):
     return runs
 
 
-def stored_names(out, cache):
+def stored_names(out):
     """The keys and tensor names of the files that a comparison has written, by kind of file."""
     from safetensors import safe_open
 
@@ -103,7 +107,6 @@ def stored_names(out, cache):
         "run": out.glob("runs/*.json"),
         "manifest": out.glob("models/*/run.json"),
         "kept weights": out.glob("models/*/*.safetensors"),
-        "stage": cache.glob("stages/*.safetensors"),
     }
     return {kind: sorted(set().union(*map(keys, files))) for kind, files in kinds.items()}
 
@@ -115,9 +118,11 @@ def record():
         for name in CASES:
             known = recorded.setdefault(name, {})
             for title, run in run_case(name, Path(folder, "results")).items():
-                if known.get(title, {}).get("fingerprint") != run["fingerprint"]:
-                    known[title] = run
-                    print(f"Recorded {name}: {title}")
+                if (old := known.get(title, {})).get("fingerprint") != run["fingerprint"]:
+                    # Losses that hold are left as they are, so that rounding cannot add up.
+                    holds = run["losses"] == pytest.approx(old.get("losses", []), **TOLERANCE)
+                    known[title] = run | ({"losses": old["losses"]} if holds and old else {})
+                    print(f"Recorded {name}: {title}, with {'the same' if holds else 'new'} losses")
     RECORD.write_text(json.dumps(recorded, indent=1) + "\n", encoding="utf-8")
 
 

@@ -1,1 +1,1 @@
-"""The `harness` command. Each command imports what is heavy only when it runs."""
+"""The `harness` command. Only the commands that run a model import torch."""

@@ -2,20 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Option
 
 from .._contracts.errors import printable
-
-if TYPE_CHECKING:
-    from .._plan.request import Request
+from .._plan.request import Request, make_request
 
 
-def request_from(flags: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> "Request":
+def request_from(flags: Mapping[str, Any], defaults: Mapping[str, Any] = {}) -> Request:
     """The comparison that a command's flags and its `--config` ask for."""
-    from .._plan.request import Request, make_request
-
     given = {name: value for name, value in flags.items() if name in Request.model_fields}
     return make_request(given, flags["config"] and Path(flags["config"]), defaults)
 

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Context, Exit, Option
 
-from .._compare import Outcome
+from .._compare import Outcome, plan_comparison, run_comparison
 from .._contracts.errors import HarnessError, MissingInputError
 from .._plan.inputs import Inputs
 from .._plan.loading import missing_inputs
@@ -74,8 +74,6 @@ def compare(
     ] = False,
 ) -> None:
     """Train each method on each task, and print the leaderboard."""
-    from .._compare import plan_comparison, run_comparison
-
     request = flags.request_from(context.params)
     registry = installed_plugins(request.plugin)
     render = registry.formats[table_format].render

@@ -1,24 +1,22 @@
 """`harness data show` and `harness data fetch`."""
 
-from __future__ import annotations
-
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
 from .._contracts.errors import Caveat, unknown
 from .._contracts.knowledge import Entry
 from .._contracts.tasks import Example, Task
+from .._data.load import Loaded, split_notes
+from .._data.own.naming import GENERATED, POOL
+from .._plan.inputs import Inputs
 from .._plugins.registry import Registry, installed_plugins
 from .._progress import ConsoleProgress
 from .arguments import AsJson, DataDir, Plugins
-
-if TYPE_CHECKING:
-    from .._data.load import Loaded
 
 app = Typer(no_args_is_help=True, help="Inspect or download a data set.")
 
@@ -58,9 +56,6 @@ def _report(
     *,
     download: bool,
 ) -> None:
-    from .._data.own.naming import GENERATED, POOL
-    from .._plan.inputs import Inputs
-
     inputs = Inputs(registry, data_dir, ConsoleProgress(), download=download)
     is_source = (
         name in registry.knowledge
@@ -89,8 +84,6 @@ def _report(
 def _task_report(
     name: str, task: Task, splits: dict[str, Loaded[Example]], first: int
 ) -> tuple[dict[str, Any], list[str]]:
-    from .._data.load import split_notes
-
     warnings = [caveat.text for caveat in task.caveats]
     summaries, lines = {}, [f"{task.title}: {task.shape}, scored by {'/'.join(task.metrics)}"]
     lines += [str(note) for note in (task.note, *task.caveats) if note]

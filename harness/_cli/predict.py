@@ -3,20 +3,20 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Context, Option
 
 from .._contracts.errors import HarnessError, warn
+from .._data.splits import exact_copies
+from .._plan.inputs import FoldInputs, Inputs
 from .._plugins.registry import installed_plugins
 from .._progress import ConsoleProgress
+from .._run.kept_models import Manifest, open_kept
 from .._storage import DEFAULT_OUT
 from . import arguments as flags
 from .arguments import text_table
-
-if TYPE_CHECKING:
-    from .._plan.inputs import Inputs
-    from .._run.kept_models import Manifest
+from .new_examples import make_example, read_examples
 
 Run = Annotated[
     str, Argument(metavar="RUN", help="A kept model's folder, or the start of its fingerprint.")
@@ -43,9 +43,6 @@ def predict(
     as_json: flags.AsJson = False,
 ) -> None:
     """Predict with a kept model: an answer per example, one to a line."""
-    from .._run.kept_models import open_kept
-    from .new_examples import read_examples
-
     if (file is None) == (split is None):
         raise HarnessError("Give either a FILE of examples or --split dev.")
     folder, manifest = open_kept(run, out or DEFAULT_OUT)
@@ -62,7 +59,7 @@ def predict(
                 f"{'train means the other folds' if split == 'train' else 'dev means that fold'}."
             )
 
-    from .predictor import Predictor
+    from .predictor import Predictor  # Last, so that bad input is refused before torch loads.
 
     predictions = Predictor(folder, manifest, inputs, knowledge, device or "auto").predict(examples)
     if cut := sum(prediction.cut for prediction in predictions):
@@ -92,9 +89,6 @@ def explain(
     as_json: flags.AsJson = False,
 ) -> None:
     """Rank an example's descriptions by how far the prediction moves without each."""
-    from .._run.kept_models import open_kept
-    from .new_examples import make_example
-
     folder, manifest = open_kept(run, out or DEFAULT_OUT)
     inputs = _inputs(context, manifest, plugin, data_dir)
     if text is not None and example is None:
@@ -128,12 +122,9 @@ def explain(
 
 
 def _inputs(
-    context: Context, manifest: "Manifest", plugin: list[str] | None, data_dir: Path | None
-) -> "Inputs":
+    context: Context, manifest: Manifest, plugin: list[str] | None, data_dir: Path | None
+) -> Inputs:
     """The data as the model's training saw it."""
-    from .._data.splits import exact_copies
-    from .._plan.inputs import FoldInputs, Inputs
-
     context.with_resource(exact_copies(enabled=manifest.exact_copies))
     inputs = Inputs(installed_plugins(plugin), data_dir, ConsoleProgress(), download=True)
     if not manifest.fold:

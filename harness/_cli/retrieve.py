@@ -1,7 +1,5 @@
 """`harness retrieve`."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Sequence
@@ -12,9 +10,12 @@ from typer import Option
 
 from .._contracts.errors import HarnessError, unknown
 from .._contracts.knowledge import Entry
-from .._contracts.tasks import Example
+from .._contracts.tasks import WITH_CANDIDATES, Example, Task
 from .._data.facts import gold_ranks, mean_reciprocal_rank, recall, share_in_source
 from .._data.load import Loaded, composed
+from .._plan.device import choose_device
+from .._plan.inputs import Inputs
+from .._plan.wording import describe_unreachable
 from .._plugins.options import configure, parse_assignments, reject_unused
 from .._plugins.registry import installed_plugins
 from .._progress import ConsoleProgress
@@ -51,11 +52,6 @@ def retrieve(
     as_json: AsJson = False,
 ) -> None:
     """Show how much knowledge a task retrieves and its recall, or what a text retrieves."""
-    from .._contracts.tasks import WITH_CANDIDATES, Task
-    from .._plan.inputs import Inputs
-    from .._plan.wording import describe_unreachable
-    from .._run.retrieval import Retrieval
-
     if task is None and text is None:
         raise HarnessError('Give --task NAME for statistics, or --text "..." for its hits.')
     registry, progress = installed_plugins(plugin), ConsoleProgress()
@@ -100,7 +96,6 @@ def retrieve(
 def _device_kind(asked: str | None) -> str | None:
     if asked in (None, "auto"):  # Left to the retriever, since most need no torch.
         return None
-    from .._plan.device import choose_device
 
     return choose_device(str(asked), "fp32").kind
 

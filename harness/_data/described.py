@@ -15,7 +15,7 @@ from .._contracts.data import Record
 from .._contracts.errors import HarnessError, unknown, warn
 from .advice import UnsettledError, advising, option, setting
 from .columns import Forms, clean, is_metadata, order_options, values_of
-from .documents import read_toml
+from .formats import read_toml
 from .tables import matching, read_table, suffix_of
 from .text import column_name, read_lines
 

@@ -18,7 +18,7 @@ from pydantic_core import ErrorDetails
 
 from .._contracts.errors import HarnessError, unknown
 from .._contracts.tasks import Shape
-from .._data.documents import read_toml
+from .._data.formats import read_toml
 from .._plugins.options import spell
 from .._storage import DEFAULT_OUT
 

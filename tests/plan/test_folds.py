@@ -60,12 +60,12 @@ def stored(fingerprint):
 def test_no_training_selection_stage_or_knowledge_has_a_scored_passage(models):
     flags = {"injectors": "own,concat", "task": "numbered", "knowledge": "own", "folds": 3}
     flags |= {"model": str(models["bert"]), "lr": "1e-3,1e-4", "seeds": 1, "device": "cpu"}
-    rows = plan_comparison(make_request(flags), Registry.discover()).comparison.runs
+    rows = plan_comparison(make_request(flags), Registry.discover()).runs
     scored = [{run.fold.number: run.scored.items for run in runs} for runs in rows]
     assert scored[0] == scored[1] == scored[2]
     everything = Counter(numbered(24, 0) + numbered(12, 1))
     assert Counter(e for fold in scored[0].values() for e in fold) == everything
-    for data in (run.data for runs in rows for run in runs):
+    for data in (run for runs in rows for run in runs):
         seen = [e.query for e in (*data.train.items, *data.validation.items)]
         assert len(seen) + len(data.scored.items) == 36
         seen += [text for stage in data.stages for text in stage.texts]

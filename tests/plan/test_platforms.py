@@ -11,6 +11,7 @@ import pytest
 import torch
 
 from harness import Entry, HarnessError, Retriever, hookimpl
+from harness._contracts.knowledge import RETRIEVAL_DEVICE
 from harness._plan.device import choose_device
 from harness_knowledge.atomic import ATOMIC2020
 from harness_retrievers import dense
@@ -75,8 +76,10 @@ def test_the_device_reaches_a_retriever(compare, harness, plugins):
     devices = []
 
     class Placed(Retriever):
-        def index_on(self, entries, cache, device):
-            devices.append(device)
+        uses_device = True
+
+        def index(self, entries, cache):
+            devices.append(self.device)
             return lambda queries: [[] for _ in queries]
 
     plugins["placed"] = SimpleNamespace(harness_retrievers=hookimpl(lambda: {"placed": Placed}))
@@ -108,7 +111,9 @@ def embeddings(monkeypatch):
 
 def search(device=None, **options):
     entries = [Entry(str(number)) for number in range(50)]
-    found = dense.Dense(k=5, **options).index_on(entries, Path(), device)(["100", "101"])
+    earlier = RETRIEVAL_DEVICE.set(device)
+    found = dense.Dense(k=5, **options).index(entries, Path())(["100", "101"])
+    RETRIEVAL_DEVICE.reset(earlier)
     return [[hit.entry for hit in hits] for hits in found]
 
 
@@ -138,10 +143,10 @@ def test_dense_depends_on_its_libraries(embeddings, monkeypatch):
 
     monkeypatch.setattr(dense.Model, "digest", "")
     plugin = dense.Dense()
-    today = Configured("dense", plugin, plugin).identity
+    today = Configured("dense", plugin, {}).identity
     assert plugin.depends_on()["faiss"].isdigit()
     monkeypatch.setattr(dense, "version", lambda _: "99.0.1")
-    assert Configured("dense", plugin, plugin).identity != today
+    assert Configured("dense", plugin, {}).identity != today
 
 
 def test_on_macos_dense_finds_the_same_without_faiss(embeddings, monkeypatch):

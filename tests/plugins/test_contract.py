@@ -1,7 +1,7 @@
 """What the core owes an injector, and what it refuses."""
 
 import inspect
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, make_dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
@@ -65,22 +65,6 @@ class Doubling(nn.Module):
         return 2 * self.inner(*arguments, **keywords)
 
 
-def test_changing_the_list_of_layers_changes_the_model(models):
-    backbone = tiny.load(models["bert"]).backbone
-    rows = [backbone.tokenizer.row((7, 8, 9))]
-    first, second, last = backbone.layers
-    before = backbone(rows)
-    backbone.layers[-1] = Doubling(last)
-    torch.testing.assert_close(backbone(rows), 2 * before)
-    del backbone.layers[0]
-    backbone.layers.append(first)
-    assert [backbone.layers[0], backbone.layers[2]] == [second, first]
-    backbone.layers = nn.ModuleList([first, second, last])
-    torch.testing.assert_close(backbone(rows), before)
-    assert len(backbone.copy(layers=1).layers) == 1
-    assert len(backbone.layers) == 3
-
-
 def test_cloze_reads_the_pair_and_truncates_it_alike_for_every_candidate(model):
     tokenizer = tiny.load(model).backbone.tokenizer
     example = Example("the _ feels good", "a bad dog", choices=("cat", "a bad owl"), blank=(4, 5))
@@ -100,9 +84,11 @@ def test_cloze_reads_the_pair_and_truncates_it_alike_for_every_candidate(model):
 def test_a_plugin_that_wraps_or_replaces_linear_layers_keeps_its_run(compare, harness, plugins):
     class Wrapping(Injector):
         def wrap(self, backbone, context):
-            for layer in backbone.layers:
-                layer.query = Doubling(layer.query)
-            backbone.layers[0].mlp[0] = nn.Linear(32, 128)
+            for name, query in backbone.projections("query").items():
+                backbone.set_submodule(name, Doubling(query))
+            backbone.set_submodule(
+                next(iter(backbone.projections("mlp_input"))), nn.Linear(32, 128)
+            )
             return Encoder(backbone)
 
     offer(plugins, wrapping=Wrapping)
@@ -153,9 +139,35 @@ def test_an_encoder_that_depends_on_the_tasks_name_is_trained_for_each_name(comp
     assert cells["mine", "toy-score"]["predictions"] != cells["mine", "twin"]["predictions"]
 
 
-def test_a_use_of_the_tasks_name_that_cannot_be_foreseen_fails_the_run(compare):
-    assert compare(plugin_file("hiding", "getattr(context, 'ksat'[::-1])")).status == 1
-    assert "context.task in wrap(), too late" in tiny.cells()["mine"]["reason"]
+def test_an_injector_that_declares_it_reads_no_task_name_shares_its_training(
+    compare, plugins, trained
+):
+    class Nameless(Injector):
+        reads_task_name = False
+
+    class Mistaken(Nameless):
+        def wrap(self, backbone, context):
+            return context.task
+
+    twin = tiny.harness_tasks()["toy-score"]
+    plugins["tasks"] = SimpleNamespace(harness_tasks=hookimpl(lambda: {"twin": twin}))
+    offer(plugins, nameless=Nameless, mistaken=Mistaken)
+    assert compare("--injectors nameless,mistaken --task toy-score,twin").status == 1
+    assert len(trained) == 2
+    assert "although it sets reads_task_name = False" in tiny.cells()["mistaken", "twin"]["reason"]
+
+
+def test_what_else_a_plugins_file_says_does_not_decide_what_it_supports(compare, stock_models):
+    line = plugin_file("mentioning", "lambda: backbone.layers")
+    assert compare(line, "--model", stock_models("llama")).status == 0
+    assert tiny.cells()["mine"]["status"] == "complete"
+
+
+@pytest.mark.parametrize("name", ["lr", "retriever", "adaptation"])
+def test_an_option_may_not_take_a_reserved_name(compare, plugins, name):
+    offer(plugins, mine=make_dataclass("Mine", [(name, str, "")], bases=(Injector,), frozen=True))
+    outcome = compare("--injectors mine")
+    assert (outcome.status, f"an option called {name}" in outcome.err) == (2, True)
 
 
 def test_plugins_give_typed_warnings_which_outlive_the_command(compare, plugins, trained):
@@ -189,7 +201,7 @@ def test_plugins_give_typed_warnings_which_outlive_the_command(compare, plugins,
     assert cell.warnings == list(map(str, cell.caveats))
 
 
-def test_ok_on_one_layer_is_a_dash_in_the_plan(compare, trained):
+def test_ok_on_one_layer_is_unsupported_in_the_plan(compare, trained):
     shallow = tiny.save_model("bert", Path("shallow").resolve(), layers=1)
     outcome = compare("--injectors ok,ok:site=cls --model", shallow)
     assert outcome.status == 0
@@ -215,7 +227,7 @@ def test_frozen_outputs_wait_in_host_memory():
     assert {type(output) for output in frozen._outputs.values()} == {torch.Tensor}
 
 
-def test_a_later_built_in_gives_way_to_an_outside_plugin_of_its_name(compare, plugins):
+def test_an_outside_plugin_may_take_a_built_ins_name_and_the_table_says_so(compare, plugins):
     class Theirs(Injector):
         pass
 
@@ -225,11 +237,12 @@ def test_a_later_built_in_gives_way_to_an_outside_plugin_of_its_name(compare, pl
     both = {"harness_injectors.later": offering(new=Injector), "theirs": offering(new=Theirs)}
     for order in (both, dict(reversed(both.items()))):
         assert Registry(order).injectors["new"] is Theirs
-    plugins |= both
-    plan = compare("--injectors new --dry-run").out
-    assert "The injector new is the one from theirs, not the built-in one." in plan
     plugins["theirs"] = offering(ok=Theirs)
-    assert "Both harness_injectors and theirs offer" in compare("--injectors ok").err
+    outcome = compare("--injectors ok")
+    said = "the injector ok is from theirs, and is not the built-in one."
+    assert (said in outcome.err, f"WARNING: ok: {said}" in outcome.out) == (True, True)
+    plugins["others"] = offering(ok=Theirs)
+    assert "theirs offer the injector 'ok'" in compare("--injectors ok").err
 
 
 def test_every_public_class_and_hook_has_a_docstring_of_its_own():

@@ -94,10 +94,10 @@ def test_the_check_accepts_knowledge_that_serves_only_in_training(harness):
 def test_a_rate_factor_scales_its_parameters_steps_alone(models):
     class Fast(Encoder):
         def rate_factors(self):
-            return {self.backbone.layers[0]: 10}
+            return {self.backbone.layer_modules()[0]: 10}
 
     model = tiny.task_model(models["bert"], wrapping(Fast))
-    weights = [layer.query.weight for layer in model.backbone.layers[:2]]
+    weights = [query.weight for query in model.backbone.projections("query").values()][:2]
     before = [weight.detach().clone() for weight in weights]
     trainer().train(model, encoded(model), SCHEDULE, 0, "")
     # Adam's first step is the learning rate itself.

@@ -115,7 +115,7 @@ def test_a_long_passage_does_not_crowd_out_the_question(vectors):
 
 def scores(texts, query, **options):
     """Each text's score, in the texts' order."""
-    search = dense.Dense(**options).index_on(list(map(Entry, texts)), Path(mkdtemp(dir=".")), "cpu")
+    search = dense.Dense(**options).index(list(map(Entry, texts)), Path(mkdtemp(dir=".")))
     [hits] = search([query])
     return [hit.score for hit in sorted(hits)]
 
@@ -197,7 +197,7 @@ def test_the_same_files_under_e5s_name_are_another_retriever(vectors, models):
         dense.Dense(model=Model(shutil.copytree(models["bert"], name)))
         for name in ("mine", "yours", "e5-small")
     ]
-    mine, yours, e5 = (Configured("dense", plugin, plugin).identity for plugin in plugins)
+    mine, yours, e5 = (Configured("dense", plugin, {}).identity for plugin in plugins)
     assert mine == yours != e5
 
 

@@ -25,15 +25,14 @@ def test_fingerprints_and_losses_are_as_recorded(case):
             f"{title} has a new fingerprint, so users' stored runs would be trained again. "
             "If that is intended, run `python tests/golden.py`."
         )
-        # The tolerance covers another processor's rounding.
-        assert runs[title]["losses"] == pytest.approx(recorded["losses"], rel=2e-4, abs=5e-5), (
+        assert runs[title]["losses"] == pytest.approx(recorded["losses"], **golden.TOLERANCE), (
             f"{title} has other losses under the same fingerprint. If that is intended, raise "
             "the version of the plugin or of the core, and run `python tests/golden.py`."
         )
 
 
 def identity(cls, **options):
-    return Configured("", cls(**options), cls()).identity
+    return Configured("", cls(**options), {}).identity
 
 
 def test_a_built_in_is_identified_by_its_version_and_not_by_its_name_or_code(monkeypatch):
@@ -69,6 +68,6 @@ def test_every_built_in_declares_a_version_and_keeps_its_defaults():
 def test_the_names_in_stored_files_are_still_those_of_the_release():
     """Weights and manifests are stored by attribute names, which therefore cannot change."""
     golden.run_case("ok", "results", injectors="ok,expbert:mlp=4,continue", keep_models=True)
-    today = golden.stored_names(Path("results"), Path("cache"))
+    today = golden.stored_names(Path("results"))
     for kind, names in json.loads((golden.STORED / "names.json").read_bytes()).items():
         assert set(names) <= set(today[kind]), kind

@@ -122,7 +122,7 @@ def test_fp16_scales_the_loss_so_that_small_gradients_survive(without_dropout):
         Trainer(device, Progress()).backward(model, encoded, optimizer.scaler if scaled else None)
         if scaled:
             optimizer.scaler.unscale_(optimizer.adamw)
-        return model.backbone.layers[0].query.weight.grad
+        return next(iter(model.backbone.projections("query").values())).weight.grad
 
     exact = gradient("fp32", scaled=False)
     assert (gradient("fp16", scaled=True) - exact).norm() < 0.05 * exact.norm()
@@ -150,7 +150,7 @@ def test_in_fp16_a_batch_that_overflows_is_repeated_with_the_same_dropout(models
 
 def test_in_fp16_a_loss_that_no_scale_cures_names_the_precision(models):
     model, _, encoded = prepare(models["bert"])
-    model.backbone.layers[0].mlp[0].weight.data *= 1e6
+    next(iter(model.backbone.projections("mlp_input").values())).weight.data *= 1e6
     with pytest.raises(HarnessError, match="overflows in fp16 at step 1"):
         Trainer(Device("cpu", "fp16"), Progress()).train(model, encoded, SCHEDULE, 0, "")
 
