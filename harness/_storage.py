@@ -102,10 +102,7 @@ def save_tensors(
 
 
 def verify_tensors(path: Path) -> bool:
-    """Raise DamagedError if the checksum is wrong. Returns whether the file has one.
-
-    The first release wrote none.
-    """
+    """Raise DamagedError if the checksum is wrong. Returns whether the file has one."""
     with path.open("rb") as file:
         header = _header(file)
         if (field := _FIELD.search(header)) is None:
@@ -127,9 +124,7 @@ def _checksum(header: bytes, rest: BinaryIO) -> bytes:
     return b"%08x" % crc
 
 
-_RECEIPT = ".checksums.json"
-_OLD_RECEIPT = ".sizes.json"
-"""The first release noted only sizes."""
+_CHECKSUMS = ".checksums.json"
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -138,34 +133,28 @@ def _files(folder: Path) -> dict[str, Path]:
     return {name: path for name, path in named.items() if "/." not in f"/{name}" and path.is_file()}
 
 
-def write_receipt(folder: Path) -> None:
+def write_checksums(folder: Path) -> None:
     checksums = {name: digest_files([path]) for name, path in _files(folder).items()}
-    write_text(folder / _RECEIPT, json.dumps(checksums))
+    write_text(folder / _CHECKSUMS, json.dumps(checksums))
 
 
-def has_receipt(folder: Path) -> bool:
-    return (folder / _RECEIPT).is_file()
+def has_checksums(folder: Path) -> bool:
+    return (folder / _CHECKSUMS).is_file()
 
 
 def discard_damaged(folder: Path, progress: Progress) -> None:
-    """Delete the folder if a file that its receipt lists has changed or gone."""
+    """Delete the folder if a file that has a checksum has changed or gone."""
     if not _is_intact(folder):
         progress.say(f"{folder} is damaged, and will be fetched or made again.")
         shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_intact(folder: Path) -> bool:
-    has_checksums = has_receipt(folder)
     try:
-        listed = dict(
-            json.loads((folder / (_RECEIPT if has_checksums else _OLD_RECEIPT)).read_bytes())
-        )
+        listed = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
     except FileNotFoundError:
         return True
     except (ValueError, TypeError):
         return False
     files = _files(folder)
-    return listed.keys() <= files.keys() and all(
-        value == (digest_files([files[name]]) if has_checksums else files[name].stat().st_size)
-        for name, value in listed.items()
-    )
+    return all(name in files and digest_files([files[name]]) == listed[name] for name in listed)

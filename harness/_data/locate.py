@@ -14,7 +14,7 @@ from typing import Any, Generic
 from .._contracts.data import Data, Download, Dropped, Files, Generated, Hub, Item
 from .._contracts.errors import Caveat, HarnessError, MissingInputError, summarise
 from .._progress import Progress
-from .._storage import cache_dir, discard_damaged, locked, replacing, write_receipt
+from .._storage import cache_dir, discard_damaged, locked, replacing, write_checksums
 from . import limits
 from .formats import read_parquet
 
@@ -114,7 +114,7 @@ class Locator:
                 try:
                     if not _search(self._cache, data):
                         fetch()
-                        write_receipt(self._cache / data.folders[0])
+                        write_checksums(self._cache / data.folders[0])
                 except HarnessError as error:
                     tried.append(str(error))
                     continue

@@ -23,11 +23,11 @@ from .._storage import (
     DamagedError,
     cache_dir,
     discard_damaged,
-    has_receipt,
+    has_checksums,
     locked,
     save_tensors,
     verify_tensors,
-    write_receipt,
+    write_checksums,
 )
 
 _NO_SPAN = (-1, -1)
@@ -170,7 +170,7 @@ class Retrieval:
             entries = [e._replace(text=composed(e.text), key=composed(e.key)) for e in entries]
         with locked(folder):
             discard_damaged(folder, self._progress)
-            if not has_receipt(folder):  # It has no checksums, so build it again.
+            if not has_checksums(folder):  # Then it may be half built.
                 shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(exist_ok=True)
             earlier = RETRIEVAL_DEVICE.set(self._device)
@@ -178,7 +178,7 @@ class Retrieval:
                 search = self._retriever.plugin.index(entries, folder)
             finally:
                 RETRIEVAL_DEVICE.reset(earlier)
-            write_receipt(folder)
+            write_checksums(folder)
         self._retriever.verify()  # Before any of its hits reach the cache.
         return search
 

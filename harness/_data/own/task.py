@@ -12,7 +12,7 @@ from ..._contracts.data import Data, Dropped, Files, Generated, Record
 from ..._contracts.errors import Caveat, HarnessError, MissingInputError
 from ..._contracts.tasks import WITH_CANDIDATES, Example, Prompt, Shape, Task
 from ..._progress import Progress
-from ..._storage import cache_dir, discard_damaged, locked, write_receipt
+from ..._storage import cache_dir, discard_damaged, locked, write_checksums
 from ..advice import UnsettledError, advising, setting
 from ..columns import clean, value_of
 from ..described import DataFile
@@ -67,7 +67,7 @@ def _hub_folder(name: str, progress: Progress, *, download: bool) -> Path:
                 progress.say(f"Downloading the Hub data set {name}")
                 path, _, config = name.partition(":")
                 fetch_splits(path, config or None, draft := Path(scratch, "splits"))
-                write_receipt(draft)
+                write_checksums(draft)
                 draft.rename(folder)
     return folder
 
