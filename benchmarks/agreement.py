@@ -44,7 +44,7 @@ class Agreement(NamedTuple):
 def check_injectors(
     model: Path, sentence_encoder: Path, device: Device, out: Path
 ) -> tuple[list[Agreement], list[harness.Cell]]:
-    """An agreement for each run and stage, and the cells, which say what failed or is a dash."""
+    """An agreement for each run and stage, and the cells, which say what is unsupported."""
     found, train = [], Trainer.train
 
     def train_and_compare(trainer: Trainer, network: Any, items: Any, *more: Any, **named: Any):

@@ -1,7 +1,6 @@
 """Where the time of a bf16 step goes on a CPU, in the product and in its peer."""
 
 import json
-from functools import partial
 
 import pytest
 
@@ -10,7 +9,7 @@ from harness._plan.device import choose_device
 from isolation import Stepped
 from peers import grouped_batches
 from profiles import KINDS, PRODUCTS, profiled
-from side_by_side import beside_release, beside_trainer
+from side_by_side import alone, beside_trainer
 from workload import Workload, rte_cases, typical_batches
 
 
@@ -18,9 +17,7 @@ from workload import Workload, rte_cases, typical_batches
     ("method", "size", "descriptions"),
     [("none", 16, 0), ("lora", 16, 0), ("ok", 8, 32), ("expbert", 4, 48)],
 )
-def bench_profile(
-    benchmark, show, inputs, retrieval, model, release, tmp_path, method, size, descriptions
-):
+def bench_profile(benchmark, show, inputs, retrieval, model, tmp_path, method, size, descriptions):
     emulating, files = choose_device("cpu", "auto").precision != "bf16", []
 
     def start(loop, *arguments):
@@ -29,14 +26,16 @@ def bench_profile(
 
     cases = rte_cases(inputs, retrieval, descriptions)
     if descriptions:
-        peer, beside = "first release", partial(beside_release, path=release)
         batches = typical_batches(cases, size, 3)
     else:
-        peer, beside = "Trainer", beside_trainer
         batches = grouped_batches(cases, model, size, 6)
     work = Workload(method=method, model=model, device="cpu", batches=batches)
-    timings = benchmark.pedantic(beside, (work, "bf16"), {"start": start})
-    for who, file, timing in zip((peer, "harness"), files, timings, strict=True):
+    if descriptions:
+        timings = {"harness": benchmark.pedantic(alone, (work, "bf16", start))}
+    else:
+        both = benchmark.pedantic(beside_trainer, (work, "bf16", start))
+        timings = dict(zip(("Trainer", "harness"), both, strict=True))
+    for (who, timing), file in zip(timings.items(), files, strict=True):
         step = json.loads(file.read_text())
         row = {"Work": f"{method}, {who}", "GFLOP": f"{step['flops'] / 1e9:,.0f}"}
         shown = [kind for kind in KINDS if not (emulating and kind == PRODUCTS)]

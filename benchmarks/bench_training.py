@@ -8,7 +8,7 @@ from harness._plan.device import Device
 
 from flops import product_rate, useful_flops
 from peers import grouped_batches
-from side_by_side import beside_release, beside_trainer
+from side_by_side import alone, beside_trainer
 from workload import Case, Workload, rte_cases, typical_batches
 
 
@@ -22,12 +22,13 @@ def precision(request, device):
 def row(work, precision, peer, ours):
     figures = {
         "Work": f"{work.method}, batch {work.schedule.batch_size}, {precision}",
-        "Peer, s/step": f"{peer.seconds:.3f}",
         "Harness, s/step": f"{ours.seconds:.3f}",
-        "Speed-up": f"{peer.seconds / ours.seconds:.2f}×",
-        "Peer, GB": f"{peer.peak_memory / 1e9:.2f}",
         "Harness, GB": f"{ours.peak_memory / 1e9:.2f}",
     }
+    if peer:
+        figures["Peer, s/step"] = f"{peer.seconds:.3f}"
+        figures["Peer, GB"] = f"{peer.peak_memory / 1e9:.2f}"
+        figures["Speed-up"] = f"{peer.seconds / ours.seconds:.2f}×"
     if work.method != "continue":
         hidden = transformers.AutoConfig.from_pretrained(work.model).hidden_size
         rate = product_rate(Device(work.device, precision), hidden)
@@ -50,13 +51,11 @@ def bench_beside_trainer(
     show("Training, beside the tuned Trainer", row(work, precision, *timings))
 
 
-@pytest.mark.parametrize(
-    ("method", "size", "descriptions"), [("none", 16, 0), ("ok", 8, 32), ("expbert", 4, 48)]
-)
-def bench_beside_the_first_release(
-    benchmark, show, inputs, retrieval, model, device, steps, release, method, size, descriptions
+@pytest.mark.parametrize(("method", "size", "descriptions"), [("ok", 8, 32), ("expbert", 4, 48)])
+def bench_with_descriptions(
+    benchmark, show, inputs, retrieval, model, device, steps, method, size, descriptions
 ):
     batches = typical_batches(rte_cases(inputs, retrieval, descriptions), size, steps)
     work = Workload(method=method, model=model, device=device.kind, batches=batches)
-    timings = benchmark.pedantic(beside_release, (work, device.precision, release))
-    show("Training, beside the first release", row(work, device.precision, *timings))
+    ours = benchmark.pedantic(alone, (work, device.precision))
+    show("Training with descriptions", row(work, device.precision, None, ours))

@@ -13,8 +13,6 @@ from harness._plugins.registry import Registry
 from harness._progress import Progress
 from harness._run.retrieval import Retrieval
 
-import first_release
-
 FIGURES = pytest.StashKey[dict]()
 
 
@@ -56,7 +54,7 @@ def data(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def environment():
-    """`Device.prepare` sets variables, which a later benchmark's peer would inherit."""
+    """`prepare_process` sets variables, which a later benchmark's peer would inherit."""
     with mock.patch.dict(os.environ):
         yield
 
@@ -74,11 +72,6 @@ def window(inputs):
 @pytest.fixture(scope="session")
 def retrieval(inputs, window):
     return Retrieval(window, inputs.knowledge("atomic2020"), Progress())
-
-
-@pytest.fixture(scope="session")
-def release(tmp_path_factory):
-    return first_release.install(tmp_path_factory.mktemp("release"))
 
 
 @pytest.fixture(scope="session")

@@ -1,9 +1,5 @@
-"""Counts the tensor operations of a training step, as a stand-in for a GPU's kernel launches.
+"""Counts the tensor operations of a training step, as a stand-in for a GPU's kernel launches."""
 
-It uses only names that the first release also has, so that it can count that release's too.
-"""
-
-import pickle
 import sys
 from collections import Counter
 from contextlib import ExitStack
@@ -12,6 +8,12 @@ from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from harness._contracts.nn import rows
+from harness._model import bert
+
+import contenders
+from workload import Workload
 
 _ALLOCATING = ("empty", "empty_like", "empty_strided", "new_empty", "new_empty_strided")
 
@@ -32,23 +34,16 @@ class _Counting(TorchDispatchMode):
         return func(*args, **(kwargs or {}))
 
 
-def count(path: list[str], pickled_work: bytes) -> Count:
+def count(work: Workload) -> Count:
     """Per step in bf16, with the CPU made to take the GPU's branches. Call it in a new process.
 
-    `path` goes before the import path. The model must have no attention dropout: a GPU's kernel
-    does that in the same call, and a CPU's cannot.
+    The model must have no attention dropout: a GPU's kernel does that in the same call, and a
+    CPU's cannot.
     """
-    sys.path[:0] = path
-    from harness._model import dropout
-    from harness.nn import Packed
-
-    import contenders
-
-    steps = sys.modules[Packed.__module__]._LENGTH_STEP
-    steps["cpu"] = steps["cuda"]
-    work, mode, ticks = pickle.loads(pickled_work), _Counting(), iter(range(sys.maxsize))
+    rows._LENGTH_STEP["cpu"] = rows._LENGTH_STEP["cuda"]
+    mode, ticks = _Counting(), iter(range(sys.maxsize))
     with ExitStack() as stack:
-        for module in (dropout, torch.nn.functional):
+        for module in (bert, torch.nn.functional):
             stack.enter_context(mock.patch.object(module, "dropout", _fused_dropout))
 
         def tick() -> None:

@@ -1,7 +1,4 @@
-"""Divides the time of any contender's steps on a CPU among the kinds of tensor operation.
-
-Nothing here imports the harness, so that the first release can be profiled too.
-"""
+"""Divides the time of any contender's steps on a CPU among the kinds of tensor operation."""
 
 import json
 import time

@@ -1,7 +1,8 @@
 """The public API for an injector's model. Importing it imports torch."""
 
-from ._contracts.nn.backbone import Added, Backbone, Layer, Memory, Steps
+from ._contracts.nn.backbone import Added, Backbone, Memory, Steps
 from ._contracts.nn.encoder import Batch, Description, Encoder
+from ._contracts.nn.roles import Role, weight_matrix
 from ._contracts.nn.rows import Packed, Row, distinct, indices
 from ._contracts.nn.tokenizer import Tokenizer
 from ._model.batching import in_pieces
@@ -14,9 +15,9 @@ __all__ = [
     "Description",
     "Encoder",
     "Frozen",
-    "Layer",
     "Memory",
     "Packed",
+    "Role",
     "Row",
     "SentenceVectors",
     "Steps",
@@ -24,4 +25,5 @@ __all__ = [
     "distinct",
     "in_pieces",
     "indices",
+    "weight_matrix",
 ]

@@ -89,6 +89,9 @@ class LoRA(Injector):
         )
         # It changes the backbone in place, and freezes all of it but the adapters.
         inject_adapter_in_model(config, backbone)
+        for weight in backbone.parameters():
+            if weight.requires_grad:  # peft gives an adapter the dtype of its layer.
+                weight.data = weight.data.float()
         connect_adapters(backbone)
         encoder = Encoder(backbone)
         encoder.trains_pretrained_heads = False

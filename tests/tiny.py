@@ -70,15 +70,23 @@ ENCODERS = {
 _GROUPED = {"num_key_value_heads": 2, "head_dim": 8}
 DECODERS = {
     "bloom": {},
-    "gemma2": _GROUPED | {"sliding_window": 12, "final_logit_softcapping": 2.0},
+    "gemma2": _GROUPED
+    | {"sliding_window": 12, "final_logit_softcapping": 2.0}
+    | {"attn_logit_softcapping": 1.0},
     "gemma3_text": _GROUPED | {"sliding_window": 12},
     "gpt2": {},
     "gpt_neox": {},
+    "gpt_oss": _GROUPED | {"sliding_window": 12, "num_local_experts": 4, "num_experts_per_tok": 2},
     "llama": _GROUPED,
     "mamba": {"state_size": 4},
+    "mistral": _GROUPED | {"sliding_window": 12},
     "opt": {"ffn_dim": 64, "word_embed_proj_dim": 32, "init_std": 0.2},
+    "phi3": {"num_key_value_heads": 2},
+    "qwen2_moe": {"num_key_value_heads": 2, "num_experts": 4, "num_experts_per_tok": 2}
+    | {"moe_intermediate_size": 16, "shared_expert_intermediate_size": 48},
     "qwen2": {"num_key_value_heads": 2},
     "qwen3": _GROUPED,
+    "xglm": {"ffn_dim": 64, "init_std": 0.2},
 }
 
 
@@ -123,19 +131,21 @@ def _numbered(pieces, tokens):
     return {piece: number for number, piece in enumerate(pieces)}
 
 
-def load(folder):
+def load(folder, dtype=None):
+    import torch
+
     from harness._model.files import ModelFiles
     from harness._model.pretrained import load_pretrained, load_tokenizer
 
     files = ModelFiles(folder)
-    return load_pretrained(files, load_tokenizer(files)).eval()
+    return load_pretrained(files, load_tokenizer(files), dtype or torch.float32).eval()
 
 
-def task_model(folder, injector, shape=Shape.CLASSIFICATION, triples=()):
+def task_model(folder, injector, shape=Shape.CLASSIFICATION, triples=(), dtype=None):
     from harness._run.task_model import TaskModel
 
     context = SimpleNamespace(shape=shape, triples=lambda: triples, knowledge=lambda: triples)
-    return TaskModel(load(folder), injector, context, 2, 0).eval()
+    return TaskModel(load(folder, dtype), injector, context, 2, 0).eval()
 
 
 def batches(items, schedule, seed):

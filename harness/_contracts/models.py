@@ -15,7 +15,7 @@ _WANTED = ["*.json", "vocab.txt", "merges.txt", WEIGHTS, "?_*/*.json", "?_*/mode
 SENTENCEPIECE = "*.model"
 _ADAPTER = "adapter_config.json"
 MATRICES = ("query", "key", "value", "attention_output", "intermediate", "output")
-"""The weight matrices of a layer whose drift is recorded."""
+"""The weight matrices of a layer whose drift is recorded. The last two are the MLP's."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,12 +27,14 @@ class ModelInfo:
     layers: int
     hidden_size: int
     decoder: bool = False
-    packed: bool = True
-    """Whether it runs on the packed backbone, which also has `embed` and `layers`."""
     steps: bool = True
     """Whether `Backbone.run` can step between its layers, as it can for nearly every model."""
     projections: bool = True
     """Whether `Backbone.projections` finds its attention's linear layers."""
+    mlp: bool = True
+    """Whether it also finds the input and the output of an MLP in every layer."""
+    logits: bool = True
+    """Whether it was saved with the language-model head that `Backbone.logits` needs."""
     memory: bool = True
     """Whether `Steps.memory` can add keys and values to its attention."""
 

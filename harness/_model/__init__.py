@@ -1,1 +1,1 @@
-"""The pretrained model, run without padding, and the heads on top of it."""
+"""The pretrained model as a backbone, the rows that it reads, and the heads on top of it."""

@@ -1,7 +1,7 @@
 """What can be known of any transformers model from its config, before it has weights."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any
@@ -14,48 +14,10 @@ from transformers.models.auto import modeling_auto
 
 from .._contracts.errors import summarise
 from .._contracts.models import ModelInfo
+from .._contracts.nn.roles import find_projections
 
-_SEPARATE = {
-    "query": ("query", "q_proj", "q_lin", "query_proj", "q"),
-    "key": ("key", "k_proj", "k_lin", "key_proj", "k"),
-    "value": ("value", "v_proj", "v_lin", "value_proj", "v"),
-}
-_STACKED = ("Wqkv", "c_attn", "qkv_proj")
-"""One layer gives all the queries, then the keys, then the values."""
-_BY_HEAD = ("query_key_value",)
-"""One layer gives each head's query, key and value in turn."""
-
-
-def find_projections(model: nn.Module, role: str) -> dict[str, nn.Module]:
-    """By their names in `model`. A fused layer serves every role."""
-    names = (*_SEPARATE[role], *_STACKED, *_BY_HEAD)
-    return {
-        name: module
-        for name, module in model.named_modules()
-        if name.rpartition(".")[2] in names and hasattr(module, "weight")
-    }
-
-
-def copy_query(layer: nn.Module, heads: int) -> nn.Linear:
-    """A new linear layer that starts with the weights of this layer's query projection."""
-    found: tuple[str, Any] = next(iter(find_projections(layer, "query").items()))
-    name, module = found
-    parent, _, leaf = name.rpartition(".")
-    # GPT-2's Conv1D keeps its matrix transposed.
-    parts = [module.weight if isinstance(module, nn.Linear) else module.weight.T, module.bias]
-    if leaf in _BY_HEAD:
-        parts = [
-            p if p is None else p.unflatten(0, (heads, 3, -1))[:, 0].flatten(0, 1) for p in parts
-        ]
-    elif leaf in _STACKED:
-        width = heads * getattr(layer.get_submodule(parent), "head_dim", 0) or len(parts[0]) // 3
-        parts = [part if part is None else part[:width] for part in parts]
-    weight, bias = parts
-    query = nn.Linear(weight.shape[1], weight.shape[0], bias=bias is not None)
-    with torch.no_grad():
-        for parameter, value in zip(query.parameters(), parts, strict=False):
-            parameter.copy_(value)
-    return query
+_LONGEST = 2048
+"""The most tokens in a row of a model that states no limit."""
 
 
 class UnsupportedError(Exception):
@@ -115,9 +77,9 @@ class Architecture:
             layers=text.num_hidden_layers,
             hidden_size=text.hidden_size,
             decoder=self.decoder,
-            packed=False,
             steps=bool(layers),
             projections=any(queries),
+            mlp=bool(layers) and all(find_projections(layer, "mlp_output") for layer in layers),
             memory=pluggable and set(queries) == {1},
         )
 
@@ -152,6 +114,64 @@ def find_layers(stock: Any) -> list[nn.Module]:
                 return layers
     lists = [m for m in stock.modules() if isinstance(m, nn.ModuleList) and len(m) == depth]
     return list(lists[0]) if len(lists) == 1 else []
+
+
+# Architectures give these settings different names.
+
+
+def hidden_dropout(config: Any) -> float:
+    names = ("hidden_dropout_prob", "resid_pdrop", "hidden_dropout", "mlp_dropout", "dropout")
+    return float(_first(config, names, 0))
+
+
+def attention_dropout(config: Any) -> float:
+    names = ("attention_probs_dropout_prob", "attn_pdrop", "attention_dropout")
+    return float(_first(config, names, 0))
+
+
+def norm_epsilon(config: Any) -> float:
+    names = ("layer_norm_eps", "layer_norm_epsilon", "norm_eps", "rms_norm_eps")
+    return float(_first(config, names, 1e-5))
+
+
+def feed_forward(config: Any) -> tuple[int, str]:
+    """Its width, and the name of its activation."""
+    widths = ("intermediate_size", "hidden_dim", "n_inner", "ffn_dim")
+    functions = ("hidden_act", "hidden_activation", "activation", "activation_function")
+    return _first(config, widths, 4 * config.hidden_size), _first(config, functions, "gelu")
+
+
+def window(config: Any) -> int | None:
+    """How far some layers' attention reaches, if that is limited."""
+    return _first(config, ("sliding_window", "window_size", "attention_chunk_size"), 0) or None
+
+
+def plain_length(config: Any) -> int | None:
+    """The length beyond which a model treats positions in another way, if it states one.
+
+    Llama 4 then scales its queries, and LongRoPE changes the frequencies of all rows in the pass.
+    """
+    rope = getattr(config, "rope_parameters", None) or {}
+    kinds = [rope, *(part for part in rope.values() if isinstance(part, dict))]
+    stated = [kind.get("original_max_position_embeddings") for kind in kinds]
+    return min(filter(None, [*stated, getattr(config, "floor_scale", 1) - 1]), default=None)
+
+
+def first_position(stock: Any) -> int:
+    """As in RoBERTa, positions may count from after the padding token's id."""
+    positions = getattr(getattr(stock, "embeddings", None), "position_embeddings", None)
+    padding: int | None = getattr(positions, "padding_idx", None)
+    return 0 if padding is None else padding + 1
+
+
+def max_length(stock: Any) -> int:
+    stated = _first(stock.config.get_text_config(), ("max_position_embeddings", "max_seq_len"), 0)
+    return int(stated) - first_position(stock) if stated > 0 else _LONGEST
+
+
+def _first(config: Any, names: Sequence[str], otherwise: Any) -> Any:
+    values = (getattr(config, name, None) for name in names)
+    return next((value for value in values if isinstance(value, int | float | str)), otherwise)
 
 
 @contextmanager

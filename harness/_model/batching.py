@@ -108,14 +108,6 @@ def group_by_length(
     return groups[::-1]
 
 
-def padded(sequences: Sequence[Sequence[int]], fill: int) -> NDArray[np.int64]:
-    """`[sequences, longest]`, filled up on the right."""
-    block = np.full((len(sequences), max(map(len, sequences))), fill, np.int64)
-    for line, sequence in zip(block, sequences, strict=True):
-        line[: len(sequence)] = sequence
-    return block
-
-
 def original_order(groups: Sequence[Sequence[int]], sizes: Sequence[int]) -> NDArray[np.int64]:
     """Undoes the grouping of outputs, when item `i` has `sizes[i]` of them."""
     owners = [item for group in groups for item in group for _ in range(sizes[item])]
@@ -163,12 +155,20 @@ class Tree:
     def branches(self) -> bool:
         return self.positions[-1] != len(self) - 1
 
-    def visible(self) -> NDArray[np.bool_]:
-        """`[tokens, tokens]`: each token sees itself and those before it in its own rows."""
-        together = np.zeros((len(self), len(self)), bool)
-        for path in self.paths:
-            together[np.ix_(path, path)] = True
-        return np.tril(together)
+    @property
+    def row(self) -> Row:
+        return Row(tuple(self.ids), len(self), tuple(self.reads))
+
+
+def visible_in(trees: Sequence[Tree], device: torch.device) -> Tensor:
+    """`[trees, 1, longest, longest]`: each token sees itself and those before it in its rows."""
+    width = max(map(len, trees))
+    together = np.zeros((len(trees), 1, width, width), bool)
+    together[..., 0] = True  # Also for padding, since a softmax over nothing is NaN.
+    for [block], tree in zip(together, trees, strict=True):
+        for path in tree.paths:
+            block[np.ix_(path, path)] = True
+    return torch.from_numpy(np.tril(together)).to(device, non_blocking=True)
 
 
 def merge_prefixes(rows: Sequence[Row], longest: int) -> list[Tree]:

@@ -1,11 +1,11 @@
-"""A layer's weights cast to half precision together, in place of autocast's one at a time.
+"""Casts between fp32 and half precision that autocast does slowly, or not at all.
 
 Autocast launches a kernel for every weight and bias, and another for every gradient. On a GPU,
-launching kernels is most of a step's time.
+launching kernels is most of a step's time, so BERT's layers cast their weights together.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from itertools import islice
@@ -13,11 +13,38 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 Group = tuple[nn.Module, ...]
 Apply = Callable[[Tensor], Tensor]
 
+_HALF = (torch.bfloat16, torch.float16)
 _COPIES: ContextVar[dict[object, list[Apply]] | None] = ContextVar("half copies", default=None)
+
+
+@contextmanager
+def in_fp32(module: nn.Module) -> Iterator[None]:
+    """Compute in fp32, whatever the module's weights are. Each is cast only while it is used."""
+    weights = list(module.parameters())
+    is_half = any(weight.dtype in _HALF for weight in weights)
+    with (
+        torch.autocast(weights[0].device.type, enabled=False),
+        _Widening() if is_half else nullcontext(),
+    ):
+        yield
+
+
+class _Widening(TorchFunctionMode):
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func.__name__ == "__get__":  # An attribute, such as the shape.
+            return func(*args)
+        return func(*map(_widen, args), **{key: _widen(v) for key, v in (kwargs or {}).items()})
+
+
+def _widen(value: Any) -> Any:
+    if isinstance(value, Tensor) and value.dtype in _HALF:
+        return value.float()
+    return torch.float32 if isinstance(value, torch.dtype) and value in _HALF else value
 
 
 def trains_in_half_precision(states: Tensor) -> bool:
@@ -26,16 +53,18 @@ def trains_in_half_precision(states: Tensor) -> bool:
 
 
 def is_plain_linear(module: nn.Module) -> bool:
-    """Whether the module's weights say all that calling it does. An adapter or a hook does more."""
+    """Whether calling it is one product with fp32 weights. An adapter or a hook does more."""
     return (
         type(module) is nn.Linear
         and type(module.weight) is type(module.bias) is nn.Parameter
-        and is_untouched(module)
+        and module.weight.dtype == module.bias.dtype == torch.float32
+        and "forward" not in vars(module)
+        and not has_hooks(module)
     )
 
 
-def is_untouched(module: nn.Module) -> bool:
-    return "forward" not in vars(module) and not (
+def has_hooks(module: nn.Module) -> bool:
+    return bool(
         module._forward_hooks
         or module._forward_pre_hooks
         or module._backward_hooks
@@ -88,7 +117,7 @@ class _Cast(torch.autograd.Function):
             if not any(part.requires_grad for part in parts):
                 frozen.append(stacks[-1])
         torch._foreach_copy_(places, weights)
-        ctx.rows, ctx.dtype = rows, weights[0].dtype
+        ctx.rows = rows
         ctx.mark_non_differentiable(*frozen)
         ctx.set_materialize_grads(False)
         return tuple(stacks)
@@ -96,7 +125,7 @@ class _Cast(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor | None) -> tuple[Tensor | None, ...]:
         half = [gradient for gradient in gradients if gradient is not None]
-        full = [torch.empty_like(gradient, dtype=ctx.dtype) for gradient in half]
+        full = [torch.empty_like(gradient, dtype=torch.float32) for gradient in half]
         torch._foreach_copy_(full, half)
         remaining, parts = iter(full), list[Tensor | None]()
         for gradient, lengths in zip(gradients, ctx.rows, strict=True):

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any
 
 from .._contracts.errors import HarnessError, summarise
 from .._contracts.models import PICKLED_WEIGHTS, WEIGHTS, Model, ModelInfo
-from .config import max_length
 
 if TYPE_CHECKING:
     from .architecture import Architecture
@@ -101,7 +100,7 @@ class ModelFiles:
 
     @property
     def family(self) -> Family | None:
-        """None for a model that runs on the general backbone."""
+        """None for a model outside BERT's family, which has a faster path of its own."""
         return _family(self.config)
 
     @cached_property
@@ -112,14 +111,16 @@ class ModelFiles:
 
     @cached_property
     def info(self) -> ModelInfo:
+        logits = "vocabulary" in self.heads
         if self.family:  # Without transformers, which takes seconds to import.
             config = self.config  # DistilBERT has names of its own.
             return ModelInfo(
                 model_type=config["model_type"],
                 layers=config.get("num_hidden_layers") or config.get("n_layers", 12),
                 hidden_size=config.get("hidden_size") or config.get("dim", 768),
+                logits=logits,
             )
-        return self.architecture.info
+        return replace(self.architecture.info, logits=logits)
 
     @cached_property
     def tensors(self) -> list[str]:
@@ -223,7 +224,7 @@ def outline_of(model: Model, config: Mapping[str, Any]) -> Outline:
         unused = config.get("pad_token_id", 1) + 1 if family.positions_follow_padding else 0
         length = config.get("max_position_embeddings", 512) - unused
     else:
-        from .architecture import Architecture
+        from .architecture import Architecture, max_length
 
         body = Architecture(config).skeleton.base_model
         text, length = body.config.get_text_config(), max_length(body)

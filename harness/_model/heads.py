@@ -11,6 +11,7 @@ from .._contracts.errors import HarnessError
 from .._contracts.metrics import TIE
 from .._contracts.nn.rows import indices
 from .._contracts.tasks import Shape
+from .casting import in_fp32
 from .examples import Encoded
 from .pretrained import Pretrained
 
@@ -106,7 +107,7 @@ class Likelihood(Candidates):
         targets = [ids for example in examples for ids in example.targets]
         tokens = indices([token for ids in targets for token in ids], states.device)
         # In fp32, since bf16 would round two candidates' logits into a tie.
-        with torch.autocast(states.device.type, enabled=False):
+        with in_fp32(self.vocabulary):
             logits = self.vocabulary(states.float())  # [reads, vocabulary]
         scores = -functional.cross_entropy(logits, tokens, reduction="none")
         return list(scores.split([len(ids) for ids in targets]))

@@ -1,22 +1,28 @@
 """Loads a pretrained model as a backbone, with whichever pretrained heads it has."""
 
-from collections.abc import Collection
+import copy
+import zipfile
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import torch
 import transformers
-from torch import nn
+from safetensors.torch import load_file
+from torch import Tensor, nn
 
 from .._contracts.errors import HarnessError
+from .._contracts.models import PICKLED_WEIGHTS, WEIGHTS
 from .._contracts.nn.backbone import Backbone
 from .._contracts.nn.encoder import Encoder
 from .._contracts.nn.tokenizer import DecoderTokenizer, Tokenizer
 from .._contracts.stages import MaskedLM, Pretraining
 from .architecture import quietly
+from .bert import BertBackbone
 from .files import ModelFiles
-from .general import GeneralBackbone
-from .packed import PackedBackbone
-from .vocabulary import Vocabulary
+from .passes import replacing_forward
+from .stock import StockBackbone, trying
 
 
 class Pretrained(nn.Module):
@@ -40,18 +46,22 @@ class Pretrained(nn.Module):
                 stock.base_model_prefix = "model"
             with quietly():
                 vocabulary = Vocabulary(stock)
-                self.backbone = GeneralBackbone(
+                self.backbone = StockBackbone(
                     vocabulary.body, tokenizer, decoder=files.architecture.decoder
                 )
             self.vocabulary = vocabulary if "vocabulary" in heads else None
-            return
-        self.backbone = PackedBackbone(stock.base_model, family, tokenizer)
-        if "pooler" in heads:
-            self.pooler = stock.base_model.get_submodule(family.pooler)
-        if "vocabulary" in heads:
-            self.vocabulary = nn.Sequential(*map(stock.get_submodule, family.vocabulary_head))
-        if "next_sentence" in heads and self.pooler:
-            self.next_sentence = stock.get_submodule(family.next_sentence_head)
+        else:
+            self.backbone = BertBackbone(stock.base_model, family, tokenizer)
+            # These two are small, and a task's head applies them in fp32.
+            if "pooler" in heads:
+                self.pooler = stock.base_model.get_submodule(family.pooler).float()
+            if "next_sentence" in heads and self.pooler:
+                self.next_sentence = stock.get_submodule(family.next_sentence_head).float()
+            if "vocabulary" in heads:
+                self.vocabulary = nn.Sequential(*map(stock.get_submodule, family.vocabulary_head))
+        self.backbone._head = () if self.vocabulary is None else (self.vocabulary,)
+        # A language-model head may be tied to the embeddings, which are the encoder's to freeze.
+        self._of_heads = set(self.parameters()) - set(self.backbone.parameters())
 
     def has_untrained(self, encoder: Encoder) -> bool:
         """Whether the encoder adds parameters that only fine-tuning would train."""
@@ -67,24 +77,70 @@ class Pretrained(nn.Module):
         if self._heads_train == encoder.trains_pretrained_heads:
             return
         self._heads_train = encoder.trains_pretrained_heads
-        # A language-model head may be tied to the embeddings, which are the encoder's to freeze.
-        for parameter in set(self.parameters()) - {
-            *self.backbone.parameters(),
-            *encoder.parameters(),
-        }:
+        for parameter in self._of_heads:
             parameter.requires_grad_(self._heads_train)
 
 
-def load_pretrained(files: ModelFiles, tokenizer: Tokenizer) -> Pretrained:
+class Vocabulary(nn.Module):
+    """Maps `[tokens, hidden]` to logits, with whatever scaling or capping the model has.
+
+    It runs the stock model's own forward pass, with the body's output given in advance.
+    """
+
+    def __init__(self, stock: Any) -> None:
+        super().__init__()
+        body, self._output_class = _find_body(stock)
+        self._body = [body]  # In a list, since its parameters belong to the backbone.
+        self.head = copy.copy(stock)
+        self.head._modules = dict(stock._modules)
+        prefix = stock.base_model_prefix
+        vars(self.head)[prefix] = self.head._modules.pop(prefix)
+
+    @property
+    def body(self) -> Any:
+        """The part of the stock model that turns token ids into hidden states."""
+        return self._body[0]
+
+    def forward(self, states: Tensor) -> Tensor:
+        given = self._output_class(last_hidden_state=states[None])
+        ids = states.new_zeros(1, len(states), dtype=torch.long)
+        with replacing_forward(self.body, lambda *_, **__: given):
+            logits: Tensor = self.head(input_ids=ids).logits[0]
+        return logits
+
+
+def _find_body(stock: Any) -> tuple[Any, Any]:
+    """The model that the head calls, and the class of its output. OPT's is not `base_model`."""
+    returned: list[tuple[Any, Any]] = []
+    with trying(stock), ExitStack() as hooks:
+        for module in stock.base_model.modules():
+            if isinstance(module, transformers.PreTrainedModel):
+                hooks.enter_context(
+                    module.register_forward_hook(lambda m, _, out: returned.append((m, type(out))))
+                )
+        stock(input_ids=torch.tensor([[5, 6, 7, 8]]))
+    return returned[-1]
+
+
+def load_pretrained(
+    files: ModelFiles, tokenizer: Tokenizer, dtype: torch.dtype = torch.float32
+) -> Pretrained:
+    """The weights keep `dtype` until an optimizer takes them. Layer norms are always fp32."""
     with quietly():
         stock, report = _stock_class(files).from_pretrained(
             files.folder,
-            dtype=torch.float32,
+            dtype=dtype,
             use_safetensors=files.has_safetensors,
             weights_only=True,
             output_loading_info=True,
         )
+    for module in stock.modules():
+        if isinstance(module, nn.LayerNorm):  # A CPU cannot apply half weights to fp32 states.
+            module.float()
     pretrained = Pretrained(stock, files, files.heads, tokenizer)
+    backbone, stock_names = pretrained.backbone, {p: name for name, p in stock.named_parameters()}
+    names = {name: stock_names[weight] for name, weight in backbone.named_parameters()}
+    backbone.dtype, backbone._saved_weights = dtype, partial(_saved_weights, files, names)
 
     used = set(pretrained.parameters())
     needed = {name for name, parameter in stock.named_parameters() if parameter in used}
@@ -93,14 +149,35 @@ def load_pretrained(files: ModelFiles, tokenizer: Tokenizer) -> Pretrained:
             f"The model's files lack {len(lost)} of its weights, such as {lost[0]}. "
             "Save it again with model.save_pretrained()."
         )
-    words = pretrained.backbone.words.num_embeddings
+    words = backbone.words.num_embeddings
     # A decoder's tokenizer may end with a token for images, which its text model lacks.
-    if not words / 2 < tokenizer.size <= words + pretrained.backbone.decoder:
+    if not words / 2 < tokenizer.size <= words + backbone.decoder:
         raise HarnessError(
             f"The tokenizer has {tokenizer.size:,} tokens and the model {words:,}. "
             "Save the model's own tokenizer with it."
         )
     return pretrained
+
+
+def _saved_weights(files: ModelFiles, names: Mapping[str, str]) -> dict[str, Tensor]:
+    """Those that can be found by name, mapped from the files, so that they take no memory.
+
+    `names` gives each one's name in the stock model. A file may have it with another prefix.
+    """
+    saved: dict[str, Tensor] = {}
+    for path in files.folder.glob(WEIGHTS if files.has_safetensors else PICKLED_WEIGHTS):
+        if files.has_safetensors:
+            saved |= load_file(path)
+        else:
+            saved |= torch.load(path, "cpu", weights_only=True, mmap=zipfile.is_zipfile(path))
+
+    def parts(name: str) -> tuple[str, ...]:
+        prefixes = ("model", "language_model", stock_prefix)
+        return tuple(part for part in name.split(".") if part not in prefixes)
+
+    stock_prefix = next(iter(names.values())).partition(".")[0]
+    found = {parts(name): tensor for name, tensor in saved.items()}
+    return {ours: found[parts(theirs)] for ours, theirs in names.items() if parts(theirs) in found}
 
 
 def load_architecture(files: ModelFiles, heads: Collection[str]) -> Pretrained:
@@ -121,7 +198,7 @@ def _stock_class(files: ModelFiles) -> Any:
 def load_tokenizer(files: ModelFiles) -> Tokenizer:
     with quietly():
         stock = transformers.AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False)
-    if files.info.decoder:
+    if not files.family and files.architecture.decoder:
         return DecoderTokenizer(stock)
     if None in (tokenizer := Tokenizer(stock)).row(()).ids:
         raise HarnessError(

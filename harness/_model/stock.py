@@ -1,60 +1,158 @@
-"""Calls a stock transformers model on padded sequences, and finds out what it can be given."""
+"""Any stock encoder or decoder as a backbone, and the trials that show how it may be run."""
 
-import inspect
+from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from itertools import groupby
+from typing import Any, TypeVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._contracts.nn.rows import Row, indices
-from .batching import Tree, padded
+from .._contracts.errors import HarnessError
+from .._contracts.nn.backbone import Backbone, Steps
+from .._contracts.nn.rows import Packed, Row, indices
+from .._contracts.nn.tokenizer import Tokenizer
+from . import architecture
+from .attention import Sequences
+from .batching import PASS_COST, Tree, group_by_length, in_pieces, merge_prefixes, original_order
+from .bert import Dropout
+from .casting import in_fp32
+from .passes import Pass, first_output
 
-_SHORT, _LONG = (5, 6, 7, 8), (5, 6, 9, 10, 11, 12, 13)
-"""Token ids of two trial rows, with a common prefix."""
+Item = TypeVar("Item", Row, Tree)
 
-
-def call_rows(stock: Any, rows: Sequence[Row]) -> Tensor:
-    """The final hidden states, `[rows, longest, hidden]`."""
-    inputs = _inputs(stock, [row.ids for row in rows])
-    if getattr(stock.config, "type_vocab_size", 0) > 1:
-        firsts = np.array([row.first_segment for row in rows])[:, None]
-        types = np.arange(inputs["input_ids"].shape[1]) >= firsts
-        inputs["token_type_ids"] = indices(types, inputs["input_ids"].device)
-    return _call(stock, inputs)
-
-
-def call_trees(stock: Any, trees: Sequence[Tree]) -> Tensor:
-    """The same for a decoder's merged rows."""
-    inputs = _inputs(stock, [tree.ids for tree in trees])
-    if any(tree.branches for tree in trees):
-        device, width = inputs["input_ids"].device, inputs["input_ids"].shape[1]
-        # Padding sees itself, since a softmax over nothing is NaN.
-        visible = np.tile(np.eye(width, dtype=bool), (len(trees), 1, 1, 1))
-        for block, tree in zip(visible, trees, strict=True):
-            block[0, : len(tree), : len(tree)] = tree.visible()
-        # Additive, which every attention implementation reads alike.
-        inputs["attention_mask"] = torch.from_numpy(visible).to(device).float().log()
-        inputs["position_ids"] = indices(padded([tree.positions for tree in trees], 0), device)
-    return _call(stock, inputs)
+_LARGEST_TREE = 2048
+"""In tokens, since a tree's mask grows with the square of its size."""
 
 
-def _inputs(stock: Any, sequences: Sequence[Sequence[int]]) -> dict[str, Tensor]:
-    words = stock.get_input_embeddings()
-    fill = getattr(stock.config.get_text_config(), "pad_token_id", None) or 0
-    ids = padded(sequences, fill if 0 <= fill < words.num_embeddings else 0)
-    real = np.arange(ids.shape[1]) < np.array([len(sequence) for sequence in sequences])[:, None]
-    device = words.weight.device
-    return {"input_ids": indices(ids, device), "attention_mask": indices(real, device)}
+class StockBackbone(Backbone):
+    """transformers' own model, which no code here repeats.
 
+    Rows lie end to end if trials show that to be exact. If not, they are grouped and padded.
+    """
 
-def _call(stock: Any, inputs: dict[str, Tensor]) -> Tensor:
-    caches = "use_cache" in inspect.signature(type(stock).forward).parameters
-    states: Tensor = stock(**inputs, **({"use_cache": False} if caches else {}))[0]
-    return states
+    def __init__(self, stock: Any, tokenizer: Tokenizer, *, decoder: bool) -> None:
+        super().__init__()
+        config = stock.config.get_text_config()
+        self.stock, self.tokenizer, self.decoder = stock, tokenizer, decoder
+        self.depth, self.hidden_size = config.num_hidden_layers, config.hidden_size
+        self.heads = getattr(config, "num_attention_heads", 1)
+        self.dropout = Dropout(architecture.hidden_dropout(config))
+        self.attention_dropout = architecture.attention_dropout(config)
+        self.feed_forward_size, self.activation = architecture.feed_forward(config)
+        self.norm_epsilon = architecture.norm_epsilon(config)
+        self.max_length = architecture.max_length(stock)
+        layers = architecture.find_layers(stock)
+        self._layers = list(zip(layers, _output_norms(stock, layers), strict=True))
+        self.pre_norm = not any(norm for _, norm in self._layers)
+
+    def __getattr__(self, name: str) -> Any:
+        # As an attribute, it would be stored under two names.
+        return self.stock.get_input_embeddings() if name == "words" else super().__getattr__(name)
+
+    def layer_modules(self) -> list[nn.Module]:
+        return [layer for layer, _ in self._layers]
+
+    def _keep_layers(self, count: int) -> None:
+        surplus = set(self.layer_modules()[max(1, count) :])
+        for module in list(self.stock.modules()):
+            if isinstance(module, nn.ModuleList) and surplus & set(module):
+                del module[count:]
+        self.stock.config.get_text_config().num_hidden_layers = count
+        del self._layers[count:]
+
+    def used_parameters(self) -> set[nn.Parameter]:
+        """The leaves of a trial pass's graph, which keeps no activation and gets no gradient."""
+        forget = torch.autograd.graph.saved_tensors_hooks(lambda _: None, lambda saved: saved)
+        with trying(self.stock), torch.enable_grad(), forget:
+            waiting, seen = [_read(self.stock, [_LONG]).grad_fn], set()
+        while waiting:
+            if (node := waiting.pop()) is not None and node not in seen:
+                seen.add(node)
+                waiting += (earlier for earlier, _ in node.next_functions)
+        return {node.variable for node in seen if hasattr(node, "variable")}
+
+    @cached_property
+    def _traits(self) -> "Traits":
+        """Found at first use, when a kept model has its weights."""
+        traits = find_traits(self.stock)
+        if self.decoder and not traits.causal:
+            raise HarnessError(
+                f"This {self.stock.config.model_type} model sees the tokens that it should "
+                "predict, so it cannot be scored as a decoder. Use another model."
+            )
+        return traits
+
+    @property
+    def _pads(self) -> bool:
+        return not self._traits.end_to_end
+
+    @property
+    def _shares_prefixes(self) -> bool:
+        return self._traits.follows_trees
+
+    @cached_property
+    def _trusted_length(self) -> int:
+        """Up to this length, what short trial rows show holds. Longer rows run apart and padded."""
+        config = self.stock.config.get_text_config()
+        # A padded tree's mask replaces the model's own, which has the window.
+        window = architecture.window(config) if self._pads else None
+        return min(filter(None, (window, architecture.plain_length(config), self.max_length)))
+
+    def forward(self, rows: Sequence[Row]) -> Tensor:
+        if not self.decoder:
+            return super().forward(rows)
+        self._check_lengths(rows)
+        longest = min(_LARGEST_TREE, self._trusted_length) if self._shares_prefixes else 0
+        return self._in_groups(self._read_trees, merge_prefixes(rows, longest))
+
+    def _read_trees(self, trees: Sequence[Tree]) -> Tensor:
+        packed = Packed([tree.row for tree in trees], self.device)
+        return self._pass(Sequences(packed, trees if any(t.branches for t in trees) else ()))
+
+    def run(
+        self, packed: Packed, steps: Steps | None = None, words: Tensor | None = None
+    ) -> Tensor:
+        if not self._traits.ignores_padding and len(set(map(len, packed.rows))) > 1:
+            raise HarnessError(
+                f"Padding changes what a {self.stock.config.model_type} model computes, so an "
+                "injector cannot step between its layers. Use another model."
+            )
+        return self._pass(Sequences(packed), steps, words)
+
+    def _pass(self, sequences: Sequences, *given: Any) -> Tensor:
+        padded = self._pads or max(map(len, sequences.packed.rows)) > self._trusted_length
+        with self._autocast():
+            return Pass(self.stock, sequences, not padded, self._layers, *given).read()
+
+    def in_groups(self, read: Callable[[Sequence[Row]], Tensor], rows: Sequence[Row]) -> Tensor:
+        return self._in_groups(read, rows)
+
+    def _in_groups(self, read: Callable[[Sequence[Item]], Tensor], items: Sequence[Item]) -> Tensor:
+        """`read` gives a line for each of the items' reads."""
+        trusted = self._trusted_length  # Its trial passes must not fall inside a checkpointed one.
+
+        def grouped(part: Sequence[Item]) -> Tensor:
+            is_long = [len(item) > trusted for item in part].__getitem__
+            groups = [
+                list(side)
+                for group in self._groups(list(map(len, part)))
+                for _, side in groupby(sorted(group, key=is_long), is_long)
+            ]
+            outputs = torch.cat([read([part[i] for i in group]) for group in groups])
+            order = original_order(groups, [len(item.reads) for item in part])
+            return outputs.index_select(0, indices(order, self.device))
+
+        return in_pieces(grouped, items)
+
+    def _groups(self, lengths: Sequence[int], rows: Sequence[int] | None = None) -> list[list[int]]:
+        if not self._pads:
+            return super()._groups(lengths)
+        cost = PASS_COST[self.device.type] if self._traits.ignores_padding else 0
+        return group_by_length(lengths, cost, rows)
 
 
 @dataclass(frozen=True)
@@ -65,39 +163,54 @@ class Traits:
     """Whether no token sees those after it."""
     ignores_padding: bool
     """False for a model that mixes padding into the text, as a convolution does."""
+    end_to_end: bool
+    """Whether tokens mix only in an attention function that we can supply."""
     follows_trees: bool
     """Whether a mask and positions alone decide what a token sees, as merging prefixes needs."""
 
 
+_SHORT, _LONG = (
+    Row(ids, len(ids)).reading_all() for ids in ((5, 6, 7, 8), (5, 6, 9, 10, 11, 12, 13))
+)
+"""Two trial rows, with a common prefix."""
+
+
 def find_traits(stock: Any) -> Traits:
-    short, long = (Row(ids, len(ids), tuple(range(len(ids)))) for ids in (_SHORT, _LONG))
+    rows = [_LONG, _SHORT]
     with trying(stock):
-        [alone], [longer] = call_rows(stock, [short]), call_rows(stock, [long])
-        beside = call_rows(stock, [short, long])[0, : len(short)]
-        causal = _alike(alone[:2], longer[:2])
-        merged = causal and _merged(stock, long, short)
-    return Traits(
-        causal=causal,
-        ignores_padding=_alike(alone, beside),
-        follows_trees=isinstance(merged, Tensor) and _alike(torch.cat([longer, alone]), merged),
+        long, short = (_read(stock, [row]) for row in rows)
+        expected = torch.cat([long, short])
+
+        def is_exact(*, end_to_end: bool, merged: bool) -> bool:
+            try:
+                return _alike(expected, _read(stock, rows, end_to_end=end_to_end, merged=merged))
+            except torch.OutOfMemoryError:
+                raise
+            except Exception:  # Each model refuses a mask that it cannot take in its own way.
+                return False
+
+        causal = _alike(short[:2], long[:2])
+        ignores_padding = _alike(short, _read(stock, rows)[len(long) :])
+        end_to_end = ignores_padding and is_exact(end_to_end=True, merged=False)
+        follows_trees = causal and is_exact(end_to_end=end_to_end, merged=True)
+    return Traits(causal, ignores_padding, end_to_end, follows_trees)
+
+
+def _read(
+    stock: Any, rows: Sequence[Row], *, end_to_end: bool = False, merged: bool = False
+) -> Tensor:
+    trees = merge_prefixes(rows, _LARGEST_TREE) if merged else []
+    packed = Packed(
+        [tree.row for tree in trees] or rows, stock.get_input_embeddings().weight.device
     )
-
-
-def _merged(stock: Any, *rows: Row) -> Tensor | None:
-    tree = Tree()
-    for row in rows:
-        tree.add(row)
-    try:
-        return call_trees(stock, [tree])[0, tree.reads]
-    except (ValueError, RuntimeError, TypeError, IndexError):  # It takes no mask of that shape.
-        return None
+    return Pass(stock, Sequences(packed, trees), end_to_end).read()
 
 
 def _alike(first: Tensor, second: Tensor) -> bool:
     return bool((first - second).norm() <= 1e-4 * first.norm())
 
 
-def find_output_norms(stock: Any, layers: Sequence[nn.Module]) -> list[str | None]:
+def _output_norms(stock: Any, layers: Sequence[nn.Module]) -> list[str | None]:
     """For each layer, the name of the norm that gives its output. A pre-norm layer has none."""
     outputs: dict[nn.Module, Tensor] = {}
 
@@ -111,49 +224,23 @@ def find_output_norms(stock: Any, layers: Sequence[nn.Module]) -> list[str | Non
     with trying(stock), ExitStack() as hooks:
         for module in (*layers, *(norm for named in norms for norm in named.values())):
             hooks.enter_context(module.register_forward_hook(remember))
-        call_rows(stock, [Row(_SHORT, len(_SHORT))])
+        _read(stock, [_SHORT])
     return [
         next((name for name, norm in named.items() if outputs.get(norm) is outputs[layer]), None)
         for layer, named in zip(layers, norms, strict=True)
     ]
 
 
-def find_used_parameters(stock: Any) -> set[nn.Parameter]:
-    """The leaves of a trial pass's graph. No backward pass is run, so no gradient takes memory."""
-    with trying(stock), torch.enable_grad():
-        waiting, seen = [call_rows(stock, [Row(_LONG, len(_LONG))]).grad_fn], set()
-    while waiting:
-        if (node := waiting.pop()) is not None and node not in seen:
-            seen.add(node)
-            waiting += (earlier for earlier, _ in node.next_functions)
-    return {node.variable for node in seen if hasattr(node, "variable")}
-
-
-def first_output(output: Any) -> Any:
-    """Some modules return their hidden states alone, and some in a tuple."""
-    return output[0] if isinstance(output, tuple | list) else output
-
-
 @contextmanager
 def trying(stock: nn.Module) -> Iterator[None]:
-    """For a trial pass: in fp32, with no gradient and no dropout."""
-    modes = {module: module.training for module in stock.modules()}
+    """For a trial pass: in fp32, with no gradient, no dropout and none of a plugin's hooks."""
+    aside = ("training", "_forward_hooks", "_forward_pre_hooks")
+    before = {module: {name: vars(module)[name] for name in aside} for module in stock.modules()}
     try:
-        with torch.no_grad(), torch.autocast(next(stock.parameters()).device.type, enabled=False):
-            stock.eval()
+        for module in before:
+            vars(module).update(_forward_hooks=OrderedDict(), _forward_pre_hooks=OrderedDict())
+        with torch.no_grad(), in_fp32(stock.eval()):
             yield
     finally:
-        for module, mode in modes.items():
-            module.training = mode
-
-
-@contextmanager
-def replacing_forward(module: nn.Module, forward: Callable[..., Any]) -> Iterator[None]:
-    """Calls of this one module go to `forward` for a while."""
-    earlier = vars(module).get("forward")
-    vars(module)["forward"] = forward
-    try:
-        yield
-    finally:
-        del vars(module)["forward"]
-        vars(module).update({"forward": earlier} if earlier else {})
+        for module, values in before.items():
+            vars(module).update(values)

@@ -181,13 +181,13 @@ class MaskedModel(Objective[Masked]):
             self.encoder(Batch(rows, [()] * len(rows))) if self.encoder else self.backbone(rows)
         )
         reads = np.array([read for item in micro_batch for read in item.row.reads])
-        is_first = (reads == 0) & (
-            not self.backbone.decoder
-        )  # An encoder's [CLS] predicts no word.
+        # An encoder's [CLS] predicts no word.
+        is_first = (reads == 0) & (not self.backbone.decoder)
 
         def summed(head: torch.nn.Module, where: Any, targets: Sequence[int]) -> Tensor:
-            logits = head(states.index_select(0, indices(np.flatnonzero(where), states.device)))
-            return cross_entropy(logits, indices(targets, states.device), reduction="sum")
+            chosen = states.index_select(0, indices(np.flatnonzero(where), states.device))
+            with self.backbone._autocast():
+                return cross_entropy(head(chosen), indices(targets, states.device), reduction="sum")
 
         tokens = [token for item in micro_batch for token in item.targets]
         shares = [summed(self.vocabulary, ~is_first, tokens) / sum(len(i.targets) for i in batch)]

@@ -21,6 +21,9 @@ class Optimizer:
                 "The injector has frozen every parameter, so its stage has nothing to train. "
                 "Unfreeze some of them in enter_stage()."
             )
+        for weight in self._parameters:
+            # Half precision would round most updates away. Frozen weights stay as they are.
+            weight.data = weight.data.float()
         factors = _rate_factors(model)
         members: dict[tuple[float, bool], list[nn.Parameter]] = {(1, True): [], (1, False): []}
         for weight in self._parameters:

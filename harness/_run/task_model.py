@@ -15,7 +15,6 @@ from .._contracts.nn.encoder import Batch, Encoder
 from .._contracts.nn.rows import indices
 from .._model.batching import common_prefix, original_order
 from .._model.examples import Encoded
-from .._model.general import GeneralBackbone
 from .._model.heads import head_for
 from .._model.pretrained import Pretrained
 from .trainer import Objective, Trainer
@@ -70,20 +69,15 @@ class TaskModel(Objective[Encoded]):
         return scores
 
     def _states(self, examples: Sequence[Encoded], terms: list[Tensor] | None) -> Tensor:
-        backbone = self.backbone
-        if not isinstance(backbone, GeneralBackbone) or self._only_makes_rows:
+        if not self.backbone._pads or self.encoder.inlines_descriptions:
             return self._encode(examples, terms)
         # An injector's steps see all their rows in one padded pass, so those should be alike.
         rows = [example.rows for example in examples]
-        groups = backbone.group([max(map(len, each)) for each in rows], list(map(len, rows)))
+        lengths = [max(map(len, each)) for each in rows]
+        groups = self.backbone._groups(lengths, list(map(len, rows)))
         states = torch.cat([self._encode([examples[i] for i in group], terms) for group in groups])
         order = original_order(groups, [sum(len(row.reads) for row in each) for each in rows])
         return states.index_select(0, indices(order, states.device))
-
-    @property
-    def _only_makes_rows(self) -> bool:
-        """Whether the encoder just calls the backbone, which groups rows and merges prefixes."""
-        return type(self.encoder).forward is Encoder.forward or self.encoder.inlines_descriptions
 
     def _encode(self, examples: Sequence[Encoded], terms: list[Tensor] | None) -> Tensor:
         batch = Batch(
@@ -120,16 +114,17 @@ class TaskModel(Objective[Encoded]):
 
     def tokens(self, item: Encoded) -> int:
         tokens = list(map(self.encoder.tokens, item.rows, item.row_knowledge))
-        if self._shares_prefix and len(item.knowledge) == 1:
+        if self._shares_prefix(item):
             common = common_prefix(item.rows)
             tokens[1:] = (len(row) - common for row in item.rows[1:])
         return sum(tokens) + self._logits(item)
 
-    @property
-    def _shares_prefix(self) -> bool:
-        backbone = self.backbone
-        merges = isinstance(backbone, GeneralBackbone) and backbone.traits.follows_trees
-        return merges and self._only_makes_rows
+    def _shares_prefix(self, item: Encoded) -> bool:
+        """Whether the example's rows are all that the model reads, and it merges them."""
+        encoder = self.encoder
+        only_rows = encoder.inlines_descriptions or not any(item.knowledge)
+        merges = encoder.shares_prefixes and self.backbone._shares_prefixes
+        return merges and only_rows and len(item.knowledge) == 1
 
     def _logits(self, item: Encoded) -> int:
         return self.logit_tokens(sum(map(len, item.targets))) if self.backbone.decoder else 0
@@ -151,7 +146,7 @@ class TaskModel(Objective[Encoded]):
     def scores(self, examples: Sequence[Encoded], trainer: Trainer) -> Tensor:
         """`[examples, scores]` on the CPU, with dropout off."""
         order = list(range(len(examples)))
-        if isinstance(self.backbone, GeneralBackbone):  # It pads, so neighbours should be alike.
+        if self.backbone._pads:  # Neighbours should then be alike.
             order.sort(key=lambda index: self.tokens(examples[index]))
         start = trainer.device.random_state()
         parts = trainer.evaluate(self, [examples[index] for index in order], self)

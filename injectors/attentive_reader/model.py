@@ -47,7 +47,7 @@ class Reader(Encoder):
         device, longest = self.backbone.device, max(map(len, unique))
         ids = indices([text + (0,) * (longest - len(text)) for text in unique], device)
         lengths = indices([len(text) for text in unique], device)
-        states, final = rnn(self.dropout(self.backbone.words(ids)), lengths)
+        states, final = rnn(self.dropout(self.backbone.words(ids).float()), lengths)
         real, rows = indices(range(longest), device) < lengths[:, None], indices(where, device)
         return states[rows], real[rows], final[rows]
 

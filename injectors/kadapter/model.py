@@ -12,6 +12,8 @@ from harness.nn import Backbone, Batch, Encoder, Packed, Steps
 
 
 class KAdapterEncoder(Encoder):
+    shares_prefixes = False
+
     def __init__(self, backbone: Backbone, relations: int) -> None:
         super().__init__(backbone)
         hidden = backbone.hidden_size

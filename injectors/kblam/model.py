@@ -29,6 +29,7 @@ from harness.nn import (
 
 class KBLaMEncoder(Encoder):
     trains_pretrained_heads = False
+    shares_prefixes = False
 
     def __init__(self, backbone: Backbone, sentence_encoder: Model, every: int, c: float) -> None:
         super().__init__(backbone.requires_grad_(False))

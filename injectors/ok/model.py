@@ -21,6 +21,7 @@ class OKEncoder(Encoder):
     """`backbone` is the paper's Transformer 1, `reader` its 2, and `integrations` its 3."""
 
     shares_descriptions = True
+    shares_prefixes = False
 
     def __init__(
         self, backbone: Backbone, site: str, *, released: bool, frozen: bool, depth: int
@@ -51,7 +52,7 @@ class OKEncoder(Encoder):
             return super().forward(batch)
         text = backbone.pack(rows)
         k = indices([text.starts[site.row] + site.position for site in sites], backbone.device)
-        words = backbone.words(text.ids)
+        words = backbone.words(text.ids).float()
         if self.site == "token":
             words = words.index_copy(0, k, self.knowledge_token.expand(len(k), -1))
         candidates = Candidates([site.knowledge for site in sites], backbone)

@@ -28,7 +28,7 @@ def backbone_pairs(fast, stock):
         (fast.positions, embeddings.position_embeddings),
         (fast.types, embeddings.token_type_embeddings),
         (fast.embedding_norm, embeddings.LayerNorm),
-        *zip(fast.layers, stock.encoder.layer, strict=False),
+        *zip(fast.layer_modules(), stock.encoder.layer, strict=False),
     ]
     return [
         pair

@@ -1,6 +1,7 @@
 """Every architecture's backbone, held to the stock model on one padded batch."""
 
 import random
+from dataclasses import replace
 
 import pytest
 import torch
@@ -8,11 +9,13 @@ import transformers
 
 import tiny
 from harness import HarnessError
+from harness._contracts.nn import rows as packing
 from harness._model import batching as padding
 from harness._model.batching import budgeted, merge_prefixes
 from harness.nn import Added, Row, Steps
 
 KINDS = [*tiny.ENCODERS, *tiny.DECODERS]
+PADDED = {"convbert", "deberta-v2", "mpnet", "bloom", "xglm", "mamba"}
 
 
 def some_rows():
@@ -74,16 +77,55 @@ def test_outputs_and_gradients_equal_the_stock_padded_models(kind, budget, stock
 def tokens_through(backbone, rows):
     seen = []
     with backbone.words.register_forward_hook(lambda _, ids, __: seen.append(ids[0].numel())):
-        backbone.group([1])  # Its trial passes are not counted.
-        seen.clear()
         backbone(rows)
     return sum(seen)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_rows_are_padded_only_where_they_must_be(kind, stock_models):
+    rows = [Row((7 + length,) * length, length, (length - 1,)) for length in (20, 21, 23)]
+    # ConvBERT's rows share a pass only if they have one length.
+    expected = 3 * 23 if kind in PADDED - {"convbert"} else 20 + 21 + 23
+    backbone = tiny.load(stock_models(kind)).backbone
+    assert (tokens_through(backbone, rows), backbone._pads) == (expected, kind in PADDED)
+
+
+@pytest.mark.parametrize("kind", ["modernbert", "electra", "llama", "gemma2", "mistral"])
+def test_a_gpus_blocks_of_unequal_rows_give_the_same(kind, stock_models, monkeypatch):
+    backbone, rows = tiny.load(stock_models(kind)).backbone, some_rows()
+    expected = backbone(rows)
+    monkeypatch.setitem(packing._LENGTH_STEP, "cpu", 32)
+    for states in (backbone(rows), backbone.run(backbone.pack(rows))):
+        torch.testing.assert_close(states, expected, atol=2e-4, rtol=1e-4)
+
+
+LONG_ROPE = {"rope_type": "longrope", "rope_theta": 1e4, "original_max_position_embeddings": 16}
+LONG_ROPE |= {"short_factor": [1.0] * 4, "long_factor": [4.0] * 4}
+LATE_CHANGES = {
+    "phi3": {"rope_parameters": LONG_ROPE, "original_max_position_embeddings": 16},
+    "llama4_text": {"floor_scale": 16, "attn_scale": 1.0, "attention_chunk_size": 10}
+    | {"no_rope_layer_interval": 2, "intermediate_size_mlp": 32, "num_local_experts": 2}
+    | {"num_key_value_heads": 2, "head_dim": 8},
+}
+
+
+@pytest.mark.parametrize("kind", LATE_CHANGES)
+def test_what_changes_only_beyond_the_trial_rows_is_exact_too(kind, tmp_path, monkeypatch):
+    monkeypatch.setitem(tiny.DECODERS, kind, LATE_CHANGES[kind])
+    folder = tiny.save_stock(kind, tmp_path)
+    rows = [*some_rows(), Row(tuple(range(20, 34)), 14, (13,))]
+    ours, stock = tiny.load(folder), stock_model(kind, folder)
+    expected = torch.cat([stock_logits(stock, [row]) for row in rows])
+    logits = ours.backbone.logits(ours.backbone(rows))
+    torch.testing.assert_close(logits, expected, atol=2e-4, rtol=1e-4)
+    assert not ours.backbone._pads
 
 
 def test_a_decoders_candidates_share_their_prefix(stock_models):
     prompt = tuple(range(10, 90))
     rows = [Row((*prompt, token, 7), 80, (79, 80)) for token in range(10, 18)]
-    assert tokens_through(tiny.load(stock_models("llama")).backbone, rows) == 80 + 8
+    for kind in ("llama", "mistral", "xglm"):  # The second has a window, and the third is padded.
+        assert tokens_through(tiny.load(stock_models(kind)).backbone, rows) == 80 + 8
     # A recurrent model cannot keep two continuations apart.
     assert tokens_through(tiny.load(stock_models("mamba")).backbone, rows) == 8 * 81
 
@@ -98,9 +140,7 @@ def test_unrelated_rows_are_not_merged_and_a_tree_keeps_to_its_limit():
 def test_little_is_spent_on_padding(stock_models):
     lengths = random.Random(0).choices(range(8, 128), k=64)
     rows = [Row((7,) * length, length) for length in lengths]
-    assert tokens_through(tiny.load(stock_models("modernbert")).backbone, rows) < 1.12 * sum(
-        lengths
-    )
+    assert tokens_through(tiny.load(stock_models("mpnet")).backbone, rows) < 1.12 * sum(lengths)
 
 
 def test_a_gpu_takes_more_padding_for_fewer_passes():
@@ -177,7 +217,7 @@ def test_a_copy_has_the_first_layers_and_weights_of_its_own(kind, stock_models):
     assert (backbone.depth, shorter.depth) == (3, 2)
 
 
-@pytest.mark.parametrize("kind", ["xlm-roberta", "llama"])
+@pytest.mark.parametrize("kind", ["xlm-roberta", "llama", "bloom"])
 def test_one_row_over_the_budget_keeps_few_activations(kind, stock_models):
     backbone = tiny.load(stock_models(kind)).backbone.train()
     backbone([Row((7, 8), 2)])
@@ -204,7 +244,24 @@ def test_a_decoder_that_sees_ahead_is_refused(tmp_path):
         tiny.load(folder).backbone(some_rows())
 
 
-def test_the_packed_backbones_own_members_are_refused_by_name(stock_models):
-    backbone = tiny.load(stock_models("gpt2")).backbone
-    with pytest.raises(HarnessError, match=r"uses backbone\.layers, which a gpt2 model"):
-        _ = backbone.layers
+@pytest.mark.parametrize("kind", ["xlm-roberta", "modernbert", "gpt2", "gemma2", "bloom"])
+def test_other_words_take_the_place_of_the_rows_own(kind, stock_models):
+    backbone, rows = tiny.load(stock_models(kind)).backbone, some_rows()
+    blank = backbone.pack([replace(row, ids=(7,) * len(row)) for row in rows])
+    states = backbone.run(blank, words=backbone.words(backbone.pack(rows).ids))
+    torch.testing.assert_close(states, backbone(rows), atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["xlm-roberta", "llama", "bloom"])
+def test_steps_may_run_the_model_themselves(kind, stock_models):
+    backbone, rows, inner = tiny.load(stock_models(kind)).backbone, some_rows(), []
+
+    class Nested(Steps):
+        def before(self, layer, states):
+            inner.append(backbone(rows[:2]))
+            return states
+
+    packed = backbone.pack(rows)
+    states = backbone.run(packed, Nested(), backbone.words(packed.ids))
+    expected = [backbone(rows), *[backbone(rows[:2])] * 3]
+    torch.testing.assert_close([states, *inner], expected, atol=2e-4, rtol=1e-4)

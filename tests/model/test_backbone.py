@@ -10,8 +10,7 @@ import plain
 import tiny
 from harness import Example, HarnessError, Model, Shape
 from harness._contracts.nn import rows as packing
-from harness._model.attention import _WithDropout
-from harness._model.dropout import dropout
+from harness._model.bert import _WithDropout, dropout
 from harness._model.examples import encode_examples
 from harness.nn import Row
 

@@ -221,12 +221,16 @@ def test_every_injector_runs_or_has_its_reason(kind, compare, harness, stock_mod
     assert len(set(scores) - {"[]"}) == len(scores) - scores.count("[]")
 
 
-def test_an_injector_for_the_packed_backbone_gets_a_dash(compare, plugins, stock_models):
+@pytest.mark.parametrize("kind", ["bert", "electra"])
+def test_an_injector_that_asks_for_layers_fails_on_every_model(
+    kind, compare, plugins, models, stock_models
+):
     plugins["old"] = type(
         "Old", (), {"harness_injectors": hookimpl(lambda _: {"old": BetweenLayers})}
     )()
-    assert compare("--injectors old --model", stock_models("electra")).status == 0
-    assert "It uses backbone.layers" in tiny.cells()["old"]["reason"]
+    outcome = compare("--injectors old --model", models.get(kind) or stock_models(kind))
+    assert outcome.status != 0
+    assert "has no attribute 'layers'" in outcome.err
 
 
 def test_a_table_holds_an_encoder_beside_a_decoder(compare, harness, models, stock_models):

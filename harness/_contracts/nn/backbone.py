@@ -1,39 +1,17 @@
-"""The pretrained model as an injector sees it. `_model` has the two implementations."""
+"""The pretrained model as an injector sees it, which is the same for every architecture."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal, NamedTuple, Self, cast
+import copy
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 
 from ..errors import HarnessError
+from .roles import Role, copy_query, find_projections
 from .rows import Packed, Row
 from .tokenizer import Tokenizer
-
-
-class Layer(nn.Module):
-    """One layer of the packed backbone, in two halves so that an injector can step in between.
-
-    With `attended = layer.attend(states, packed)`, its output is
-    `layer.output_norm(attended + layer.mlp(attended))`.
-    """
-
-    query: nn.Linear
-    key: nn.Linear
-    value: nn.Linear
-    attention_output: nn.Linear
-    attention_norm: nn.LayerNorm
-    mlp: nn.Sequential
-    output_norm: nn.LayerNorm
-    heads: int
-
-    def attend(self, states: Tensor, packed: Packed, *, reads_only: bool = False) -> Tensor:
-        """Self-attention with its residual and norm: `[tokens, hidden]`, or `[reads, hidden]`."""
-        raise NotImplementedError
-
-    def forward(self, states: Tensor, packed: Packed, *, reads_only: bool = False) -> Tensor:
-        attended = self.attend(states, packed, reads_only=reads_only)
-        return cast(Tensor, self.output_norm(attended + self.mlp(attended)))
 
 
 class Added(NamedTuple):
@@ -76,23 +54,26 @@ class Steps:
 
 
 class Backbone(nn.Module):
-    """The pretrained model without a head. `backbone(rows)` runs it.
+    """The pretrained model. `backbone(rows)` runs it, and `logits` applies its own head.
 
-    To step between its layers, give `run` what `pack` returns, and your `Steps`. Only the packed
-    backbone has `embed`, `layers`, `positions`, `types` and `embedding_norm`.
+    To step between its layers, give `run` what `pack` returns, and your `Steps`.
     """
 
     tokenizer: Tokenizer
     words: nn.Embedding
-    positions: nn.Embedding
-    types: nn.Embedding | None
-    embedding_norm: nn.LayerNorm
     dropout: Any
     """Its `rate` is the model's hidden dropout rate."""
+    dtype: torch.dtype = torch.float32
+    """That of the weights as they were loaded, and of the products with them.
+
+    A weight becomes fp32 when it is trained. The states and logits that you get are always fp32.
+    """
     decoder: bool = False
     """Whether a token sees only those before it."""
     pre_norm: bool = False
     """Whether the states between layers are not normalised, so that their scale varies."""
+    depth: int = 0
+    """The number of layers."""
     heads: int
     attention_dropout: float
     feed_forward_size: int
@@ -102,70 +83,25 @@ class Backbone(nn.Module):
     hidden_size: int
     max_length: int
     """The longest row that the model takes, in tokens."""
-    _layers: nn.ModuleList
 
-    @property
-    def layers(self) -> list[Layer]:
-        """The transformer layers. Changing the list, as in `layers[i] = ...`, changes the model."""
-        return _LayerList(self)
-
-    @layers.setter
-    def layers(self, layers: Iterable[Layer]) -> None:
-        self._layers = nn.ModuleList(layers)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        # nn.Module would register a ModuleList under this name, and never call the setter.
-        assign = object.__setattr__ if name == "layers" else nn.Module.__setattr__
-        assign(self, name, value)
+    _head: tuple[nn.Module, ...] = ()
+    """The language-model head. A tuple keeps it out of the parameters until an encoder asks."""
+    _offers_logits = True
+    _saved_weights: Callable[[], dict[str, Tensor]] = dict
+    """Reads the pretrained weights from the model's files, by their names here."""
 
     @property
     def device(self) -> torch.device:
         return self.words.weight.device
 
-    @property
-    def depth(self) -> int:
-        """The number of layers."""
-        return len(self._layers)
-
-    def copy(self, layers: int | None = None) -> Self:
-        """A copy with parameters of its own, and with all the layers or the first few."""
-        raise NotImplementedError
-
-    def embeddings_alone(self) -> "Backbone":
-        """For an encoder that takes nothing else of the model: only `words` and the tokenizer."""
-        alone = Backbone()
-        for name in ("tokenizer", "words", "dropout", "decoder", "hidden_size", "max_length"):
-            setattr(alone, name, getattr(self, name))
-        alone.layers = []
-        return alone
-
-    def projections(self, role: Literal["query", "key", "value"]) -> dict[str, nn.Module]:
-        """The attention's linear layers for that role, by name. A fused one has every role."""
-        raise NotImplementedError
-
-    def layer_modules(self) -> list[nn.Module]:
-        """The layers of either backbone, to look into. A few models have no separate ones."""
-        return list(self._layers)
-
-    def used_parameters(self) -> set[nn.Parameter]:
-        """The trainable parameters that a gradient reaches from the output for a short text."""
-        return {parameter for parameter in self.parameters() if parameter.requires_grad}
-
-    def copy_query(self, layer: int) -> nn.Linear:
-        """A new linear layer that starts as that layer's query projection."""
-        raise NotImplementedError
+    def forward(self, rows: Sequence[Row]) -> Tensor:
+        """The final hidden states at the rows' `reads` positions: `[reads, hidden]`."""
+        return self.in_groups(lambda group: self.run(self.pack(group)), rows)
 
     def pack(self, rows: Sequence[Row]) -> Packed:
         """Lay the rows end to end on the model's device."""
         self._check_lengths(rows)
         return Packed(rows, self.device)
-
-    def _check_lengths(self, rows: Sequence[Row]) -> None:
-        if (longest := max(map(len, rows))) > self.max_length:
-            raise HarnessError(
-                f"A row has {longest} tokens, and the model takes {self.max_length}. "
-                "An encoder that adds tokens leaves room for them with text_length()."
-            )
 
     def run(
         self, packed: Packed, steps: Steps | None = None, words: Tensor | None = None
@@ -180,36 +116,132 @@ class Backbone(nn.Module):
         """
         raise NotImplementedError
 
-    def embed(self, packed: Packed, words: Tensor | None = None) -> Tensor:
-        """The first layer's input, `[tokens, hidden]`. `words` replaces the word embeddings."""
+    def logits(self, states: Tensor) -> Tensor:
+        """The pretrained language-model head on final states: `[reads, vocabulary]`.
+
+        An encoder that calls this sets `uses_logits`. An `Edit` stage can always call it.
+        """
+        if not self._offers_logits:
+            raise HarnessError(
+                "An encoder that calls backbone.logits() must set `uses_logits = True` in its "
+                "class, so that the language-model head is trained and kept with it."
+            )
+        with self._autocast():
+            logits: Tensor = self._require_head()(states)
+        return logits.float()
+
+    def layer_modules(self) -> list[nn.Module]:
+        """The layers, for their parameters. ALBERT has one for all, and a few models have none."""
+        return []
+
+    def projections(self, role: Role, layer: int | None = None) -> dict[str, nn.Module]:
+        """The linear layers that have this role, by name and in order: all, or those of one layer.
+
+        A fused projection serves as query, key and value. A gated MLP has one or two inputs, and a
+        mixture has only its shared experts. Their hooks see every token, in a shape that depends on
+        the model: use `inputs` to read some tokens, and `weight_matrix` for the weights.
+        """
+        names = {module: name for name, module in self.named_modules()}
+        layers = (self.layer_modules() or [self]) if layer is None else [self._layer(layer)]
+        found = (module for each in layers for module in find_projections(each, role).values())
+        return {names[module]: module for module in found}
+
+    def inputs(self, projection: nn.Module, rows: Sequence[Row]) -> Tensor:
+        """What one of the `projections` is given at the rows' `reads`: `[reads, inputs]`."""
+
+        def read(group: Sequence[Row]) -> Tensor:
+            packed, seen = self.pack(group), list[Tensor]()
+            with projection.register_forward_pre_hook(lambda _, given: seen.append(given[0])):
+                self.run(packed)
+            if len(seen) != 1:
+                raise HarnessError(
+                    f"The model calls this module {len(seen)} times in a pass, and inputs() needs "
+                    "one call. Give it a projection of this backbone that layers do not share."
+                )
+            if len(tokens := seen[0].flatten(0, -2)) != len(packed.ids):
+                tokens = packed.unpad(torch.unflatten(tokens, 0, packed.real.shape))
+            return tokens.index_select(0, packed.reads).float()
+
+        return self.in_groups(read, rows)
+
+    def copy_query(self, layer: int) -> nn.Linear:
+        """A new linear layer that starts as that layer's query projection."""
+        return copy_query(self._layer(layer), self.heads)
+
+    def used_parameters(self) -> set[nn.Parameter]:
+        """The trainable parameters that a gradient reaches from the output for a short text."""
+        return {parameter for parameter in self.parameters() if parameter.requires_grad}
+
+    def copy(self, layers: int | None = None) -> Self:
+        """A copy with parameters of its own, and with all the layers or the first few."""
+        shared: dict[int, Any] = {id(part): part for part in (self.tokenizer, self._saved_weights)}
+        if self._head and not self._offers_logits:
+            shared[id(self._head)] = ()
+        duplicate = copy.deepcopy(self, shared)
+        if layers is not None and layers < self.depth:
+            duplicate._keep_layers(layers)
+            duplicate.depth = layers
+        return duplicate
+
+    def embeddings_alone(self) -> "Backbone":
+        """For an encoder that takes nothing else of the model: only `words` and the tokenizer."""
+        alone = Backbone()
+        kept = ("tokenizer", "words", "dropout", "dtype", "decoder", "hidden_size", "max_length")
+        for name in kept:
+            setattr(alone, name, getattr(self, name))
+        return alone
+
+    # The rest is for the harness.
+
+    @property
+    def _pads(self) -> bool:
+        """Whether rows of different lengths are padded when they share a pass."""
+        return False
+
+    @property
+    def _shares_prefixes(self) -> bool:
+        """Whether `forward` computes the common prefix of neighbouring rows once."""
+        return False
+
+    def _groups(self, lengths: Sequence[int], rows: Sequence[int] | None = None) -> list[list[int]]:
+        """Which items should share a pass. `rows` says how many rows of its length each has."""
+        return [list(range(len(lengths)))]
+
+    def _keep_layers(self, count: int) -> None:
         raise NotImplementedError
 
-    def forward(self, rows: Sequence[Row]) -> Tensor:
-        """The final hidden states at the rows' `reads` positions: `[reads, hidden]`."""
-        raise NotImplementedError
+    def _enter_encoder(self, *, uses_logits: bool) -> None:
+        """The head becomes a part of the backbone only on request, or it would be stored unused."""
+        if uses_logits:
+            self.vocabulary = self._require_head()
+        self._offers_logits = "vocabulary" in self._modules
 
+    def _require_head(self) -> nn.Module:
+        if not self._head:
+            raise HarnessError(
+                "The injector needs logits, and the model was saved without its language-model "
+                "head. Use a model that has it."
+            )
+        return self._head[0]
 
-def _writing_through(change: Callable[..., Any]) -> Callable[..., Any]:
-    def method(layers: "_LayerList", /, *arguments: Any) -> Any:
-        outcome = change(layers, *arguments)
-        layers.backbone.layers = layers
-        return outcome
+    def _layer(self, number: int) -> nn.Module:
+        layers = self.layer_modules()
+        if not (layers and -self.depth <= number < self.depth):
+            raise HarnessError(
+                f"The model has no layer {number}: it has {self.depth if layers else 0} separate "
+                "layers, which count from 0."
+            )
+        return layers[number % len(layers)]
 
-    return method
+    def _autocast(self) -> AbstractContextManager[Any]:
+        """Weights in half precision need autocast, since trained ones beside them are fp32."""
+        if self.dtype == torch.float32 or torch.is_autocast_enabled(self.device.type):
+            return nullcontext()
+        return torch.autocast(self.device.type, self.dtype)
 
-
-class _LayerList(list[Layer]):
-    """Not the ModuleList itself, which an encoder that keeps it would register a second time."""
-
-    def __init__(self, backbone: Backbone) -> None:
-        super().__init__(cast(Iterable[Layer], backbone._layers))
-        self.backbone = backbone
-
-    __setitem__ = _writing_through(list.__setitem__)
-    __delitem__ = _writing_through(list.__delitem__)
-    append = _writing_through(list.append)
-    extend = _writing_through(list.extend)
-    insert = _writing_through(list.insert)
-    pop = _writing_through(list.pop)
-    remove = _writing_through(list.remove)
-    reverse = _writing_through(list.reverse)
+    def _check_lengths(self, rows: Sequence[Row]) -> None:
+        if (longest := max(map(len, rows))) > self.max_length:
+            raise HarnessError(
+                f"A row has {longest} tokens, and the model takes {self.max_length}. "
+                "An encoder that adds tokens leaves room for them with text_length()."
+            )

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import cast
+from typing import ClassVar, cast
 
 from torch import Tensor, nn
 
@@ -61,10 +61,17 @@ class Encoder(nn.Module):
     """Unset this if descriptions serve only in training, or the table says it ignores them."""
     trains_pretrained_heads: bool = True
     """Unset this to freeze the model's pooler and language-model head. A new head still trains."""
+    uses_logits: ClassVar[bool] = False
+    """Set this in the class to call `backbone.logits`. The language-model head is then a part of
+    the backbone on every task, and is trained, frozen, copied and kept with it."""
+    shares_prefixes: bool = True
+    """Unset this if `forward` calls `backbone.run`, which unlike `backbone(rows)` computes the
+    common prefix of a decoder's candidates for each of them. It serves to count tokens."""
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
         self.backbone = backbone
+        backbone._enter_encoder(uses_logits=self.uses_logits)
 
     def forward(self, batch: Batch) -> Tensor:
         """The hidden states at the rows' `reads` positions, or else `[rows, features]`."""

@@ -39,6 +39,10 @@ class Row:
             tuple(read + added * (read >= position) for read in self.reads),
         )
 
+    def reading_all(self) -> "Row":
+        """With every position in `reads`, as a teacher needs. Tokens added later are not read."""
+        return Row(self.ids, self.first_segment, tuple(range(len(self))))
+
 
 def distinct(values: Iterable[Value]) -> tuple[list[Value], list[int]]:
     """The values without repeats, and where each of the originals is among them."""
