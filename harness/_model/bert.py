@@ -122,9 +122,8 @@ class _Layer(nn.Module):
             attended = attended.index_select(0, packed.reads) if reads_only else attended
         else:
             if project:  # Stacked, they are padded just once.
-                q, k, v = layout.keys.pad(
-                    project(states).unflatten(-1, (3, self.heads, -1))
-                ).unbind(1)
+                stacked = project(states).unflatten(-1, (3, self.heads, -1))
+                q, k, v = layout.keys.pad(stacked).unbind(1)
             else:
                 q = layout.queries.pad(self._by_head(self.query(attending)))
                 k, v = (layout.keys.pad(self._by_head(f(states))) for f in (self.key, self.value))
@@ -132,9 +131,8 @@ class _Layer(nn.Module):
             attended = self.attention_norm(attending + self._dropout(output(mixed)))
         total = attended + self.mlp[3](contract(self.mlp[1](expand(attended))))
         if added and reads_only:
-            terms = torch.zeros_like(states).index_add(
-                0, added.tokens, added.values.to(states.dtype)
-            )
+            values = added.values.to(total.dtype)
+            terms = total.new_zeros(states.shape).index_add(0, added.tokens, values)
             total = total + terms.index_select(0, packed.reads)
         elif added:
             total = total.index_add(0, added.tokens, added.values.to(total.dtype))
