@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 
 from ._contracts.errors import HarnessError
 from ._contracts.injectors import Injector
+from ._contracts.results import TaskColumn
 from ._plan.inputs import Inputs
 from ._plan.objects import Objects
 from ._plan.plan import make_plan
 from ._plan.request import Request, make_request
 from ._plugins.registry import Registry, installed_plugins
-from ._progress import ConsoleProgress
-from ._results.board_file import BOARD
-from ._results.collect import collect
-from ._results.history import in_use, write_board
+from ._progress import ConsoleProgress, Progress
+from ._results import migrations
+from ._results.files import BOARD, write_board
 from ._results.leaderboard import Leaderboard
 from ._run.announce import describe_plan, describe_work
+from ._run.collect import collect
+from ._run.description import make_column
 from ._run.execute import execute
 from ._run.jobs import Comparison
 
@@ -77,9 +79,8 @@ def plan_comparison(request: Request, registry: Registry) -> Comparison:
 
 def run_comparison(comparison: Comparison, folder: Path | None = None) -> Outcome:
     """Do the pending runs, score all of them, and write the leaderboard in `folder` or `--out`."""
-    out = comparison.plan.request.out
-    with in_use(out):
-        return _run_and_write(comparison, folder or out)
+    with comparison.store.in_use():
+        return _run_and_write(comparison, folder or comparison.plan.request.out)
 
 
 def _run_and_write(comparison: Comparison, folder: Path) -> Outcome:
@@ -92,15 +93,26 @@ def _run_and_write(comparison: Comparison, folder: Path) -> Outcome:
             "\nInterrupted. Finished runs are kept, and the same command does the rest."
         )
     try:
-        leaderboard = collect(comparison.plan, comparison.runs, comparison.failures, folder)
+        leaderboard = collect(comparison, folder)
         markdown = comparison.plan.inputs.registry.formats["markdown"].render(leaderboard)
-        files = {BOARD: leaderboard.to_json(), "leaderboard.md": markdown}
-        write_board(folder, files, leaderboard.changes)
+        write_board(folder, leaderboard, markdown)
     except OSError as error:
         raise HarnessError(
             f"Cannot write the leaderboard in {folder}: {error.strerror}. Finished runs are kept, "
             "so run the same command again once the folder can be written."
         ) from error
-    written = " and ".join(str(folder / name) for name in files)
+    written = f"{folder / BOARD} and {folder / 'leaderboard.md'}"
     comparison.progress.say("\n".join([f"Wrote {written}", *leaderboard.left_out()]) + "\n")
     return Outcome(leaderboard, interruption)
+
+
+def _read_column(task: str, digest: str, data_dir: Path | None) -> TaskColumn:
+    """The column of the task's split that has that digest, for runs of earlier releases."""
+    inputs = Inputs(Registry.discover(), data_dir, Progress(), download=False)
+    for split, scored in inputs.available_splits(task).items():
+        if scored.digest == digest:
+            return make_column(inputs.task(task), split, scored)
+    raise HarnessError("The copy that is here has other examples.")
+
+
+migrations.read_column = _read_column

@@ -45,6 +45,6 @@ def harness_commands(formats: Callable[[str], Format]) -> dict[str, Callable[...
 
 @hookimpl(trylast=True)
 def harness_draw(chart: Chart, path: Path) -> Path:
-    from .figures import draw
+    from .plots import draw
 
     return draw(printable(chart), path.with_name(f"{path.name}.png"))

@@ -2,14 +2,15 @@
 
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from harness import Format, HarnessError, Leaderboard, replacing
+from harness import Cell, Format, HarnessError, Leaderboard, replacing
 
 from .escaping import printable
 
@@ -38,7 +39,7 @@ def make_report(formats: Callable[[str], Format]) -> Callable[..., None]:
             bool, Option("--all", help="Show every command's results in a folder, not the last's.")
         ] = False,
         data_dir: Annotated[
-            Path | None, Option(metavar="DIR", help="For --all, if gold labels are not stored.")
+            Path | None, Option(metavar="DIR", help="For --all on old runs without labels.")
         ] = None,
         against: Annotated[
             str | None, Option(metavar="ROW", help="Also test every row against this one.")
@@ -61,7 +62,6 @@ def make_report(formats: Callable[[str], Format]) -> Callable[..., None]:
         ] = None,
     ) -> None:
         """Show stored results in any format."""
-        from .arranging import renamed, with_rows
         from .latex import latex
 
         render = formats(name).with_appendix if appendix else formats(name).render
@@ -110,8 +110,7 @@ def gate(
     summary: Annotated[Path | None, Option(metavar="FILE", help="Write Markdown.")] = None,
 ) -> None:
     """Fail if a leaderboard has regressed from a baseline one."""
-    from .gate import run_gate
-    from .gate_reports import as_junit, as_markdown, as_text
+    from .gate import as_junit, as_markdown, as_text, run_gate
 
     if not 0 <= margin < 1:
         raise HarnessError(f"--margin is a fraction, such as 0.02 for two points, not {margin:g}.")
@@ -152,3 +151,54 @@ def _write(path: Path, text: str) -> None:
                 draft.write_text(text, encoding="utf-8")
     except OSError as error:
         raise HarnessError(f"Cannot write {path}: {error.strerror}. Choose another.") from error
+
+
+def with_rows(board: Leaderboard, names: Sequence[str]) -> Leaderboard:
+    """These rows alone, in this order."""
+    cells = list({id(cell): cell for name in names for cell in board.row(name)}.values())
+    if hidden := len({cell.row for cell in board.cells}) - len({cell.row for cell in cells}):
+        note = (
+            f"The comparison has {hidden} more row{'s' * (hidden > 1)} than this table shows. They "
+            "count in the correction for multiple tests, and in which scores are the best."
+        )
+        cells = [replace(cell, notes=[*cell.notes, note]) for cell in cells]
+    tasks = {name: task for name, task in board.tasks.items() if any(c.task == name for c in cells)}
+    return replace(board, cells=cells, tasks=tasks)
+
+
+def renamed(board: Leaderboard, renames: Sequence[str]) -> Leaderboard:
+    """Each is `OLD=NEW`, for a method, a model or a task."""
+    methods, models, tasks = dict[str, str](), dict[str, str](), dict(board.tasks)
+    titles = {title: name for name, task in tasks.items() for title in (name, task.title)}
+    for rename in renames:
+        old, new = _split(rename, board)
+        if old in titles:
+            tasks[titles[old]] = replace(tasks[titles[old]], title=new)
+        elif any(cell.model == old for cell in board.cells):
+            models[old] = new
+        else:
+            methods[board.row(old)[0].method] = new
+
+    def named(cell: Cell) -> Cell:
+        method, model = methods.get(cell.method, cell.method), models.get(cell.model, cell.model)
+        return replace(cell, method=method, model=model, row=f"{method} @ {model}")
+
+    cells = list(map(named, board.cells))
+    if len({(cell.row, cell.task) for cell in cells}) < len(cells):
+        raise HarnessError("--rename gives two rows the same name. Choose another for one.")
+    names = methods | {old.row: new.row for old, new in zip(board.cells, cells, strict=True)}
+    rival = board.rival and names.get(board.rival, board.rival)
+    return replace(board, cells=cells, tasks=tasks, rival=rival)
+
+
+def _split(rename: str, board: Leaderboard) -> tuple[str, str]:
+    """Either name may have an equals sign too, as `lora:rank=4` does."""
+    known = {"".join(cell.method.split()) for cell in board.cells}
+    cuts = [
+        (rename[:place].strip(), rename[place + 1 :].strip())
+        for place, character in enumerate(rename)
+        if character == "=" and rename[place + 1 :].strip()
+    ]
+    if not cuts:
+        raise HarnessError(f"--rename {rename} should read OLD=NEW, as in none=Baseline.")
+    return next((cut for cut in reversed(cuts) if "".join(cut[0].split()) in known), cuts[0])

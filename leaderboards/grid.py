@@ -1,11 +1,13 @@
-"""A table, before any format has had its say."""
+"""A table before it is put in a format, and its entries for what a row cost."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
+from statistics import fmean
 
-from harness import Score
+from harness import Cell, Score
 
 _ARROWS = {"better": "↑", "worse": "↓"}
+COSTS = ("Train time", "Scoring time", "Memory", "Parameters", "Trainable")
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class Entry:
 
 Row = Sequence[Entry]
 
-DASH = Entry("–")
+NO_VALUE = Entry("–")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,4 +54,40 @@ def words(*texts: str) -> list[Entry]:
 
 
 def number(value: float | None, template: str) -> Entry:
-    return DASH if value is None else Entry(template.format(value), value=value)
+    return NO_VALUE if value is None else Entry(template.format(value), value=value)
+
+
+def seconds(cells: Sequence[Cell]) -> list[float]:
+    """One seed's fine-tuning for all the tasks, and then its stages if there are any."""
+    trainings = {cell.training: fmean(cell.cost["train_seconds"]) for cell in cells}
+    stages = {stage["fingerprint"]: stage["seconds"] for cell in cells for stage in cell.stages}
+    return [sum(part.values()) for part in (trainings, stages) if part]
+
+
+def runs_on_gpu(cells: Sequence[Cell]) -> int:
+    """The most runs that were on a GPU when one of these started."""
+    runs = [count for cell in cells for count in cell.cost.get("runs_on_gpu", ())]
+    stages = [stage.get("runs_on_gpu", 1) for cell in cells for stage in cell.stages]
+    return int(max([1, *runs, *stages]))
+
+
+def cost_entries(cells: Sequence[Cell]) -> Row:
+    cells = [cell for cell in cells if cell.status != "unsupported"]
+    if not cells or any(cell.status != "complete" for cell in cells):
+        return [NO_VALUE] * len(COSTS)
+
+    def most(name: str, unit: float) -> float | None:
+        return max((x / unit for cell in cells for x in cell.cost.get(name, ())), default=None)
+
+    parts = seconds(cells)
+    timed = all(cell.cost.get("score_seconds") for cell in cells)
+    scoring = sum(fmean(cell.cost["score_seconds"]) for cell in cells) if timed else None
+    trainable = most("trainable_parameters", 1e6)
+    shared = f" ({runs} to a GPU)" if (runs := runs_on_gpu(cells)) > 1 else ""
+    return [
+        Entry(" + ".join(f"{part:,.0f} s" for part in parts) + shared, value=sum(parts)),
+        number(scoring, "{:,.1f} s" + shared),
+        number(most("peak_memory_bytes", 1e9), "{:.1f} GB"),
+        number(most("parameters", 1e6), "{:,.1f} M"),
+        number(trainable, "{:,.1f} M" if (trainable or 0) >= 1 else "{:.2g} M"),
+    ]

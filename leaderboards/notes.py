@@ -2,7 +2,7 @@
 
 from harness import Cell, Leaderboard
 
-from .costs import runs_on_gpu
+from .grid import runs_on_gpu
 
 _WARNING = "WARNING: "
 BOLD = "Bold marks the best score, and any that the test shows to be within 2 points of it."

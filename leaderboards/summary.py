@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from harness import Cell, Difference, Leaderboard
 
-from .costs import runs_on_gpu, seconds
+from .grid import runs_on_gpu, seconds
 from .table import by_model
 
 _ONE_POINT = 0.01

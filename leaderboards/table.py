@@ -6,8 +6,7 @@ from statistics import fmean
 
 from harness import Cell, Leaderboard, Score
 
-from .costs import COSTS, cost_entries
-from .grid import DASH, Entry, Grid, Row, number, words
+from .grid import COSTS, NO_VALUE, Entry, Grid, Row, cost_entries, number, words
 from .notes import Notes
 
 Methods = Mapping[str, Mapping[str, Cell]]
@@ -152,9 +151,9 @@ def _entry(cell: Cell | None, column: _Column, board: Leaderboard, notes: Notes)
         return number(100 * fmean(measured) if measured else None, "{:.1f}")
     if cell is None or cell.status != "complete":
         status = cell.status if cell else "not run"
-        return DASH if status == "unsupported" else Entry(status)
+        return NO_VALUE if status == "unsupported" else Entry(status)
     if not (scores := column.scores(cell)):
-        return DASH
+        return NO_VALUE
     differences = (
         cell.differences if column.is_main else cell.group_differences.get(column.group or "")
     )
@@ -189,7 +188,7 @@ def average(cells: Mapping[str, Cell], board: Leaderboard) -> float | None:
 
 def _standing(methods: Methods, method: str, board: Leaderboard) -> Row:
     if (mean := average(methods[method], board)) is None:
-        return [DASH, DASH]
+        return [NO_VALUE, NO_VALUE]
     # A control is no method that anyone would use, so it takes no place from one.
     ranked = [name for name, row in methods.items() if not any(c.control for c in row.values())]
     best = [

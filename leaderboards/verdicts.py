@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from harness import Cell, Difference, Leaderboard
 
-from .grid import DASH, Entry, Grid, Row, number, words
+from .grid import NO_VALUE, Entry, Grid, Row, number, words
 
 _TEST = "a Multi-Bootstrap over seeds and examples"
 _TEST_OF_FOLDS = "a t-test over seeds, examples and folds that allows for shared training data"
@@ -44,7 +44,7 @@ def difference_grid(board: Leaderboard, *, advice: bool = True) -> Grid | None:
                     f"{column.title}: {group}" if group else column.title, board.name(cell), against
                 ),
                 *difference_entries(difference),
-                *([Entry(would_need(difference) or DASH.text)] if advice else ()),
+                *([Entry(would_need(difference) or NO_VALUE.text)] if advice else ()),
             ]
             for cell, against, difference in comparisons(board, task, group)
         ]
@@ -107,7 +107,7 @@ def difference_entries(difference: Difference) -> Row:
     value = number(100 * difference.value, "{:+.2f}")
     low, high, p = difference.low, difference.high, difference.p_holm
     if low is None or high is None or p is None:
-        return [value, DASH, DASH, DASH, Entry("none: one seed")]
+        return [value, NO_VALUE, NO_VALUE, NO_VALUE, Entry("none: one seed")]
     return [
         value,
         Entry(f"{100 * low:+.2f} to {100 * high:+.2f}", value=low),

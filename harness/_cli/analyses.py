@@ -13,12 +13,13 @@ from .._contracts.results import Score
 from .._plan.run import Run
 from .._plan.wording import describe_grid
 from .._progress import Progress
-from .._results.board_file import BOARD
-from .._results.curves import loss_curve, over_seeds
+from .._results.cells import loss_curve, over_seeds
+from .._results.files import BOARD
 from .._results.leaderboard import Leaderboard
-from .._results.notes import cap_notes, source_notes
+from .._results.result import Result
 from .._results.scores import score_subset
-from .._results.store import Result, ResultStore
+from .._results.store import ResultStore
+from .._run.notes import cap_notes, source_notes
 from .._run.retrieval import Retrieval
 
 

@@ -86,8 +86,8 @@ class TaskColumn:
     clusters: Sequence[int] | None
     """Examples with one number are not independent. None if all are."""
     chance: float | None = None
-    """The score of guessing among the candidates, or of the best constant answer. A leaderboard of
-    the first release does not have it for a task with candidates."""
+    """The score of guessing among the candidates, or of the best constant answer. An old
+    leaderboard does not have it for a task with candidates."""
     group_chance: Mapping[str, float] = field(default_factory=dict)
     """The same for each group."""
     folds: Sequence[int] | None = None
@@ -168,6 +168,8 @@ class Cell:
     """The share of a sample's answers that change when it is given other examples' knowledge."""
     normalised_predictions: Sequence[Numbers] = ()
     """The predictions behind `accuracy_norm`."""
+    example_scores: Mapping[str, Sequence[Numbers]] = field(default_factory=dict)
+    """Each example's score, by each metric that is a mean of scores which `predictions` lacks."""
     group_differences: Mapping[str, Mapping[str, Difference]] = field(default_factory=dict)
     """`differences` again, for each group of examples."""
     among_best: Sequence[str] = ()
@@ -255,6 +257,10 @@ class LeaderboardData:
 
 
 Board = TypeVar("Board", bound=LeaderboardData)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def find_row(name: str, rows: Iterable[tuple[str, str]], what: str = "row") -> str:

@@ -3,15 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from .._contracts.knowledge import Entry, Retriever
+from .._contracts.results import count as count
 from .._data.load import Loaded
 from .._data.memos import MANY, remembered
 from .._plugins.options import Configured
 from .presets import Schedule
 from .run import Run
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def describe_unreachable(retriever: Configured[Retriever], source: Loaded[Entry]) -> Iterator[str]:

@@ -1,35 +1,79 @@
-"""What follows from a leaderboard's predictions: differences, verdicts and warnings."""
+"""A table's tests: each cell against its baseline, controls and rival, and the best rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from statistics import fmean
+from typing import NamedTuple
 
-from .._contracts.results import Board, Cell, Difference, TaskColumn
-from .best import among_best
-from .chance import with_chance
-from .changes import recounted
-from .degenerate import prediction_caveats
-from .references import Pair, rival_pairs, usual_pairs
-from .subsets import Subsets
+from .._contracts.results import BASELINE, Board, Cell, Difference, LeaderboardData, TaskColumn
+from .bootstrap import Bootstrap, Measured, average
+from .notes import prediction_warnings
+from .predictions import recounted
+from .resampled import with_chance
+from .scores import group_members
 from .verdicts import judge
+
+_MARGIN = 0.02
+"""A row is level with the best if the 95% interval of their difference lies within this."""
+
+
+class Pair(NamedTuple):
+    cell: Cell
+    kind: str
+    """Its key in the cell's `differences`."""
+    reference: Cell
+
+
+Tests = Sequence[tuple[Pair, str | None, Difference]]
+"""The table's own tests, each on a whole task or on a group."""
+
+
+class Subsets:
+    """Scores and differences on each task and each group, which is resampled when first needed."""
+
+    def __init__(self, tasks: Mapping[str, TaskColumn], cells: Sequence[Cell]) -> None:
+        self.tasks, self._cells = tasks, cells
+        self._members = {task: group_members(column) for task, column in tasks.items()}
+        self._bootstraps: dict[tuple[str, str | None], Bootstrap] = {}
+
+    def groups(self, task: str) -> list[str]:
+        return list(self._members[task])
+
+    def score(self, cell: Cell, group: str | None = None) -> float | None:
+        """None if it is undefined, as a correlation can be on a small group."""
+        if group is None or cell.score is None:
+            return cell.score
+        means = [cell.groups[group][name].mean for name in self.tasks[cell.task].metrics]
+        return None if None in means else fmean(mean for mean in means if mean is not None)
+
+    def difference(self, first: Cell, second: Cell, group: str | None = None) -> Measured:
+        return self.bootstrap(first.task, group).difference(first, second)
+
+    def bootstrap(self, task: str, group: str | None = None) -> Bootstrap:
+        if (task, group) not in self._bootstraps:
+            cells = [c for c in self._cells if c.task == task and self.score(c, group) is not None]
+            members = self._members[task][group] if group else None
+            self._bootstraps[task, group] = Bootstrap(self.tasks[task], cells, members)
+        return self._bootstraps[task, group]
 
 
 def assess(board: Board) -> Board:
     """The leaderboard with its tests and its warnings about predictions filled in."""
     tasks = {name: with_chance(column) for name, column in board.tasks.items()}
-    subsets, usual = Subsets(tasks, board.cells), usual_pairs(board)
+    subsets, usual = Subsets(tasks, board.cells), _usual_pairs(board)
     # Each is a family of its own, so that neither a rival nor a group changes another verdict.
     tests = [
         test
-        for pairs in (usual, rival_pairs(board))
+        for pairs in (usual, _rival_pairs(board))
         for on_groups in (False, True)
         for test in _family(subsets, pairs, on_groups=on_groups)
     ]
     found: dict[int, dict[str | None, dict[str, Difference]]] = {id(c): {} for c in board.cells}
     for pair, group, difference in tests:
         found[id(pair.cell)].setdefault(group, {})[pair.kind] = difference
-    best, cells = among_best(board.cells, subsets, tests), []
+    best, cells = _among_best(board.cells, subsets, tests), []
     for cell in board.cells:
-        new = list(prediction_caveats(cell, tasks[cell.task], subsets.bootstrap(cell.task)))
+        new = list(prediction_warnings(cell, tasks[cell.task], subsets.bootstrap(cell.task)))
         cells.append(
             replace(
                 cell,
@@ -67,3 +111,107 @@ def _family(
     ]
     found = judge([subsets.difference(pair.cell, pair.reference, group) for pair, group in wanted])
     return [(*test, difference) for test, difference in zip(wanted, found, strict=True)]
+
+
+def _usual_pairs(board: LeaderboardData) -> list[Pair]:
+    return [Pair(cell, *found) for cell in board.cells for found in _references(cell, board)]
+
+
+def _rival_pairs(board: LeaderboardData) -> list[Pair]:
+    """A method is the rival of its own model's rows. A row in full is that of every model's."""
+    scored = [cell for cell in board.cells if cell.score is not None]
+    return [
+        Pair(cell, "rival", rival)
+        for cell in scored
+        for rival in scored
+        if rival is not cell and rival.task == cell.task
+        if rival.row == board.rival or (rival.method, rival.model) == (board.rival, cell.model)
+    ]
+
+
+def _references(cell: Cell, board: LeaderboardData) -> Iterator[tuple[str, Cell]]:
+    """The same model's baseline, and the cell's own controls."""
+    if cell.score is None or cell.method == BASELINE:
+        return
+    for other in board.cells:
+        if (other.model, other.task) != (cell.model, cell.task) or other.score is None:
+            continue
+        if other.method == BASELINE:
+            yield "baseline", other
+        elif other.control and is_control_of(other, cell):
+            yield other.control, other
+
+
+def knowledge_digests(cell: Cell) -> list[str]:
+    """The content of each knowledge source that it read. They are the last of its digests."""
+    names = cell.knowledge.split("+") if cell.knowledge else []
+    return list(cell.digests.values())[-len(names) :] if names and cell.digests else names
+
+
+def is_control_of(control: Cell, cell: Cell) -> bool:
+    if not control.control or (
+        cell.control and (cell.control, control.control) != ("gold", "empty")
+    ):
+        return False
+    fields = ["injector", "options"]
+    if control.control == "random":  # One empty or gold row serves every retriever and source.
+        fields += ["retriever", "retriever_options"]
+        queries = {each.settings.get("query") for each in (control, cell)}
+        if len(queries) > 1 or knowledge_digests(control) != knowledge_digests(cell):
+            return False
+    # An injector may also read knowledge in its stages, as its empty control then does.
+    same_knowledge = set(knowledge_digests(control)) <= set(knowledge_digests(cell))
+    return same_knowledge and all(getattr(control, f) == getattr(cell, f) for f in fields)
+
+
+def _among_best(cells: Sequence[Cell], subsets: Subsets, tests: Tests) -> dict[int, list[str]]:
+    """Each cell's `among_best`, by its id. A gold control is an upper bound, and takes no part."""
+    found: dict[int, list[str]] = {id(cell): [] for cell in cells}
+    for model in dict.fromkeys(cell.model for cell in cells):
+        own = [cell for cell in cells if cell.model == model and cell.control != "gold"]
+        for task in subsets.tasks:
+            for group in (None, *subsets.groups(task)):
+                for cell in _on_subset([c for c in own if c.task == task], group, subsets, tests):
+                    found[id(cell)].append(f"group:{group}" if group else "task")
+        for cell in _on_average(own, subsets) if len(subsets.tasks) > 1 else ():
+            found[id(cell)].append("average")
+    return found
+
+
+def _on_subset(
+    cells: Sequence[Cell], group: str | None, subsets: Subsets, tests: Tests
+) -> Iterator[Cell]:
+    if not (cells := [cell for cell in cells if subsets.score(cell, group) is not None]):
+        return
+    best = max(cells, key=lambda cell: subsets.score(cell, group) or 0)
+    others = [cell for cell in cells if cell is not best]
+    family = [t for t in tests if t[0].kind != "rival" and bool(t[1]) == bool(group)]
+    # A mark must not contradict a verdict in the table, nor come more easily than one.
+    shown = {frozenset((id(p.cell), id(p.reference))): d for p, g, d in family if g == group}
+    measured = [subsets.difference(best, other, group) for other in others]
+    yield best
+    for other, difference in zip(others, judge(measured, len(family)), strict=True):
+        if _is_level(shown.get(frozenset((id(best), id(other))), difference)):
+            yield other
+
+
+def _on_average(cells: Sequence[Cell], subsets: Subsets) -> Iterator[Cell]:
+    methods: dict[str, list[Cell]] = {}
+    for cell in sorted(cells, key=lambda cell: cell.task):
+        if cell.score is not None and not cell.control:
+            methods.setdefault(cell.method, []).append(cell)
+    if not (rows := [row for row in methods.values() if len(row) == len(subsets.tasks)]):
+        return
+    best = max(rows, key=lambda row: fmean(cell.score or 0 for cell in row))
+    others = [row for row in rows if row is not best]
+    measured = [average(list(map(subsets.difference, best, row))) for row in others]
+    yield from best
+    for row, difference in zip(others, judge(measured), strict=True):
+        yield from row if _is_level(difference) else ()
+
+
+def _is_level(difference: Difference) -> bool:
+    """An inconclusive test is not enough, since a noisy row cannot be told from anything."""
+    if difference.verdict != "inconclusive" or difference.low is None or difference.high is None:
+        return difference.value == 0
+    return difference.value == 0 or max(-difference.low, difference.high) <= _MARGIN

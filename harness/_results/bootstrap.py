@@ -1,20 +1,91 @@
-"""Is a difference real? The Multi-Bootstrap (Sellam et al., 2022) over seeds and examples."""
+"""How noisy is a difference? The Multi-Bootstrap (Sellam et al., 2022) over seeds and examples."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from statistics import fmean
 
 import numpy as np
+from scipy.special import stdtr, stdtridf, stdtrit
 
 from .._contracts.results import Cell, TaskColumn
-from .measured import Measured, Noise
-from .resampled import Floats, column_metric
-from .verdicts import ALPHA
+from .resampled import Floats, cell_metric
 
+ALPHA = 0.05
 RESAMPLES = 2_000
 _COUNTS_AT_ONCE = 250_000
 _REAL, _RESAMPLED, _FOLDS = 0, slice(1, 1 + RESAMPLES), slice(1 + RESAMPLES, None)
 """A cell's table has a line per seed, with its score on the real examples, on each resample of
 them, and on each fold."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Noise:
+    """The variance of a difference, divided by what would shrink each part of it."""
+
+    of_examples: float
+    of_seeds: float
+    of_either: float
+    """From the luck of one run on one example, which more seeds or more examples average out."""
+    seeds: int
+    examples: int
+    folds: int = 1
+
+
+@dataclass(frozen=True)
+class Measured:
+    """A difference with its standard error, before the correction for multiple tests."""
+
+    value: float
+    error: float | None = None
+    """Its standard error, which needs folds, or two seeds on each side that is random."""
+    degrees_of_freedom: float = 1
+    noise: Noise | None = None
+
+    @classmethod
+    def of(
+        cls,
+        value: float,
+        variances: Iterable[tuple[float, float]],
+        noise: Noise | None = None,
+        *,
+        cautious: bool = False,
+    ) -> "Measured":
+        """From independent variances, each with its degrees of freedom.
+
+        `cautious` is for a variance from very few seeds that may be most of the total. When that
+        comes out low by luck, Satterthwaite's formula is too confident, and Banerjee's is not.
+        """
+        parts = [(variance, n) for variance, n in variances if round(variance, 20) > 0]
+        if not (total := sum(variance for variance, _ in parts)):
+            return cls(value, 0)
+        if cautious:
+            squared = (
+                sum(stdtrit(n, 1 - ALPHA / 2) ** 2 * variance for variance, n in parts) / total
+            )
+            return cls(value, total**0.5, float(stdtridf(1 - ALPHA / 2, squared**0.5)), noise)
+        # A variance from a few seeds is itself unsure: Student's t, with Satterthwaite's formula.
+        return cls(value, total**0.5, 1 / sum((v / total) ** 2 / n for v, n in parts), noise)
+
+    @property
+    def p(self) -> float:
+        if not self.error:
+            return float(self.value == 0)
+        return float(2 * stdtr(self.degrees_of_freedom, -abs(self.value) / self.error))
+
+    def quantile(self, probability: float) -> float:
+        """Of Student's t, times the standard error."""
+        return float(stdtrit(self.degrees_of_freedom, probability)) * (self.error or 0)
+
+
+def average(differences: Sequence[Measured]) -> Measured:
+    """The mean of differences on separate tasks."""
+    value = round(fmean(each.value for each in differences), 12)
+    if any(each.error is None for each in differences):
+        return Measured(value)
+    count = len(differences)
+    return Measured.of(
+        value, ((((each.error or 0) / count) ** 2, each.degrees_of_freedom) for each in differences)
+    )
 
 
 class Bootstrap:
@@ -24,19 +95,20 @@ class Bootstrap:
         self, column: TaskColumn, cells: Iterable[Cell], members: Sequence[int] | None = None
     ) -> None:
         """With `members`, only those examples count."""
-        distinct = {id(cell): np.array(cell.predictions, float) for cell in cells}
-        self._folds = column.fold_count
-        if members is not None:
-            distinct = {key: seeds[:, members] for key, seeds in distinct.items()}
-            column = replace(
-                column,
-                gold=[column.gold[index] for index in members],
-                clusters=column.clusters and [column.clusters[index] for index in members],
-                folds=column.folds and [column.folds[index] for index in members],
-            )
-        self._tables = dict(zip(distinct, _resample(column, list(distinct.values())), strict=True))
-        self._examples = len(column.gold)
-        self._clusters = len(set(column.clusters or range(self._examples)))
+        members = range(len(column.gold)) if members is None else members
+        clusters = [column.clusters[index] if column.clusters else index for index in members]
+        folds = [column.folds[index] for index in members] if column.folds else []
+        metrics = {
+            id(cell): [cell_metric(column, cell, name, members) for name in column.metrics]
+            for cell in cells
+        }
+        blocks: dict[int, list[Floats]] = {key: [] for key in metrics}
+        for counts in _counts(clusters, folds):
+            for key, own in metrics.items():
+                blocks[key].append(np.mean([metric(counts) for metric in own], 0))
+        self._tables = {key: np.hstack(own) for key, own in blocks.items()}
+        self._folds, self._examples = column.fold_count, len(members)
+        self._clusters = len(set(clusters))
 
     def difference(self, first: Cell, second: Cell) -> Measured:
         cells = (first, second)
@@ -137,25 +209,10 @@ def _example_variance(sides: Sequence[Floats]) -> tuple[float, float]:
     return max(0, float(observed) - luck), luck
 
 
-def _resample(column: TaskColumn, predictions: Sequence[Floats]) -> list[Floats]:
-    """Each cell's table."""
-    metrics = [column_metric(column, name) for name in column.metrics]
-
-    def score(predicted: Floats, counts: Floats) -> Floats:
-        scores: Floats = np.mean([metric(predicted, counts) for metric in metrics], 0)
-        return scores
-
-    parts = [
-        [[score(predicted, counts) for predicted in seeds] for seeds in predictions]
-        for counts in _counts(column)
-    ]
-    return [np.hstack(blocks) for blocks in zip(*parts, strict=True)]
-
-
-def _counts(column: TaskColumn) -> Iterator[Floats]:
+def _counts(clusters: Sequence[int], folds: Sequence[int]) -> Iterator[Floats]:
     """How often each example is drawn. A cluster's examples are drawn together."""
-    yield np.ones((1, len(column.gold)))
-    names, cluster = np.unique(column.clusters or range(len(column.gold)), return_inverse=True)
+    yield np.ones((1, len(clusters)))
+    names, cluster = np.unique(clusters, return_inverse=True)
     random, size = np.random.default_rng(0), len(names)
     at_once = max(1, _COUNTS_AT_ONCE // len(cluster))
     for start in range(0, RESAMPLES, at_once):
@@ -163,5 +220,5 @@ def _counts(column: TaskColumn) -> Iterator[Floats]:
         drawn = random.integers(size, size=(rows, size)) + size * np.arange(rows)[:, None]
         counts = np.bincount(drawn.ravel(), minlength=rows * size).reshape(rows, size)
         yield counts[:, cluster].astype(float)
-    if column.folds:
-        yield (np.unique(column.folds)[:, None] == column.folds).astype(float)
+    if folds:
+        yield (np.unique(folds)[:, None] == folds).astype(float)

@@ -1,4 +1,8 @@
-"""What a reader must know about a cell. Each note stands alone, so a table lists it once."""
+"""The notes and warnings that follow from a cell's runs and from its predictions.
+
+Those that are known before training are in its `Description`. The table puts the row's name before
+each, and each stands alone, so that a table lists it once.
+"""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,293 +10,184 @@ from statistics import fmean
 from typing import Any
 
 from .._contracts.errors import Caveat
-from .._contracts.knowledge import Triple
-from .._contracts.stages import Edit, MaskedLM, ModelStage, Pretraining
-from .._contracts.tasks import WITH_CANDIDATES, Example, Shape
-from .._data.load import Loaded, split_notes
-from .._data.own.naming import GENERATED
-from .._plan.leaks import REPEATS
-from .._plan.presets import Schedule
-from .._plan.run import Run
-from .._plan.wording import (
-    count,
-    describe_grid,
-    describe_point,
-    describe_rates,
-    describe_unreachable,
-)
-from .._plugins.options import spell
-from .gathering import mean_stages
-from .pitfalls import run_pitfalls
-from .store import Result
-
-Note = str | Caveat
+from .._contracts.metrics import TIE, metric
+from .._contracts.results import Cell, TaskColumn, count
+from .._contracts.tasks import WITH_CANDIDATES
+from .._data.load import FEW
+from .bootstrap import Bootstrap
+from .result import Description, Note, Result, StageDescription
 
 _FEW_MATCHED = 0.05
-_OPEN_BOOK = 0.05
-"""A source with a smaller share of the gold facts has them by coincidence."""
+_MANY_UNKNOWN = 0.1
+_COLLAPSED = 0.99
+_FEW_CHANGED = 0.02
 
 
-def data_notes(run: Run) -> Iterator[Note]:
-    """On the task, its data and how it was trained, which holds for every row."""
-    setup, data = run.cell, run
-    task = setup.task
-    # The formulation follows the model, so one column can hold both.
-    posed = f" as {setup.shape} for {run.cell.model.name}" if task.shape is Shape.CLOZE else ""
-    source = "" if setup.trained_on == setup.task_name else f" of {data.train.title}"
-    trained = "Each fold trained on about" if data.fold else "Trained on"
-    scored = " and ".join(data.fold.splits) if data.fold else setup.split
-    training = (
-        f"after the {'best' if data.validation else 'last'} epoch. "
-        f"{trained} {len(data.train.items):,}{source}: {describe_grid(setup.usual_grid)}"
-    )
-    if not run.schedule.epochs:
-        training = f"zero-shot, with at most {run.schedule.max_length} tokens"
-    if setup.fine_tunes or not setup.usual_grid[0].epochs:
-        yield (
-            f"{task.title}{posed}: {'/'.join(task.metrics)} on {len(data.scored.items):,} "
-            f"{scored} examples, {training}."
-        )
-    if data.fold:
-        yield (
-            f"The scores on {task.title} are means over {data.fold.count} folds. They "
-            "are not dev scores, and cannot be compared with published ones."
-        )
-    if setup.decoder:
-        yield from _describe_prompts(run)
-    if not run.schedule.epochs and not setup.predicts_words:
-        yield Caveat(
-            f"{run.cell.model.name} answers {task.title} with a new head, which --epochs 0 leaves "
-            "random. Train for an epoch or more.",
-            "untrained",
-        )
-    if data.validation:
-        yield _describe_selection(run, data.validation)
-    if data.grouping:
-        retriever, knowledge = data.grouping
-        yield (
-            f"Batches are not random: for every row, they group examples for which "
-            f"{retriever.label} finds the same descriptions in {knowledge.title}."
-        )
-        yield from knowledge.caveats
-    if data.shuffle:
-        yield (
-            f"{task.title} has its right answers in one place too often, so a decoder gets the "
-            "candidates in a shuffled order."
-        )
-    for split in (data.train, *data.auxiliary):
-        if repeats := split.dropped.get(REPEATS):
-            yield (
-                f"{split.title}: training leaves out {count(repeats, 'row')} for repeating a "
-                f"scored or validation example of {task.title}."
-            )
-    for split in (data.train, *data.context.splits.values()):
-        yield from split.caveats
-    yield from split_notes(task, data.scored)
-    yield from source_notes(run)
-
-
-def prompt_templates(run: Run) -> list[list[str]]:
-    """Each prompt that the scored examples are given in: its context, and any continuation."""
-    from .._model.prompting import default_prompt
-
-    task = run.cell.task
-    prompts = dict.fromkeys(task.prompt or default_prompt(e) for e in run.scored.items)
-    has_candidates = task.shape in WITH_CANDIDATES
-    return [[p.context, p.continuation] if has_candidates else [p.context] for p in prompts]
-
-
-def _describe_prompts(run: Run) -> Iterator[str]:
-    title = run.cell.task.title
-    for context, *continuation in prompt_templates(run):
-        if continuation:
-            yield f"{title}: a decoder scores {continuation[0]!r} after the prompt {context!r}."
-        else:
-            yield f"{title}: a decoder's head reads the last token of the prompt {context!r}."
-
-
-def source_notes(run: Run) -> Iterator[Note]:
-    """On the task, its scored examples and the knowledge, whatever was trained on."""
-    task = run.cell.task
-    if task.note:
-        yield task.note
-    yield from task.caveats
-    yield from run.scored.caveats
-    for name, source in run.context.sources.items():
-        yield from source.caveats
-        # A generated source has the scored facts by design, as the task's own note says.
-        share = None if name.startswith(GENERATED) else run.facts_in_source.get(name)
-        if share is not None:
-            holds = f"{source.title} holds {share:.0%} of the facts written for the scored examples"
-            if share < _OPEN_BOOK:
-                yield f"{task.title}: {holds}, so recall can be no higher."
-            else:
-                yield Caveat(
-                    f"{task.title} is open-book here: {holds}. That is far easier than searching "
-                    "a general corpus, or answering with no facts.",
-                    "open-book",
-                )
-
-
-def _describe_selection(run: Run, validation: Loaded[Example]) -> Note:
-    setup = run.cell
-    what = "epoch and the settings were" if len(setup.usual_grid) > 1 else "epoch was"
-    chosen = f"{setup.task.title}: the {what} chosen on"
-    if setup.select == setup.split:
-        return Caveat(f"{chosen} the scored examples, so every score is optimistic.", "selection")
-    where = "held out from training" if setup.select == "holdout" else "of the dev split"
-    return f"{chosen} {count(len(validation.items), 'validation example')} {where}."
-
-
-def method_notes(run: Run, results: Sequence[Result], chosen: Sequence[Schedule]) -> Iterator[Note]:
-    """On this row alone. The table puts the row's name before each. `chosen` is by fold."""
-    title, data = run.cell.task.title, run
-    if data.texts_left_out:
-        yield (
-            f"its stages leave out {count(data.texts_left_out, 'text')} for repeating a scored or "
-            f"validation passage of {title}."
-        )
-    given = (caveat for result in results for caveat in result.caveats)
-    yield from dict.fromkeys([*data.context.caveats, *given])
-    if run.cell.method.control:
-        yield _describe_control(run)
-    injector = run.cell.method.injector
-    if injector.plugin.adaptation:
-        yield f"our adaptation of the method: {injector.plugin.adaptation}"
-    if not run.cell.fine_tunes and run.cell.usual_grid[0].epochs:
-        yield f"it is not fine-tuned on {title}, whereas the baseline is."
-    elif run.cell.fine_tunes and results and not results[0].losses:
+def run_notes(described: Description, cell: Cell, folds: Sequence[Result]) -> Iterator[Note]:
+    """`folds` are the runs of the cell's first seed."""
+    title, first = described.column.title, folds[0]
+    is_fine_tuned = cell.settings["epochs"] > 0
+    if is_fine_tuned and not first.losses:
         yield f"it freezes every parameter, so unlike the baseline it is not fine-tuned on {title}."
-    if run.cell.has_own_rate:
-        own, usual = run.cell.grid, run.cell.usual_grid
+    yield from _input_notes(described, folds)
+    if cell.retriever or cell.control == "gold":
+        yield _describe_matches(cell, title, folds)
+    for stage, report in zip(described.stages, cell.stages, strict=False):
+        yield _describe_stage(stage, report)
+        if report["capped"] and not cell.control:
+            yield Caveat(
+                f"its stage for {title} stopped at its cap of {report['epochs']} epochs before "
+                "it had learnt its texts. More epochs, or another rate, may raise its score.",
+                "stage-cap",
+            )
+    if cut := _describe_counts([fold.truncated for fold in folds]):
+        yield f"{cut} of {title} were truncated to fit in {first.max_length} tokens."
+    if cut := _describe_counts([fold.knowledge_truncated for fold in folds]):
+        cap = "their cap or " if cell.options.get("description_length") else ""
         yield (
-            f"for {title}, a learning rate of its own: {describe_rates(own)}, where the baseline "
-            f"has {describe_rates(usual)}."
+            f"{cut} of {title} had descriptions cut short or left out, to fit "
+            f"{cap}{first.max_length} tokens."
         )
-    defaults = run.cell.task_options.get(injector.name, ())
-    if names := [name for name in defaults if name in injector.options]:
-        options = ", ".join(f"{name}={spell(injector.options[name])}" for name in names)
-        yield f"{title} has its own defaults for this method, and this row has {options}."
-    on_whole_texts = any(isinstance(stage, MaskedLM) and not stage.spans for stage in data.stages)
-    if run.cell.method.control == "random" and data.context.reads_generated and on_whole_texts:
+    if cell.answers_changed:
+        yield (
+            f"given other examples' facts, it changes {fmean(cell.answers_changed):.1%} of its "
+            f"answers on a sample of {title}."
+        )
+
+
+def _input_notes(described: Description, folds: Sequence[Result]) -> Iterator[Note]:
+    """On inputs that make the score say something other than it seems to."""
+    scored, model, total = described.scored_title, described.cell.model, described.cell.examples
+    if (unknown := fmean(fold.unknown_tokens for fold in folds)) >= _MANY_UNKNOWN:
         yield Caveat(
-            "shuffling a sentence's words leaves its subject and object together, so this control "
-            "can still learn the facts. With loss_on=object, it cannot.",
-            "weak-control",
+            f"{unknown:.0%} of the tokens of {scored} are unknown to {model}, which therefore "
+            "sees little of the text. Use a model for its language or script.",
+            "unknown-tokens",
         )
-    if len(run.cell.grid) > 1 and results:
-        points = (
-            f"{point} in {count(folds, 'fold')}" if data.fold else point
-            for point, folds in Counter(map(describe_point, chosen)).most_common()
-        )
-        yield f"for {title}, chose {'; '.join(points)}."
-    yield from cap_notes(run)
-    for extra in data.auxiliary:
-        yield f"for {title}, also trained on {len(extra.items):,} examples of {extra.title}."
-        yield from extra.caveats
-    for result in results[:1]:
-        yield from run_pitfalls(run, result)
-        if run.cell.method.retrieving:
-            train, scored = result.matched["train"], result.matched["scored"]
-            what = "retrieved something" if run.cell.method.retriever else "have gold facts"
-            note = f"{scored:.1%} of the scored examples of {title} {what}."
-            if run.cell.fine_tunes:
-                note = f"{train:.1%} of the training and {note}"
-            else:
-                train = scored
-            yield Caveat(note, "retrieval") if min(train, scored) < _FEW_MATCHED else note
-        for stage, report in zip(data.stages, mean_stages(results), strict=True):
-            yield _describe_stage(stage, report, run)
-            if report["capped"] and not run.cell.method.control:
-                yield Caveat(
-                    f"its stage for {title} stopped at its cap of {report['epochs']} epochs before "
-                    "it had learnt its texts. More epochs, or another rate, may raise its score.",
-                    "stage-cap",
-                )
-        if any(result.truncated.values()):
-            yield (
-                f"{result.truncated['train']:,} training and {result.truncated['scored']:,} scored "
-                f"examples of {title} were truncated to fit in {result.max_length} tokens."
-            )
-        if any((cut := result.knowledge_truncated).values()):
-            capped = getattr(run.cell.method.retrieving, "description_length", None)
-            cap = "their cap or " if capped else ""
-            yield (
-                f"{cut['train']:,} training and {cut['scored']:,} scored examples of {title} had "
-                f"descriptions cut short or left out, to fit {cap}{result.max_length} tokens."
-            )
-    if results and (
-        changed := [r.answers_changed for r in results if r.answers_changed is not None]
-    ):
-        yield (
-            f"given other examples' facts, it changes {fmean(changed):.1%} of its answers on a "
-            f"sample of {title}."
+    has_candidates = described.cell.shape in WITH_CANDIDATES
+    equal = "have two equal candidates" if has_candidates else "have the same input as another"
+    causes = {
+        "truncation": f"truncation to {folds[0].max_length} tokens. Raise --max-length.",
+        "tokenizer": f"tokenising for {model}, which drops case or has unknown tokens.",
+    }
+    for name, cause in causes.items():
+        if number := sum(fold.made_equal.get(name, 0) for fold in folds):
+            text = f"{number:,} of the {total:,} examples of {scored} {equal} after {cause}"
+            yield text if number < FEW * total else Caveat(text, "equal-inputs")
+    if quoted := sum(fold.descriptions[0].quoted for fold in folds):
+        yield Caveat(
+            f"its retrieved knowledge quotes {quoted:,} of the {total:,} examples of {scored}, "
+            "which may raise its score.",
+            "leak",
         )
 
 
-def cap_notes(run: Run) -> Iterator[str]:
-    if (injector := run.cell.method.retrieving) and run.knowledge:
-        each = "candidate, with a query of its own," if run.cell.method.per_candidate else "example"
-        length = injector.description_length
-        cap = f", each cut to at most {length} tokens" if length else ""
-        yield (
-            f"at most {injector.max_knowledge} descriptions per {each} from "
-            f"{run.knowledge.title}{cap}."
-        )
-        if retriever := run.cell.method.retriever:
-            yield from describe_unreachable(retriever, run.knowledge)
+def _describe_matches(cell: Cell, title: str, folds: Sequence[Result]) -> Note:
+    train, least = (fmean(fold.matched[split] for fold in folds) for split in ("train", "scored"))
+    what = "retrieved something" if cell.retriever else "have gold facts"
+    note = f"{least:.1%} of the scored examples of {title} {what}."
+    if cell.settings["epochs"]:
+        note, least = f"{train:.1%} of the training and {note}", min(train, least)
+    return Caveat(note, "retrieval") if least < _FEW_MATCHED else note
 
 
-def _has_objects(stage: ModelStage) -> bool:
-    if isinstance(stage, Edit):
-        return any(isinstance(entry, Triple) for entry in stage.knowledge)
-    return isinstance(stage, MaskedLM) and bool(stage.spans)
+def _describe_counts(folds: Sequence[Mapping[str, int]]) -> str | None:
+    """An example is scored once, but it is in the training sets of many folds."""
+    train = max(fold.get("train", 0) for fold in folds)
+    scored = sum(fold.get("scored", 0) for fold in folds)
+    return f"{train:,} training and {scored:,} scored examples" if train or scored else None
 
 
-def _describe_control(run: Run) -> Note:
-    if run.cell.method.control == "gold":
-        return Caveat(
-            "an upper bound and not a method, so it is not ranked. Each example is given its own "
-            "gold facts in place of retrieval.",
-            "upper-bound",
-        )
-    if run.cell.method.control == "empty":
-        return "a control, with the same parameters and steps, and nothing retrieved."
-    parts = ["as many descriptions, drawn at random"] if run.cell.method.retriever else []
-    if any(map(_has_objects, run.stages)):
-        parts.append("the objects of its facts shuffled")
-    elif run.stages:
-        parts.append("the words of each text of its corpus shuffled")
-    if any(isinstance(stage, Pretraining) for stage in run.stages):
-        parts.append("its stage's labels, second texts and descriptions shuffled")
-    return f"a control, with {' and '.join(parts)}."
-
-
-def _describe_stage(stage: ModelStage, report: Mapping[str, Any], run: Run) -> Note:
-    if isinstance(stage, Edit):
+def _describe_stage(stage: StageDescription, report: Mapping[str, Any]) -> Note:
+    if stage.loss is None:
         changed = count(report["changed_tensors"], "tensor")
         note = (
             f"{stage.title}, from {count(report['texts'], 'text')}, changed {changed} of weights."
         )
         return note if report["changed_tensors"] else Caveat(note, "untrained")
-    kind = "causal" if run.cell.decoder else "masked"
-    objective, loss_name = f"{kind} LM", f"{kind}-LM loss"
-    if isinstance(stage, Pretraining):
-        objective, loss_name = stage.title, "loss"
-    elif stage.spans:
-        objective += " with the loss on each fact's object"
-    elif report["next_sentence"]:
+    objective, texts = stage.title, f"{report['texts']:,} texts"
+    if stage.next_sentence and report["next_sentence"]:
         objective += " and next sentence"
     elif stage.next_sentence:
         objective += " alone (the model has no next-sentence head)"
-    texts = f"{report['texts']:,} texts"
     if report["texts"] == stage.max_texts:
         texts = f"a cap of {report['texts']:,} of the {report['texts_available']:,} texts"
-    if sources := " and ".join(source.title for source in run.context.sources.values()):
-        texts += f" of {sources}"
-    most = "up to " if report["epochs"] > stage.epochs else ""
-    loss, where = report["held_out_loss"], "held-out" if stage.hold_out else "training"
+    if stage.sources:
+        texts += f" of {stage.sources}"
+    most, loss = "up to " if report["epochs"] > stage.epochs else "", report["held_out_loss"]
     return (
-        f"{objective} for {most}{count(report['epochs'], 'epoch')} on {texts}; {where} {loss_name} "
+        f"{objective} for {most}{count(report['epochs'], 'epoch')} on {texts}; {stage.loss} "
         f"{loss['before']:.2f} before, {loss['after']:.2f} after."
     )
+
+
+def prediction_warnings(cell: Cell, column: TaskColumn, bootstrap: Bootstrap) -> Iterator[Caveat]:
+    yield from _degenerate(cell, column)
+    yield from _ties(cell, column)
+    yield from _ignored_knowledge(cell, column)
+    if cell.score is not None:
+        yield from _at_chance(cell, column, bootstrap)
+
+
+def _at_chance(cell: Cell, column: TaskColumn, bootstrap: Bootstrap) -> Iterator[Caveat]:
+    if column.chance is not None and not bootstrap.clears(cell, column.chance):
+        yield Caveat(
+            f"does not clear chance on {column.title}: the 95% interval of the score does not lie "
+            f"above {100 * column.chance:.2f}.",
+            "chance",
+        )
+
+
+def _ignored_knowledge(cell: Cell, column: TaskColumn) -> Iterator[Caveat]:
+    shares = zip(cell.seeds, cell.answers_changed, strict=False)
+    if seeds := [str(seed) for seed, share in shares if share <= _FEW_CHANGED]:
+        yield Caveat(
+            f"ignores its knowledge on {column.title} (seed {', '.join(seeds)}): given other "
+            f"examples' facts, it changes at most {_FEW_CHANGED:.0%} of its answers.",
+            "ignores-knowledge",
+        )
+
+
+def _degenerate(cell: Cell, column: TaskColumn) -> Iterator[Caveat]:
+    runs = zip(cell.seeds, cell.predictions, strict=True)
+    if column.shape == "regression":
+        if any(None in score.scores for score in cell.metrics.values()):
+            yield Caveat(
+                f"the correlation on {column.title} is undefined for a seed, since its "
+                "predictions, or the labels, are all the same.",
+                "undefined",
+            )
+    elif not _is_one_answer(column.gold) and (
+        seeds := [str(seed) for seed, predicted in runs if _has_collapsed(predicted, column)]
+    ):
+        [(majority, _)] = Counter(column.gold).most_common(1)
+        always = [majority] * len(column.gold)
+        scores = (metric(name).score(column.gold, always) or 0 for name in column.metrics)
+        yield Caveat(
+            f"collapsed to one class on {column.title} (seed {', '.join(seeds)}). Always "
+            f"answering the majority class scores {'/'.join(f'{100 * s:.2f}' for s in scores)}.",
+            "collapse",
+        )
+
+
+def _has_collapsed(predicted: Sequence[float], column: TaskColumn) -> bool:
+    """Under cross-validation, each fold's model may have collapsed to another class."""
+    folds: dict[int, list[float]] = {}
+    for fold, answer in zip(column.folds or [0] * len(predicted), predicted, strict=True):
+        folds.setdefault(fold, []).append(answer)
+    return all(map(_is_one_answer, folds.values()))
+
+
+def _is_one_answer(answers: Sequence[float]) -> bool:
+    [(answer, most)] = Counter(answers).most_common(1)
+    return answer != TIE and most >= _COLLAPSED * len(answers)
+
+
+def _ties(cell: Cell, column: TaskColumn) -> Iterator[Caveat]:
+    ties = [list(seed).count(TIE) for seed in cell.predictions if column.shape in WITH_CANDIDATES]
+    if ties and max(ties) >= FEW * len(column.gold):
+        yield Caveat(
+            f"the best candidates tie in {'up to ' if min(ties) < max(ties) else ''}{max(ties):,} "
+            f"of the {len(column.gold):,} examples of {column.title}, and a tie counts as wrong.",
+            "ties",
+        )

@@ -1,43 +1,100 @@
-"""Every prediction of a leaderboard as a flat record, for error analysis."""
+"""A leaderboard for error analysis: flat records, and the examples that a row fixed or broke."""
 
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from .._contracts.metrics import name_answer
-from .._contracts.results import Cell, LeaderboardData, TaskColumn
+from .._contracts.results import (
+    Cell,
+    Change,
+    Changes,
+    Difference,
+    LeaderboardData,
+    Score,
+    TaskColumn,
+)
 from .._contracts.tasks import Shape
-from .._plan.run import Run
-from .retrieved import retrieved_texts
-from .store import Result
-from .texts import CellTexts, ExampleTexts, load_texts, save_texts
+from .files import CellTexts, ExampleTexts, load_texts
+from .resampled import Floats
+
+_SHOWN, _DESCRIPTIONS_SHOWN = 8, 4
+_REGRESSION_CHANGE = 0.25
+"""For regression, the share of the labels' SD by which the mean error must move."""
+
+_NAMES = ("model", "method", "injector", "retriever", "knowledge", "control", "task", "status")
+_COSTS = ("train_seconds", "peak_memory_bytes", "parameters")
+_REFERENCES = ("baseline", "random", "empty")
+_TEST = ("value", "low", "high", "p", "p_holm", "detectable", "verdict")
 
 
-def keep_texts(
-    folder: Path, column: TaskColumn, cell: Cell, run: Run, results: Sequence[Result]
-) -> None:
-    examples = run.scored.items
+def score_records(
+    cell: Cell, column: TaskColumn, groups: Sequence[str], rival: str | None
+) -> list[dict[str, Any]]:
+    """A record per metric. With several, their mean has one too, and carries the differences."""
+    scores = {name: cell.metrics[name] for name in column.metrics}
+    if len(scores) > 1:
+        seeds = zip(*(score.scores for score in scores.values()), strict=True)
+        scores["mean"] = Score.over([Score.over(seed).mean for seed in seeds])
+    tested = list(scores)[-1]
+    scores |= cell.metrics
+    return [
+        _score_record(cell, column, name, score, tested=name == tested)
+        | _rival(cell, rival, tested=name == tested)
+        | _groups(cell, name, groups, tested=name == tested)
+        for name, score in scores.items()
+    ]
 
-    def of_examples() -> ExampleTexts:
-        return ExampleTexts(
-            texts=[e.query for e in examples], choices=[e.choices for e in examples]
-        )
 
-    def of_cell() -> CellTexts:
-        places: dict[str, int] = {}
-        retrieved = [
-            [
-                [places.setdefault(text, len(places)) for text in retrieved_texts(run, result, i)]
-                for i in range(len(examples))
-            ]
-            for result in results
-        ]
-        probabilities = [result.probabilities for result in results]
-        return CellTexts(probabilities=probabilities, retrieved=retrieved, descriptions=[*places])
+def _rival(cell: Cell, rival: str | None, *, tested: bool) -> dict[str, Any]:
+    found = cell.differences.get("rival") if tested else None
+    return {"rival": rival, **_difference("rival", found)} if rival else {}
 
-    if cell.status == "complete":
-        save_texts(folder, column.digest, of_examples)
-        save_texts(folder, cell.key, of_cell)
+
+def _groups(cell: Cell, metric: str, groups: Sequence[str], *, tested: bool) -> dict[str, Any]:
+    """Each group's score, and its test against the baseline."""
+    line = {}
+    for group in groups:
+        score = cell.groups.get(group, {}).get(metric) if cell.status == "complete" else None
+        found = cell.group_differences.get(group, {}).get("baseline") if tested else None
+        line[f"group_{group}_mean"] = score and score.mean
+        for name in ("value", "verdict"):
+            line[f"group_{group}_vs_baseline_{name}"] = getattr(found, name, None)
+    return line
+
+
+def _score_record(
+    cell: Cell, column: TaskColumn, metric: str, score: Score, *, tested: bool
+) -> dict[str, Any]:
+    complete = cell.status == "complete"
+    line = {name: getattr(cell, name) for name in _NAMES}
+    line |= {"metric": metric, "examples": cell.examples, "seeds": len(cell.seeds)}
+    line |= {"mean": score.mean if complete else None, "sd": score.sd if complete else None}
+    differences = cell.differences if tested else {}
+    for kind in _REFERENCES:
+        line |= _difference(kind, differences.get(kind))
+    line |= {name: fmean(cell.cost[name]) if cell.cost.get(name) else None for name in _COSTS}
+    line["batches"] = cell.settings.get("batches", "random")
+    line |= {"reason": cell.reason, "warnings": " ".join(cell.warnings)}
+    # Programs may read these columns by position, so new ones come last.
+    line |= _difference("gold", differences.get("gold"))
+    line["chance"] = column.chance if tested else None
+    line["query"] = cell.settings.get("query", "example") if cell.retriever else None
+    shares = {"recall": cell.recall, "answers_changed": cell.answers_changed}
+    shares |= {name: cell.cost.get(name, ()) for name in ("score_seconds", "trainable_parameters")}
+    line |= {name: fmean(seeds) if seeds else None for name, seeds in shares.items()}
+    return line | {
+        "learning_rate": cell.settings.get("learning_rate"),
+        "forgetting": cell.forgetting,
+        "folds": column.fold_count,
+    }
+
+
+def _difference(kind: str, found: Difference | None) -> dict[str, Any]:
+    return {f"vs_{kind}_{name}": getattr(found, name, None) for name in _TEST}
 
 
 def prediction_records(board: LeaderboardData) -> Iterator[dict[str, Any]]:
@@ -51,13 +108,13 @@ def prediction_records(board: LeaderboardData) -> Iterator[dict[str, Any]]:
                 )
                 for place in range(len(cell.seeds)):
                     for index in range(len(column.gold)):
-                        record = _record(column, cell, place, index, examples)
+                        record = _prediction_record(column, cell, place, index, examples)
                         yield record | (
                             _quoted(place, index, examples, texts) if board.folders else {}
                         )
 
 
-def _record(
+def _prediction_record(
     column: TaskColumn, cell: Cell, place: int, index: int, examples: ExampleTexts | None
 ) -> dict[str, Any]:
     gold, prediction = column.gold[index], cell.predictions[place][index]
@@ -88,3 +145,57 @@ def _quoted(
         if texts
         else None,
     }
+
+
+def find_changes(
+    column: TaskColumn,
+    cell: Cell,
+    baseline: Cell,
+    examples: ExampleTexts,
+    retrieved: Callable[[int], Sequence[str]],
+) -> Changes:
+    """The clearest are those with the largest change in the share of seeds that are right."""
+    gain = _gain(column, cell, baseline)
+    least = _REGRESSION_CHANGE * np.std(column.gold) if column.shape == Shape.REGRESSION else 0
+    order = [i for i in np.argsort(-np.abs(gain), kind="stable") if abs(gain[i]) > least]
+    fixed, broken = ([index for index in order if sign * gain[index] > 0] for sign in (1, -1))
+
+    def change(index: int) -> Change:
+        names = column.labels or examples.choices[index]
+        return Change(
+            text=examples.texts[index],
+            gold=name_answer(column.gold[index], names),
+            before=[name_answer(seed[index], names) for seed in baseline.predictions],
+            after=[name_answer(seed[index], names) for seed in cell.predictions],
+            retrieved=retrieved(index)[:_DESCRIPTIONS_SHOWN],
+        )
+
+    return Changes(
+        fixed=len(fixed),
+        broken=len(broken),
+        clearest_fixed=list(map(change, fixed[:_SHOWN])),
+        clearest_broken=list(map(change, broken[:_SHOWN])),
+    )
+
+
+def recounted(changes: Changes, column: TaskColumn, cell: Cell, baseline: Cell) -> Changes:
+    """An example counts by its change in the share of seeds that are right.
+
+    So the two counts differ by the difference in accuracy, however many seeds there are.
+    """
+    if column.shape == Shape.REGRESSION:
+        return changes
+    gain = _gain(column, cell, baseline)
+    net, least = round(gain.sum()), round(min(gain.clip(0).sum(), (-gain).clip(0).sum()))
+    return replace(changes, fixed=least + max(net, 0), broken=least - min(net, 0))
+
+
+def _gain(column: TaskColumn, cell: Cell, baseline: Cell) -> Floats:
+    """For each example, how much smaller the cell's mean error is than the baseline's."""
+    gold, is_regression = np.array(column.gold, float), column.shape == Shape.REGRESSION
+    ours, theirs = (
+        -np.abs(each.predictions - gold) if is_regression else gold == each.predictions
+        for each in (cell, baseline)
+    )
+    gain: Floats = ours.mean(0) - theirs.mean(0)
+    return gain

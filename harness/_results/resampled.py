@@ -1,24 +1,31 @@
-"""The metrics again, for thousands of resamples at once. An undefined one is NaN.
+"""The metrics for thousands of resamples at once, and the score that chance gives.
 
-Each takes `gold` and `predicted` as `[examples]`, and `counts` as `[resamples, examples]`: how
-often each example was drawn.
+An undefined score is NaN. Each metric takes `gold` and `predicted` as `[examples]`, and `counts`
+as `[resamples, examples]`: how often each example was drawn.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._contracts.metrics import metric
-from .._contracts.results import TaskColumn
-from .scores import scored_apart
+from .._contracts.results import Cell, TaskColumn
+from .._contracts.tasks import WITH_CANDIDATES, Shape
+from .scores import example_scores, group_members, scored_together
 
 Floats = NDArray[np.float64]
 
 
+def _mean(scores: Floats, counts: Floats) -> Floats:
+    return _ratio(counts @ scores, counts.sum(1), 0)
+
+
 def _accuracy(gold: Floats, predicted: Floats, counts: Floats) -> Floats:
-    return _ratio(counts @ (gold == predicted), counts.sum(1), 0)
+    return _mean(gold == predicted, counts)
 
 
 def _f1(gold: Floats, predicted: Floats, counts: Floats) -> Floats:
@@ -104,13 +111,23 @@ def resampled(name: str) -> Callable[[Floats, Floats, Floats], Floats]:
     return one_at_a_time
 
 
+def cell_metric(
+    column: TaskColumn, cell: Cell, name: str, members: Sequence[int]
+) -> Callable[[Floats], Floats]:
+    """Given the counts of those `members`, the cell's metric as `[seeds, resamples]`."""
+    scores = example_scores(column, cell, name)
+    compute = _mean if scores is not None else column_metric(column, name, members)
+    seeds = [np.array(seed, float)[list(members)] for seed in scores or cell.predictions]
+    return lambda counts: np.array([compute(seed, counts) for seed in seeds])
+
+
 def column_metric(
-    column: TaskColumn, name: str, members: Sequence[int] | None = None
+    column: TaskColumn, name: str, members: Sequence[int]
 ) -> Callable[[Floats, Floats], Floats]:
-    """The metric on the column's examples, or on those `members`, given predictions and counts."""
-    chosen = np.arange(len(column.gold)) if members is None else np.asarray(members)
+    """The metric on those `members` of the column's examples, given predictions and counts."""
+    chosen = np.asarray(members)
     gold, score = np.array(column.gold, float)[chosen], resampled(name)
-    parts = [np.asarray(part) for part in scored_apart(column, name, chosen.tolist())]
+    parts = [np.asarray(part) for part in scored_together(column, name, chosen.tolist())]
     if len(parts[0]) == len(gold):
         return partial(score, gold)
 
@@ -125,3 +142,29 @@ def column_metric(
         return _ratio(total, folds, np.nan)
 
     return mean_of_folds
+
+
+def with_chance(column: TaskColumn, candidates: Sequence[int] = ()) -> TaskColumn:
+    """`candidates` counts each example's. A task that has them cannot do without the counts."""
+    if column.chance is not None or (column.shape in WITH_CANDIDATES and not candidates):
+        return column
+
+    def chance(members: Sequence[int]) -> float:
+        if column.shape in WITH_CANDIDATES:
+            return fmean(1 / candidates[index] for index in members)
+        if column.shape == Shape.REGRESSION:
+            return 0.0
+        return _best_constant(column, members)
+
+    groups = {group: chance(members) for group, members in group_members(column).items()}
+    return replace(column, chance=chance(range(len(column.gold))), group_chance=groups)
+
+
+def _best_constant(column: TaskColumn, members: Sequence[int]) -> float:
+    """Where classes are uneven, always giving one answer beats a random guess."""
+    metrics = [column_metric(column, name, members) for name in column.metrics]
+    once = np.ones((1, len(members)))
+    return max(
+        fmean(score(np.full(len(members), float(answer)), once)[0] for score in metrics)
+        for answer in {column.gold[index] for index in members}
+    )

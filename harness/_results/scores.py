@@ -1,34 +1,78 @@
-"""Applies a task's metrics to stored predictions."""
+"""A cell's scores by its task's metrics, on all the examples and on each group."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from statistics import fmean
 
 from .._contracts.metrics import metric
-from .._contracts.results import NORMALISED, Score, TaskColumn
+from .._contracts.results import NORMALISED, Cell, Numbers, Score, TaskColumn
 from .._contracts.tasks import Shape
+
+_RIGHT_OR_WRONG = ("accuracy", NORMALISED)
+
+
+def score_answers(
+    shape: Shape, gold: Numbers, predictions: Numbers, normalised: Numbers
+) -> dict[str, Numbers]:
+    """A run's score on each example, by each of the metrics that is a mean of such scores."""
+    answers = {"accuracy": () if shape is Shape.REGRESSION else predictions, NORMALISED: normalised}
+    return {name: _is_right(gold, own) for name, own in answers.items() if own}
+
+
+def _is_right(gold: Numbers, answers: Numbers) -> list[int]:
+    return [int(label == answer) for label, answer in zip(gold, answers, strict=True)]
+
+
+def example_scores(column: TaskColumn, cell: Cell, name: str) -> Sequence[Numbers] | None:
+    """Each seed's score on each example, or None if the metric is no mean of such scores."""
+    if name in cell.example_scores or name not in _RIGHT_OR_WRONG:
+        return cell.example_scores.get(name)
+    seeds = cell.normalised_predictions if name == NORMALISED else cell.predictions
+    return [_is_right(column.gold, answers) for answers in seeds]
+
+
+def with_scores(cell: Cell, column: TaskColumn) -> Cell:
+    """The cell with its metrics on all the examples and on each group."""
+    names = [*column.metrics, *([NORMALISED] if cell.normalised_predictions else [])]
+    by_example = {name: example_scores(column, cell, name) for name in names}
+
+    def scores(members: Sequence[int]) -> dict[str, Score]:
+        return {
+            name: _score(column, name, cell.predictions, members)
+            if seeds is None
+            else Score.over([fmean(seed[index] for index in members) for seed in seeds])
+            for name, seeds in by_example.items()
+        }
+
+    return replace(
+        cell,
+        metrics=scores(range(len(column.gold))),
+        groups={group: scores(members) for group, members in group_members(column).items()},
+        # A leaderboard does not repeat the scores that its predictions give.
+        example_scores={n: s for n, s in cell.example_scores.items() if n not in _RIGHT_OR_WRONG},
+    )
 
 
 def score_subset(
-    column: TaskColumn,
-    predictions: Sequence[Sequence[float]],
-    subset: Iterable[int],
-    normalised: Sequence[Sequence[float]] = (),
+    column: TaskColumn, predictions: Sequence[Numbers], subset: Iterable[int]
 ) -> dict[str, Score]:
     """Each metric over the seeds' predictions, on these examples alone."""
-    subset = list(subset)
-
-    def score(name: str, seeds: Sequence[Sequence[float]]) -> Score:
-        parts = [[subset[place] for place in part] for part in scored_apart(column, name, subset)]
-
-        def of_part(predicted: Sequence[float], part: Sequence[int]) -> float | None:
-            return metric(name).score([column.gold[i] for i in part], [predicted[i] for i in part])
-
-        return Score.over([Score.over([of_part(s, part) for part in parts]).mean for s in seeds])
-
-    scores = {name: score(name, predictions) for name in column.metrics}
-    return scores | ({NORMALISED: score("accuracy", normalised)} if normalised else {})
+    members = list(subset)
+    return {name: _score(column, name, predictions, members) for name in column.metrics}
 
 
-def scored_apart(column: TaskColumn, name: str, members: Sequence[int]) -> list[list[int]]:
+def _score(
+    column: TaskColumn, name: str, seeds: Sequence[Numbers], members: Sequence[int]
+) -> Score:
+    parts = [[members[place] for place in part] for part in scored_together(column, name, members)]
+
+    def of_part(predicted: Numbers, part: Sequence[int]) -> float | None:
+        return metric(name).score([column.gold[i] for i in part], [predicted[i] for i in part])
+
+    return Score.over([Score.over([of_part(seed, part) for part in parts]).mean for seed in seeds])
+
+
+def scored_together(column: TaskColumn, name: str, members: Sequence[int]) -> list[list[int]]:
     """The places among `members` that the metric scores together.
 
     Each fold's model has an offset and a threshold of its own, so only a mean over examples can

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from .._contracts.results import Difference, Verdict
-from .measured import Measured, Noise
+from .bootstrap import ALPHA, Measured, Noise
 
-ALPHA, POWER = 0.05, 0.8
+POWER = 0.8
 _SMALLEST_OF_INTEREST = 0.01
 _FACTORS = (1.5, 2, 3, 4, 6, 10, 15, 20, 30)
 

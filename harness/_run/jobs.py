@@ -74,7 +74,7 @@ class Comparison:
         self.runs = [load_runs(plan, cell) for cell in plan.cells]
         """The runs of each of the plan's cells."""
         self.failures: Failures = {}
-        self._store = ResultStore(plan.request.out, self.progress)
+        self.store = ResultStore(plan.request.out, self.progress)
         self._asked = set[str]()
         self.jobs = self._pending()
         """With those that do stages first."""
@@ -98,7 +98,7 @@ class Comparison:
     def is_done(self, job: Job) -> bool:
         if job.is_pretraining:
             return stage_path(job.key).is_file()
-        return all(is_done(run, self._store) for run in self.runs_of(job))
+        return all(is_done(run, self.store) for run in self.runs_of(job))
 
     def fail_if_blocked(self, job: Job) -> bool:
         """Whether the job's pretraining has failed, which is then recorded as its own failure."""
@@ -107,9 +107,9 @@ class Comparison:
         return bool(reason)
 
     def _is_due(self, run: Run) -> bool:
-        if run.unsupported or run.fingerprint in self._asked or is_done(run, self._store):
+        if run.unsupported or run.fingerprint in self._asked or is_done(run, self.store):
             return False
-        return run.first is None or self._store.load(run.first.fingerprint) is not None
+        return run.first is None or self.store.load(run.first.fingerprint) is not None
 
     def _pending(self) -> list[Job]:
         # Tasks that train on the same data, as WSC273 and PDP do, share one training.

@@ -15,7 +15,9 @@ from .._contracts.tasks import Example, Shape
 from .._model.examples import Encoded
 from .._model.heads import Likelihood
 from .._plan.run import Run
-from .._results.store import Result
+from .._results.result import Result
+from .._results.scores import score_answers
+from .description import describe, described
 from .encoding import Given
 from .fine_tuning import FineTuning
 from .trainer import Trainer
@@ -42,13 +44,17 @@ def score(run: Run, tuned: FineTuning, trainer: Trainer) -> Result:
                 f"warning: the model was not scored with other examples' facts. {summarise(error)}"
             )
     given = run.cell.method.retrieving
-    return Result(
+    gold = [example.label for example in examples if example.label is not None]
+    result = Result(
         fingerprint=run.fingerprint,
         row=run.cell.row,
         task=run.cell.task_key,
         seed=run.seed,
         identity={**run.identity, "scored": run.scored.digest},
+        time=time.time_ns(),
+        seeds_asked=len(run.plan.seeds),
         predictions=predictions,
+        scores=score_answers(run.cell.shape, gold, predictions, normalised),
         normalised_predictions=normalised,
         probabilities=_probabilities(run, model.head.outputs(scores)),
         losses=[round(loss, 5) for loss in tuned.losses],
@@ -79,6 +85,7 @@ def score(run: Run, tuned: FineTuning, trainer: Trainer) -> Result:
         made_equal=count_made_equal(examples, scored, model.backbone.tokenizer),
         caveats=list(tuned.run.context.caveats),
     )
+    return described(result, run, describe(run))
 
 
 def _probabilities(run: Run, outputs: Tensor) -> list[list[float]]:

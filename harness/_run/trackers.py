@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from statistics import fmean
 from typing import Any
 
 from .._contracts.errors import summarise
@@ -10,7 +11,7 @@ from .._contracts.reporting import RunEvent
 from .._plan.run import Run
 from .._plugins.registry import Registry
 from .._progress import Progress
-from .._results.store import Result
+from .._results.result import Result
 
 
 class Trackers:
@@ -45,7 +46,12 @@ class Trackers:
         if not self._hooks:
             return
         gold = [example.label for example in run.scored.items if example.label is not None]
-        scores = {m: metric(m).score(gold, result.predictions) for m in run.cell.task.metrics}
+        scores = {
+            name: fmean(own)
+            if (own := result.scores.get(name))
+            else metric(name).score(gold, result.predictions)
+            for name in run.cell.task.metrics
+        }
         defined = {name: score for name, score in scores.items() if score is not None}
         self.emit(
             [run], kind="finished", step=len(result.losses), values={**defined, **result.cost}

@@ -58,15 +58,11 @@ def test_one_table_has_them_all_with_no_data(three_commands, harness, plugins, t
     assert len(tested) == 3
     assert harness("report results --all --format html").out.count("<details>") == 3
 
-    # As the first release left it, with the last leaderboard alone.
-    shutil.rmtree("results/tables")
-    without_data = harness("report results --all --format json")
-    assert "the runs on toy are left out" in without_data.err
-    assert list(without_data.json["tasks"]) == ["toy-choice"]
-    plugins["tiny"] = tiny
-    rebuilt = harness("report results --all --format json")
-    assert scores(rebuilt.json) == three_commands
-    assert "rebuilt from stored runs" in harness("report results --all").out
+    for path in Path("results").iterdir():
+        if path.is_file():
+            path.unlink()
+    from_runs = harness("report results --all --format json")
+    assert (from_runs.json["cells"], from_runs.err) == (everything.json["cells"], "")
 
 
 def everything(harness, *folders):
@@ -83,21 +79,21 @@ def killed(compare, line):
     return made
 
 
-@pytest.mark.parametrize("keeps_tables", [True, False])
+@pytest.mark.parametrize("has_requests", [True, False])
 @pytest.mark.parametrize(
     ("flags", "difference"),
     [
-        ("--token-budget 99", "token budget 99 where the table has none"),
+        ("--token-budget 99", "its token budget is 99, and the table's is none"),
         ("--limit 8", "the smaller experiment"),
     ],
 )
 def test_other_settings_are_listed_and_are_removed_only_if_asked(
-    compare, harness, flags, difference, keeps_tables
+    compare, harness, flags, difference, has_requests
 ):
     assert compare(f"--injectors ok {flags}").status == 0
     later = compare("--injectors none")
-    if not keeps_tables:
-        shutil.rmtree("results/tables")
+    if not has_requests:
+        Path("results/requests.json").unlink()
     outcome = harness("report results --all --format json")
     assert [cell["method"] for cell in outcome.json["cells"]] == ["none"]
     for said in (later.err, outcome.err):
@@ -126,11 +122,11 @@ def test_a_trial_neither_displaces_full_results_nor_gets_them_deleted(compare, h
     full = tiny.cells()["none"]["runs"]
     assert "is left out of `report --all`" in compare(f"--injectors none {trial}").err
     before = stored_runs()
-    for _ in ("with its leaderboard", "from its runs alone"):
+    for _ in ("with its record of requests", "from its runs alone"):
         assert everything(harness)["none"]["runs"] == full
         assert harness("runs prune results --apart --yes").status == 0
         assert stored_runs() == before
-        shutil.rmtree("results/tables")
+        Path("results/requests.json").unlink(missing_ok=True)
 
 
 def test_a_killed_trial_does_not_displace_full_results(compare, harness):
@@ -214,14 +210,57 @@ def test_the_runs_of_a_killed_command_are_kept(compare, harness, flags):
     Path("mine.py").write_text(PLUGIN)
     assert compare(MINE).status == 0
     edit_plugin()
-    assert killed(compare, f"{MINE} {flags}")
+    newest = killed(compare, f"{MINE} {flags}")
     before = stored_runs()
+    for path in Path("results").rglob("*.json"):
+        path.touch()  # As a copy of the folder may leave them.
     assert harness("runs prune results --apart --yes").status == 0
     assert stored_runs() == before
-    if not flags:
-        assert "outdated" in {caveat["kind"] for caveat in everything(harness)["mine"]["caveats"]}
-        Path("results/leaderboard.json").touch()  # As a copy of the folder may leave it.
-        assert "Removed 0 runs" in harness("runs prune results --apart --yes").out
+    assert set(everything(harness)["mine"]["runs"]) <= newest
+
+
+def test_a_killed_trial_of_newer_code_is_kept_after_later_commands(compare, harness):
+    Path("mine.py").write_text(PLUGIN)
+    assert compare(f"{MINE} --seeds 2").status == 0
+    edit_plugin()
+    newest = killed(compare, f"{MINE} --lr 0.01")
+    assert compare("--injectors none --task toy-score").status == 0
+    assert harness("runs prune results --apart --yes").status == 0
+    assert newest <= stored_runs()
+    assert "outdated" in {caveat["kind"] for caveat in everything(harness)["mine"]["caveats"]}
+
+
+def test_a_trial_after_the_full_results_may_go_once_it_is_not_the_last_command(compare, harness):
+    for flags in ("", "--limit 8", "--task toy-score"):
+        assert compare(f"--injectors none {flags}").status == 0
+    assert "Removed 1 run " in harness("runs prune results --apart --yes").out
+    assert everything(harness)["none"]["settings"]["train_examples"] > 8
+
+
+def test_code_that_was_restored_supersedes_its_edit(old_run, compare, harness):
+    [edited] = tiny.cells()["mine"]["runs"]
+    Path("mine.py").write_text(PLUGIN)
+    for line in (MINE, "--injectors none"):
+        assert compare(line).status == 0
+    assert "Removed 1 run " in harness("runs prune results --yes").out
+    assert (old_run in stored_runs(), edited in stored_runs()) == (True, False)
+
+
+def test_a_missing_seed_is_not_hidden_by_a_score_of_the_others(compare, harness):
+    assert compare("--injectors none --seeds 3").status == 0
+    Path(f"results/runs/{tiny.cells()['none']['runs'][2]}.json").unlink()
+    assert everything(harness)["none"]["status"] == "incomplete"
+    assert compare("--injectors none --seeds 2").status == 0
+    shown = everything(harness)["none"]
+    assert (shown["status"], shown["seeds"]) == ("complete", [0, 1])
+
+
+def test_one_point_of_a_grid_does_not_take_the_grids_runs_from_it(compare, harness, trained):
+    line = "--injectors none --task toy-score --select holdout --lr"
+    assert compare(f"{line} 1e-4,1e-2").status == 0
+    full = tiny.cells()["none"]
+    assert (compare(f"{line} 1e-4").status, len(trained)) == (0, 2)
+    assert everything(harness)["none"] == full
 
 
 def test_three_seeds_are_not_given_up_for_one_from_newer_code(compare, harness):
@@ -325,6 +364,18 @@ def test_the_latest_clusters_and_groups_hold_for_every_row(compare, harness, set
     assert shown["ok + window"][changed] != before["ok + window"][changed]
 
 
+def test_the_latest_metrics_hold_for_every_row(compare, harness, trained):
+    Path("own").mkdir()
+    for split in ("train", "dev"):
+        rows = [f"the cat {split} {'a' * n},0.{n}" for n in range(1, 9)]
+        Path(f"own/{split}.csv").write_text("\n".join(["text,score", *rows]))
+    for injector, metric in (("none:lr=0.01", "pearson"), ("none", "spearman")):
+        Path("own/task.toml").write_text(f'metrics = ["{metric}"]')
+        assert compare(f"--task ./own --injectors {injector}").status == 0
+    assert [list(cell["metrics"]) for cell in everything(harness).values()] == [["spearman"]] * 2
+    assert len(trained) == 2
+
+
 def test_rows_of_an_edited_knowledge_file_keep_to_their_own_controls(compare, harness):
     line = "--task toy-score --knowledge kb.txt --retrievers bm25 --seeds 2 --injectors"
     facts = [f"the {animal} help a cat" for animal in ("dog", "owl", "fox", "bird")]
@@ -347,12 +398,12 @@ def test_rows_of_an_edited_knowledge_file_keep_to_their_own_controls(compare, ha
     assert all(re.fullmatch(r"[^[]+ \[kb\.txt \w{8}\]", name) for name in names)
     assert check(everything(harness, "before.json", "results")) == names
     assert "Removed 0 runs" in harness("runs prune results --apart --yes").out
-    shutil.rmtree("results/tables")
+    Path("results/requests.json").unlink()
     check(everything(harness))
 
 
 @pytest.mark.usefixtures("tiny_validation")
-def test_the_rest_of_a_grid_is_current_and_is_rebuilt_with_the_same_choice(compare, harness):
+def test_the_rest_of_a_grid_is_current_and_its_runs_give_the_same_choice(compare, harness):
     assert compare("--injectors none --task toy-score --lr 1e-4,1e-2 --seeds 2").status == 0
     chosen = scores(tiny.board())
     assert harness("report results").err == ""

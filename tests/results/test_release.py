@@ -81,14 +81,23 @@ def released_plugin(release, monkeypatch):
     monkeypatch.syspath_prepend(release.plugin)
 
 
+def scores(board):
+    return {(c["row"], c["task"]): (c["predictions"], c["metrics"]) for c in board["cells"]}
+
+
 def test_its_folder_is_trained_again_and_loses_nothing(release, released_plugin, harness):
     shutil.copytree(release.results, "results")
+    assert scores(harness("report results --all --format json").json) == scores(tiny.board())
     shutil.copytree(release.cache, "cache")
     outcome = harness("", *COMPARE)
     assert (outcome.status, "damaged" in outcome.err) == (0, False), outcome.err
     for file in release.results.glob("runs/*.json"):
         assert Path("results/runs", file.name).read_bytes() == file.read_bytes()
+    [kept] = Path("results/tables").glob("*.json")
+    assert kept.read_bytes() == (release.results / "leaderboard.json").read_bytes()
     then, now = tiny.cells(release.results), tiny.cells()
+    # Its examples/concat takes the name of a built-in.
+    assert "is not the built-in one" in str(now["concat:length=16 + window"]["method_notes"])
     assert all(then[row]["runs"] != now[row]["runs"] for row in then)
     # No corrected default touches these rows.
     for row in ("none", "ok + window", "expbert + window", "concat:length=16 + window"):
@@ -126,13 +135,29 @@ def test_every_command_into_its_folder_is_in_one_table(release, harness, plugins
     ):
         line = ["compare", "--injectors", injector, "--task", f"golden-{task}", *usual]
         release.python("-m", "harness", *line, old=True)
-        made |= {(c["row"], c["task"]): c["metrics"] for c in tiny.board()["cells"]}
+        made |= scores(tiny.board())
     assert "also holds" in harness("report results").err
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(golden.STORED)
         plugins["golden"] = importlib.import_module("golden_plugin")
-        cells = harness("report results --all --format json").json["cells"]
-    assert {(cell["row"], cell["task"]): cell["metrics"] for cell in cells} == made
+        assert scores(harness("report results --all --format json").json) == made
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], indirect=True)
+def test_the_tutorials_plugins_run_unchanged(release, compare, plugins, monkeypatch):
+    monkeypatch.syspath_prepend(release.source / "examples/maxpool")
+    monkeypatch.delitem(sys.modules, "maxpool_plugin", raising=False)
+    plugins["maxpool"] = importlib.import_module("maxpool_plugin")
+    assert Path(plugins["maxpool"].__file__).is_relative_to(release.source)
+    line = "--injectors maxpool,distill --retrievers ngrams --task toy-choice --workers 0 --plugin"
+    outcome = compare(line, release.source / "examples/distill/distill.py")
+    assert outcome.status == 0, outcome.err
+    cells = tiny.cells()
+    assert {name: cell["status"] for name, cell in cells.items()} == dict.fromkeys(
+        ("none", "maxpool + ngrams", "distill + ngrams"), "complete"
+    )
+    assert cells["maxpool + ngrams"]["losses"] != cells["none"]["losses"]
+    assert min(cells["distill + ngrams"]["losses"]["term"]) > 0
 
 
 @OLDEST

@@ -8,7 +8,7 @@ from scipy import stats
 
 from boards import board, cell, column, simulate
 from harness._contracts.metrics import METRICS
-from harness._results.measured import Measured
+from harness._results.bootstrap import Measured
 from harness._results.resampled import RESAMPLED
 from harness._results.verdicts import judge
 from harness_leaderboards.gate import run_gate
