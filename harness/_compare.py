@@ -7,19 +7,16 @@ from typing import Any, NamedTuple
 
 from ._contracts.errors import HarnessError
 from ._contracts.injectors import Injector
-from ._contracts.results import TaskColumn
 from ._plan.inputs import Inputs
 from ._plan.objects import Objects
 from ._plan.plan import make_plan
 from ._plan.request import Request, make_request
 from ._plugins.registry import Registry, installed_plugins
-from ._progress import ConsoleProgress, Progress
-from ._results import migrations
+from ._progress import ConsoleProgress
 from ._results.files import BOARD, write_board
 from ._results.leaderboard import Leaderboard
 from ._run.announce import describe_plan, describe_work
 from ._run.collect import collect
-from ._run.description import make_column
 from ._run.execute import execute
 from ._run.jobs import Comparison
 
@@ -104,15 +101,3 @@ def _run_and_write(comparison: Comparison, folder: Path) -> Outcome:
     written = f"{folder / BOARD} and {folder / 'leaderboard.md'}"
     comparison.progress.say("\n".join([f"Wrote {written}", *leaderboard.left_out()]) + "\n")
     return Outcome(leaderboard, interruption)
-
-
-def _read_column(task: str, digest: str, data_dir: Path | None) -> TaskColumn:
-    """The column of the task's split that has that digest, for runs of earlier releases."""
-    inputs = Inputs(Registry.discover(), data_dir, Progress(), download=False)
-    for split, scored in inputs.available_splits(task).items():
-        if scored.digest == digest:
-            return make_column(inputs.task(task), split, scored)
-    raise HarnessError("The copy that is here has other examples.")
-
-
-migrations.read_column = _read_column

@@ -60,16 +60,6 @@ def summarise(error: BaseException) -> str:
     return f"{type(error).__name__}: {printable(first_line)}".removesuffix(": ")
 
 
-class PackedOnlyError(HarnessError):
-    """An injector asked the general backbone for something that only the packed one has."""
-
-    def __init__(self, member: str, model_type: str) -> None:
-        super().__init__(
-            f"The injector uses {member}, which a {model_type} model does not have. Use a model "
-            "of BERT's family, or step between layers with backbone.run(), which every model has."
-        )
-
-
 PREFIX = "WARNING: "
 """How a warning begins where it stands among a cell's plain notes."""
 

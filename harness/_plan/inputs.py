@@ -21,7 +21,7 @@ from .._data.load import Loaded, load_items, load_split, load_triples
 from .._data.locate import Locator
 from .._data.own.naming import GENERATED, POOL, is_own
 from .._data.own.task import own_task
-from .._data.parsed import load_parsed
+from .._data.prepared import load_parsed
 from .._data.splits import Fold, hold_out, make_folds, without_copies
 from .._model.files import ModelFiles, Outline, open_model_files, outline_of
 from .._plugins.options import configure_class

@@ -15,7 +15,7 @@ from .._contracts.hashing import digest
 from .._contracts.stages import Edit, MaskedLM, ModelStage, Pretraining
 from .._contracts.tasks import Example
 from .._data.load import Loaded
-from .._data.memos import MANY, remembered
+from .._data.prepared import MANY, remembered
 from .._data.splits import content, plain, sentences, without_copies
 
 REPEATS = "repeats a scored or validation example"

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from .._contracts.knowledge import Entry, Retriever
 from .._contracts.results import count as count
 from .._data.load import Loaded
-from .._data.memos import MANY, remembered
+from .._data.prepared import MANY, remembered
 from .._plugins.options import Configured
 from .presets import Schedule
 from .run import Run

@@ -16,13 +16,11 @@ from typing import Any
 from .._contracts.errors import PREFIX, Caveat, HarnessError
 from .._contracts.hashing import digest
 from .._contracts.results import Cell, LeaderboardData, TaskColumn
+from .._plugins.registry import Registry
 from .._progress import Progress
 from .._storage import write_text
 from .cells import make_cell, with_notes
 from .result import NO_RESULTS, Description, Experiment, Result
-
-read_column: Callable[[str, str, Path | None], TaskColumn]
-"""Given a task, its examples' digest and a data directory. `_compare` sets it, as it reads data."""
 
 _TABLES = "tables"
 _OLD_RUN = re.compile(rb'\{"format": [12],')
@@ -244,8 +242,16 @@ def _cell_of(run: Result, knowledge: str | None) -> Cell:
 
 def find_column(each: Experiment, data_dir: Path | None, progress: Progress) -> TaskColumn | None:
     """Of a rebuilt experiment, from the data set that it scored."""
+    # The only place where results reach back to data, which such a run does not describe.
+    from .._plan.inputs import Inputs
+    from .._run.description import make_column
+
+    inputs = Inputs(Registry.discover(), data_dir, Progress(), download=False)
     try:
-        return read_column(each.cell.task, each.description.column.digest, data_dir)  # noqa: F821
+        for split, scored in inputs.available_splits(each.cell.task).items():
+            if scored.digest == each.description.column.digest:
+                return make_column(inputs.task(each.cell.task), split, scored)
+        raise HarnessError("The copy that is here has other examples.")
     except HarnessError as error:
         progress.say(
             f"warning: the runs on {each.cell.task} are left out, since they are from an earlier "

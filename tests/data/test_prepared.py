@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import tiny
-from harness._data import memos, parsed
+from harness._data import prepared
 from harness._plan import leaks, wording
 from harness._plan.inputs import Inputs
 from harness._plugins.registry import Registry
@@ -21,10 +21,10 @@ ROWS = [
 
 @pytest.fixture
 def parses(monkeypatch):
-    """Has an item for each time that a source was parsed."""
-    calls, load = [], parsed.load_knowledge
-    monkeypatch.setattr(parsed, "load_knowledge", lambda *given: calls.append(1) or load(*given))
-    monkeypatch.setattr(parsed, "_LARGE", 0)
+    """Has an item for each time that a source was prepared."""
+    calls, load = [], prepared.load_knowledge
+    monkeypatch.setattr(prepared, "load_knowledge", lambda *given: calls.append(1) or load(*given))
+    monkeypatch.setattr(prepared, "_LARGE", 0)
     return calls
 
 
@@ -39,7 +39,7 @@ def atomic(rows):
 def test_a_parsed_source_is_the_same_as_one_that_is_read(parses, monkeypatch):
     first, again = atomic(ROWS), atomic(ROWS)
     assert len(parses) == 1
-    monkeypatch.setattr(parsed, "_LARGE", 1 << 30)
+    monkeypatch.setattr(prepared, "_LARGE", 1 << 30)
     assert first == again == atomic(ROWS)
     assert (len(again[0].items), again[0].dropped["duplicate"], again[2]) == (2, 1, False)
 
@@ -52,7 +52,7 @@ def test_it_is_parsed_again_if_its_file_the_code_or_the_copy_changes(parses, mon
     [copy] = Path("cache/prepared").glob("[!.]*")
     copy.write_bytes(copy.read_bytes().replace(b"heat", b"cool"))
     assert atomic(edited) == expected
-    monkeypatch.setattr(memos, "_code", lambda: "another release")
+    monkeypatch.setattr(prepared, "_code", lambda: "another release")
     assert atomic(edited) == expected
     assert len(parses) == 4
 

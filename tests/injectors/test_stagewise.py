@@ -6,7 +6,7 @@ import pytest
 import tiny
 from harness._data.load import load_split
 from harness._data.locate import Locator
-from harness._data.parsed import load_parsed
+from harness._data.prepared import load_parsed
 from harness._plan.leaks import find_repeating
 from harness._progress import Progress
 from harness._run.trainer import Trainer

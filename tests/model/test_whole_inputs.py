@@ -16,7 +16,7 @@ from harness._contracts.nn.tokenizer import DecoderTokenizer, Tokenizer
 from harness._data.load import Loaded
 from harness._model.prompting import encode_prompts, render
 from harness._plan.letters import must_shuffle
-from harness._results.columns import make_column
+from harness._run.description import make_column
 from harness._run.encoding import Fact, Preprocessor
 from harness_injectors.concat import Concat
 from harness_injectors.expbert import ExpBERT

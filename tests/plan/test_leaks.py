@@ -19,7 +19,7 @@ from harness._data.splits import (
     make_folds,
 )
 from harness._plan.leaks import without_passages
-from harness._results.columns import make_column
+from harness._run.description import make_column
 
 TASK = tiny.task(Shape.CLASSIFICATION, ("accuracy",), None, labels=("no", "yes"))
 TEXTS = list(dict.fromkeys(tiny.sentences(200)))[:60]
