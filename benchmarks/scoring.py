@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from harness import Example, Injector, Prompt, Shape
 from harness._model.files import ModelFiles
 from harness._model.pretrained import load_pretrained, load_tokenizer
-from harness._model.prompting import encode_prompts
+from harness._model.prompting import Prompting, encode_prompts
 from harness._plan.device import Device
 from harness._progress import Progress
 from harness._run.memory import prepare_process
@@ -43,7 +43,7 @@ def product_scores(tick: Tick, model: Path, device: Device, parts: Parts, out: P
     for part in parts:
         examples = [Example(context, choices=choices) for context, choices in part]
         prompt, length = Prompt("{text}", "{choice}"), network.backbone.max_length
-        encoded = encode_prompts(examples, prompt, tokenizer, length)
+        encoded = encode_prompts(examples, Prompting(prompt), tokenizer, length)
         scores = network.scores(encoded, Trainer(device, Progress()))
         out.write_text(json.dumps(scores.flatten().tolist()))
         tick()

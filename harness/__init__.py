@@ -13,6 +13,7 @@ from ._contracts.knowledge import (
     GoldFacts,
     Hit,
     KnowledgeSource,
+    Passage,
     Retriever,
     Search,
     Triple,
@@ -22,11 +23,11 @@ from ._contracts.models import Model, ModelInfo
 from ._contracts.reporting import Chart, Format, Line, RunEvent
 from ._contracts.results import Cell, Difference, Score, TaskColumn
 from ._contracts.stages import Auxiliary, Edit, MaskedLM, Pretraining, Stage
-from ._contracts.tasks import Example, Prompt, Settings, Shape, Task
+from ._contracts.tasks import Decoding, Example, Prompt, Settings, Shape, Task
 from ._data.described import DataFile
 from ._data.formats import read_members, read_toml, read_xml
 from ._data.tables import read_header, read_table
-from ._data.text import read_csv, read_jsonl, read_lines, read_tsv
+from ._data.text import read_csv, read_jsonl, read_lines, read_text, read_tsv
 from ._plugins.hooks import hookimpl
 from ._results.leaderboard import Leaderboard
 from ._storage import replacing
@@ -40,6 +41,7 @@ __all__ = [
     "Context",
     "Data",
     "DataFile",
+    "Decoding",
     "Difference",
     "Download",
     "Dropped",
@@ -65,6 +67,7 @@ __all__ = [
     "Metric",
     "Model",
     "ModelInfo",
+    "Passage",
     "Pretraining",
     "Prompt",
     "Record",
@@ -88,6 +91,7 @@ __all__ = [
     "read_lines",
     "read_members",
     "read_table",
+    "read_text",
     "read_toml",
     "read_tsv",
     "read_xml",

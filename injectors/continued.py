@@ -1,4 +1,5 @@
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Annotated
 
 from annotated_types import Gt, Lt
@@ -14,6 +15,9 @@ class ContinuedPretraining(Injector):
 
     results_version = "continue/1"
     reads_task_name = False
+    for_documents = MappingProxyType(
+        {"epochs": 5, "learning_rate": 1e-4, "batch_size": 4, "max_length": 512}
+    )
 
     epochs: Annotated[int, Gt(0)] = 1
     learning_rate: Annotated[float, Gt(0)] = 1e-5

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from annotated_types import Ge, Gt, Lt
@@ -21,6 +22,10 @@ class LoRA(Injector):
 
     results_version = "lora/2"
     reads_task_name = False
+    for_documents = MappingProxyType(
+        {"rank": 32, "alpha": 64, "targets": "all", "stage_epochs": 5}
+        | {"stage_learning_rate": 5e-4, "stage_batch_size": 4, "stage_max_length": 512}
+    )
 
     rank: Annotated[int, Gt(0)] = 8
     alpha: Annotated[float, Gt(0)] = 8

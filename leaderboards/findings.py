@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 from harness import Cell, Difference, Leaderboard
 
+from .table import forgetting
+
 _PHRASES = {
     "better": "did better than",
     "worse": "did worse than",
@@ -26,7 +28,7 @@ def findings(board: Leaderboard) -> list[str]:
         if not cell.control
         for finding in _findings(cell, board)
     ]
-    return [*summaries(board), *about_controls]
+    return [*summaries(board), *forgotten(board), *about_controls]
 
 
 def _findings(cell: Cell, board: Leaderboard) -> Iterator[str]:
@@ -101,24 +103,29 @@ def scorecards(board: Leaderboard, task: str) -> Iterator[Scorecard]:
             yield Scorecard(cell, *filter(None, found))
 
 
-def _forgot(cell: Cell) -> str:
-    if (nats := cell.forgetting) is None or nats < _NOTICEABLE:
-        return ""
-    return (
-        f" The price is forgetting: its loss on general text rose by {nats:.2f} nats per token, so "
-        f"its perplexity there is {math.exp(nats):,.1f} times what it was."
-    )
+def forgotten(board: Leaderboard) -> Iterator[str]:
+    """What each row with a stage gained, beside what it forgot."""
+    for cell in board.cells:
+        gain, nats = cell.differences.get("baseline"), cell.forgetting
+        if gain and nats is not None and nats >= _NOTICEABLE and not cell.control:
+            yield (
+                f"{board.name(cell)} on {board.tasks[cell.task].title}: {_points(gain)} points "
+                f"against the baseline. The price is forgetting: its loss on general text changed "
+                f"by {forgetting(cell)} nats per token, so its perplexity there is "
+                f"{math.exp(nats):,.2f} times what it was."
+            )
+
+
+def _points(difference: Difference) -> str:
+    return f"{100 * difference.value:+.1f} ({difference.verdict or 'one seed, so no verdict'})"
 
 
 def summaries(board: Leaderboard) -> Iterator[str]:
-    def points(difference: Difference) -> str:
-        return f"{100 * difference.value:+.1f} ({difference.verdict or 'one seed, so no verdict'})"
-
     for task, column in board.tasks.items():
         for card in scorecards(board, task):
             if not card.cell.control:
                 yield (
                     f"{board.name(card.cell)} on {column.title}, in points against the baseline: "
-                    f"{points(card.same)} on the new facts, {points(card.reworded)} when they are "
-                    f"reworded, and {points(card.untouched)} on other facts.{_forgot(card.cell)}"
+                    f"{_points(card.same)} on the new facts, {_points(card.reworded)} when they "
+                    f"are reworded, and {_points(card.untouched)} on other facts."
                 )

@@ -106,8 +106,14 @@ def _flaw(cell: Cell | None, board: Leaderboard, side: str) -> str | None:
 
 def _identical(new: Cell, old: Cell) -> bool:
     """For every seed of the candidate's."""
-    ours, theirs = (dict(zip(cell.seeds, cell.predictions, strict=True)) for cell in (new, old))
-    return all(list(predicted) == list(theirs.get(seed, ())) for seed, predicted in ours.items())
+
+    def by_seed(cell: Cell) -> dict[int, list[list[float]]]:
+        each = [cell.predictions, *(cell.example_scores[name] for name in tested)]
+        return {seed: [list(own[place]) for own in each] for place, seed in enumerate(cell.seeds)}
+
+    tested = [name for name in new.example_scores if name not in new.side_metrics]
+    theirs = by_seed(old)
+    return all(answers == theirs.get(seed) for seed, answers in by_seed(new).items())
 
 
 def _judge(difference: Difference, margin: float) -> tuple[Outcome, str]:

@@ -92,9 +92,21 @@ def _legend(board: Leaderboard) -> list[str]:
     if any(cell.forgetting is not None for cell in cells):
         lines.append(
             "Forgetting is how much a row's stages raised the language-model loss, in nats per "
-            "token, on 30 paragraphs of general English that no stage saw."
+            "token, on general text that no stage saw. Any 95% interval is over seeds and texts."
         )
-    if any(cell.recall for cell in cells):
+    if any(cell.answers for cell in cells):
+        lines.append(
+            "A generated answer is a match if a right answer occurs in it as whole words, so a "
+            "long one matches more easily. Words is the answers' mean length, and empty is the "
+            "percentage that have none."
+        )
+    by_answer = [c for c in cells if c.shape == "generation" and c.facts_in_source is None]
+    if any(cell.recall for cell in by_answer):
+        lines.append(
+            "Where the knowledge has no gold passage of the questions, recall is the share of them "
+            "for which a right answer occurs in what the model was given."
+        )
+    if any(cell.recall for cell in cells if cell not in by_answer):
         lines.append(
             "Recall is the share of a scored example's gold facts that the model was given. Where "
             "each candidate retrieves its own, it is that of the right candidate."

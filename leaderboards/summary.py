@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from harness import Cell, Difference, Leaderboard
 
+from .findings import forgotten
 from .grid import runs_on_gpu, seconds
 from .table import by_model
 
@@ -27,6 +28,7 @@ def summary(board: Leaderboard) -> list[tuple[str, str]]:
         "What did not": [*_did_not(board, hurt, ruled_out), *_worse_groups(board, tested)],
         "What is undecided": [*_undecided(board, undecided, untested), *_unfinished(board)],
         f"Against {board.rival}": [*_against_rival(board)],
+        "What it forgot": [*forgotten(board)],
         "What it cost": [*_cost(board)],
     }
     return [(lead, " ".join(parts)) for lead, parts in sentences.items() if parts]

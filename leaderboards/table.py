@@ -23,21 +23,31 @@ class _Column:
     group: str | None = None
     recall: bool = False
     """Whether it shows the recall of gold facts, and not a score."""
-    normalised: bool = False
-    """Whether it shows `accuracy_norm`, and not the task's own metrics."""
+    side: str | None = None
+    """A metric that it shows in place of the task's own."""
+    answers: str | None = None
+    """What it shows of the generated answers, in place of a score."""
 
     @property
     def is_main(self) -> bool:
-        return not (self.group or self.recall or self.normalised)
+        return not (self.group or self.recall or self.side or self.answers)
 
     def scores(self, cell: Cell) -> list[Score]:
         scores = cell.groups[self.group] if self.group else cell.metrics
-        return [score for name, score in scores.items() if (name == _NORMALISED) == self.normalised]
+        if self.side:
+            return [scores[self.side]] if self.side in scores else []
+        return [score for name, score in scores.items() if name not in _side_metrics(cell)]
 
     def chance(self, board: Leaderboard) -> Entry:
         task = board.tasks[self.task]
         chance = task.group_chance.get(self.group) if self.group else task.chance
-        return _BLANK if self.recall else number(chance and 100 * chance, "{:.2f}")
+        if self.recall or self.answers or self.side not in (None, _NORMALISED):
+            return _BLANK
+        return number(chance and 100 * chance, "{:.2f}")
+
+
+def _side_metrics(cell: Cell) -> list[str]:
+    return [name for name in (_NORMALISED, *cell.side_metrics) if name in cell.metrics]
 
 
 def by_model(board: Leaderboard) -> dict[str, Methods]:
@@ -135,13 +145,24 @@ def _columns(board: Leaderboard) -> list[_Column]:
         title = task.title if task.split == "dev" else f"{task.title} ({task.split})"
         title = f"{task.title} ({task.fold_count} folds)" if task.folds else title
         columns.append(_Column(title, name))
-        if any(_NORMALISED in cell.metrics for cell in board.cells if cell.task == name):
-            columns.append(_Column(f"{title}: {_NORMALISED}", name, normalised=True))
+        cells, generates = (
+            [cell for cell in board.cells if cell.task == name],
+            task.shape == "generation",
+        )
+        sides = dict.fromkeys(side for cell in cells for side in _side_metrics(cell))
+        # Beside candidates, the other metrics of generated answers are left to JSON and CSV.
+        sides = {side: None for side in sides if generates or side in (_NORMALISED, "match")}
+        lead = "" if generates and len(board.tasks) == 1 else f"{title}: "
+        columns += [_Column(f"{lead}{side}", name, side=side) for side in sides]
         groups = list(filter(None, task.groups or ()))
         for group in sorted(set(groups)):
-            columns.append(_Column(f"{title}: {group} ({groups.count(group):,})", name, group))
-        if any(cell.recall for cell in board.cells if cell.task == name):
-            columns.append(_Column(f"{title}: recall", name, recall=True))
+            columns.append(_Column(f"{lead}{group} ({groups.count(group):,})", name, group))
+            if "match" in sides:
+                columns.append(_Column(f"{lead}{group}, match", name, group, side="match"))
+        if any(cell.answers for cell in cells):
+            columns += [_Column(f"{lead}{what}", name, answers=what) for what in ("words", "empty")]
+        if any(cell.recall for cell in cells):
+            columns.append(_Column(f"{lead}recall", name, recall=True))
     return columns
 
 
@@ -149,6 +170,10 @@ def _entry(cell: Cell | None, column: _Column, board: Leaderboard, notes: Notes)
     if column.recall:
         measured = cell and cell.status == "complete" and cell.recall
         return number(100 * fmean(measured) if measured else None, "{:.1f}")
+    if column.answers:
+        seeds = cell and cell.status == "complete" and cell.answers.get(column.answers)
+        scale = 100 if column.answers == "empty" else 1
+        return number(scale * fmean(seeds) if seeds else None, "{:.1f}")
     if cell is None or cell.status != "complete":
         status = cell.status if cell else "not run"
         return NO_VALUE if status == "unsupported" else Entry(status)
@@ -157,12 +182,13 @@ def _entry(cell: Cell | None, column: _Column, board: Leaderboard, notes: Notes)
     differences = (
         cell.differences if column.is_main else cell.group_differences.get(column.group or "")
     )
-    difference = differences.get("rival" if board.rival else "baseline") if differences else None
+    kind = "rival" if board.rival else "baseline"
+    difference = differences.get(kind) if differences and not column.side else None
     return Entry(
         " / ".join(map(str, scores)),
         value=scores[0].mean,
         scores=scores,
-        best=not column.normalised
+        best=not column.side
         and (f"group:{column.group}" if column.group else "task") in cell.among_best,
         verdict=difference.verdict if difference else None,
         warnings=notes.of_cell(cell) if column.is_main else (),
@@ -171,8 +197,15 @@ def _entry(cell: Cell | None, column: _Column, board: Leaderboard, notes: Notes)
 
 def _forgetting(cells: Mapping[str, Cell]) -> Entry:
     """The worst, where the row has other stages for each task."""
-    measured = [cell.forgetting for cell in cells.values() if cell.forgetting is not None]
-    return number(max(measured, default=None), "{:+.2f}")
+    measured = [cell for cell in cells.values() if cell.forgetting is not None]
+    if not (worst := max(measured, key=lambda cell: cell.forgetting or 0, default=None)):
+        return NO_VALUE
+    return Entry(forgetting(worst), value=worst.forgetting)
+
+
+def forgetting(cell: Cell) -> str:
+    interval = " to ".join(f"{end:+z.2f}" for end in cell.forgetting_interval)
+    return f"{cell.forgetting:+z.2f}{interval and f' ({interval})'}"
 
 
 def _shown(fraction: float) -> float:

@@ -13,12 +13,43 @@ from .notes import Notes
 from .table import score_grid
 from .verdicts import difference_grid
 
+_QUOTED = 250
+"""The most characters of one text."""
+
 
 def terminal(board: Leaderboard, *, with_appendix: bool = False) -> str:
     def listed(lines: Iterable[str]) -> str:
         return "\n".join(wrap(f"- {line}", "  ") for line in lines)
 
-    return _report(board, terminal_grid, listed, with_appendix)
+    return _report(board, terminal_grid, listed, with_appendix, _answers(board))
+
+
+def _answers(board: Leaderboard) -> str:
+    """A few that each method changed. Markdown gets published, so it quotes no data."""
+    lines = []
+    for cell in board.cells:
+        if (
+            cell.shape == "generation"
+            and not cell.control
+            and (found := board.changes.get(cell.key))
+        ):
+            lines.append(
+                f"{board.name(cell)} on {board.tasks[cell.task].title} fixed {found.fixed} of the "
+                f"baseline's answers, and broke {found.broken}."
+            )
+            for change in (*found.clearest_fixed[:2], *found.clearest_broken[:1]):
+                parts = [("Question", change.text), ("Right", change.gold)]
+                parts += [("Before", change.before[0]), ("After", change.after[0])]
+                parts += [("Given", text) for text in change.retrieved]
+                lines += ["", *(_labelled(*part) for part in parts)]
+            lines.append("")
+    return "\n".join(lines).rstrip()
+
+
+def _labelled(label: str, text: str) -> str:
+    text = " ".join(text.split())
+    text = f"{text[:_QUOTED]}..." if len(text) > _QUOTED else text
+    return wrap(f"  {label:9}{text or '(empty)'}", " " * 11)
 
 
 def markdown(board: Leaderboard, *, with_appendix: bool = False) -> str:
@@ -30,12 +61,14 @@ def _report(
     show: Callable[[Grid], str],
     listed: Callable[[Iterable[str]], str],
     with_appendix: bool,
+    answers: str = "",
 ) -> str:
     notes, differences = Notes(board), difference_grid(board)
     parts = [
         show(score_grid(board, notes)),
         listed(notes.warnings),
         show(differences) if differences else "",
+        answers,
         listed([*findings(board), *notes.others]),
         *(map(show, appendix(board)) if with_appendix else ()),
     ]

@@ -2,7 +2,7 @@
 
 from harness import KnowledgeSource, Task, hookimpl
 
-from . import disease, facts, glue, open_book, probe, questions, reading, winograd
+from . import disease, facts, glue, open_answers, open_book, probe, questions, reading, winograd
 
 
 @hookimpl
@@ -13,6 +13,7 @@ def harness_tasks() -> dict[str, Task]:
         **winograd.TASKS,
         **questions.TASKS,
         **open_book.TASKS,
+        **open_answers.TASKS,
         **reading.TASKS,
         "facts": facts.TASK,
         "disease": disease.TASK,

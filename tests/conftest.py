@@ -14,6 +14,8 @@ from harness._plugins.registry import Registry
 
 # The models are small, and two threads that share a busy core are many times slower than one.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# For the processes that tests start, which `isolated` cannot patch.
+os.environ["HF_DATASETS_OFFLINE"] = "1"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -47,12 +49,18 @@ def quick_collections():
 
 
 @pytest.fixture(autouse=True)
-def little_general_text(monkeypatch):
-    """The small models spell most words letter by letter, so all of it would slow every stage."""
-    from harness._run import language_model as forgetting
-
-    texts = forgetting.general_texts()[:2]
-    monkeypatch.setattr(forgetting, "general_texts", lambda: texts)
+def general_text(isolated, tmp_path):
+    """Two synthetic articles in place of WikiText-2, in the cache so that workers find them too."""
+    folder = tmp_path / "cache" / "data" / "wikitext-2"
+    folder.mkdir(parents=True)
+    lines = [
+        "= A =",
+        "the good bird is a frog . " * 15,
+        "= B =",
+        "a calm goat is the horse , " * 15,
+    ]
+    (folder / "wiki.test.raw").write_text("\n".join(lines))
+    return folder
 
 
 @pytest.fixture(autouse=True)

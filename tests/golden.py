@@ -77,6 +77,7 @@ def run_case(name, out, **options):
         "device": "cpu",
         "precision": "fp32",
         "workers": 0,
+        "forgetting": "none",
     }
     # The lemmatiser's version is in the fingerprints, which must not depend on the day's install.
     version = patch("harness_retrievers.window.version", lambda _: "2.0.0")

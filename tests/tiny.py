@@ -124,6 +124,18 @@ def save_stock(kind, folder, *, tokens=0, **more):
     return folder
 
 
+TEMPLATE = (
+    "{% for m in messages %}<s>{{ m.role }}\n{{ m.content }}</s>\n{% endfor %}"
+    "{% if add_generation_prompt %}<s>assistant\n{% endif %}"
+)
+
+
+def save_chat(kind, folder, template=TEMPLATE):
+    save_stock(kind, folder)
+    (folder / "chat_template.jinja").write_text(template)
+    return folder
+
+
 def _numbered(pieces, tokens):
     """Unused pieces are added if there would be fewer than `tokens`."""
     pieces = list(dict.fromkeys(pieces))

@@ -11,7 +11,7 @@ class Ridge(harness.Injector):
     """Solves for a change to the last MLP by which each fact's prompt predicts its object."""
 
     fine_tunes = False
-    strength: float = 0.2
+    strength: float = 0.5
     ridge: float = 0.1
 
     def why_unsupported(self, model, shape):

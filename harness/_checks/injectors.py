@@ -3,8 +3,10 @@
 import random
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 from unittest import SkipTest
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from torch import Tensor
 
 from .._contracts.errors import summarise
 from .._contracts.tasks import Shape
+from .._run.generation import generate
 from .sandbox import Sandbox, require
 
 
@@ -126,6 +129,26 @@ def reloading(sandbox: Sandbox, spec: str, shape: Shape) -> None:
     )
 
 
+def caching(sandbox: Sandbox, spec: str, shape: Shape) -> None:
+    trial = sandbox.trained(spec, shape)
+    tuned, examples = trial.tuned, trial.run.scored.items
+    if not tuned.model.encoder.decodes_with_cache:
+        raise SkipTest("It decodes without one.")
+    encoded = tuned.preprocessor.encode(examples, tuned.lookup.knowledge(examples, ""))
+    answer = partial(generate, tuned.model, encoded, tuned.preprocessor, trial.runner.trainer())
+    with patch.object(tuned.model.encoder, "decodes_with_cache", new=False):
+        plain = answer()
+    advice = "Set `decodes_with_cache = False` in its encoder."
+    try:
+        require(
+            answer() == plain, f"With a cache of keys and values, it gives other answers. {advice}"
+        )
+    except (RuntimeError, IndexError) as error:
+        raise AssertionError(
+            f"With a cache of keys and values, it fails ({summarise(error)}). {advice}"
+        ) from error
+
+
 def _alike(first: Tensor, second: Tensor, tolerance: float) -> bool:
     return torch.allclose(first, second, atol=tolerance, rtol=tolerance)
 
@@ -150,3 +173,4 @@ CHECKS = {
     "the same seed gives the same result": determinism,
     "it survives saving and loading": reloading,
 }
+GENERATION_CHECKS = CHECKS | {"a cache does not change its answers": caching}

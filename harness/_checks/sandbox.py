@@ -21,7 +21,7 @@ from .._contracts.data import Data
 from .._contracts.knowledge import Entry, Triple
 from .._contracts.models import Model
 from .._contracts.stages import Edit
-from .._contracts.tasks import Example, Shape, Task
+from .._contracts.tasks import Decoding, Example, Shape, Task
 from .._data.load import Loaded
 from .._plan.inputs import Inputs
 from .._plan.loading import load_runs
@@ -108,6 +108,8 @@ def synthetic_examples(shape: Shape, count: int, seed: int) -> list[Example]:
                 )
             case Shape.MULTIPLE_CHOICE:
                 example = Example(text, "it feels good.", label=label, choices=choices)
+            case Shape.GENERATION:
+                example = Example(text, answers=(f"the {who} feels {_FEELINGS[label]}",))
             case _:
                 example = Example(text, f"it feels {_FEELINGS[label]}.", label=label)
         made.append(replace(example, entities=(who, whom)))
@@ -143,9 +145,7 @@ class Sandbox:
         return save_model(self.folder / "model")
 
     @cached_property
-    def _trained_model(self) -> Path:
-        if not self.decoder:
-            return self.model
+    def _decoder(self) -> Path:
         return save_model(self.folder / "decoder", decoder=True)
 
     def offline(self, catalog: Catalog[Any], spec: str) -> str:
@@ -174,15 +174,24 @@ class Sandbox:
         from .._run.runner import Runner
 
         labels = ("no", "yes") if shape is Shape.CLASSIFICATION else ()
-        metric = "pearson" if shape is Shape.REGRESSION else "accuracy"
-        made = Task(title="Check", shape=shape, metrics=(metric,), labels=labels, splits={})
+        metric = {Shape.REGRESSION: "pearson", Shape.GENERATION: "match"}.get(shape, "accuracy")
+        decoding = Decoding(max_tokens=6) if shape is Shape.GENERATION else None
+        made = Task(
+            title="Check",
+            shape=shape,
+            metrics=(metric,),
+            labels=labels,
+            splits={},
+            decoding=decoding,
+        )
         definition, examples = task or (made, synthetic_examples(shape, 12, 0))
         inputs = _Synthetic(self.registry, definition, examples, variant)
         request = Request(
             injectors=[self.offline(self.registry.injectors, injector)],
             task=[_TASK],
             retrievers=["window"],
-            model=[str(self._trained_model)],
+            model=[str(self._decoder if self.decoder or shape is Shape.GENERATION else self.model)],
+            forgetting="none",
             preset="quick",
             seeds=1,
             epochs=2,
@@ -208,8 +217,8 @@ class Sandbox:
             for stage in run.stages
         ]
         run, runner = replace(run, stages=stages), Runner(plan)
-        # With an empty cache, a second training repeats the stages. No check reads forgetting.
-        with self.empty_cache(), patch("harness._run.stages.general_loss", return_value=None):
+        # With an empty cache, a second training repeats the stages.
+        with self.empty_cache():
             if interrupted:
                 with suppress(_StoppedError):
                     runner.train(run, "", _stop_halfway)
@@ -227,7 +236,8 @@ class Trial:
     @cached_property
     def examples(self) -> list[Encoded]:
         examples = self.run.scored.items
-        return self.tuned.preprocessor.encode(examples, self.tuned.lookup.knowledge(examples, ""))
+        given = self.tuned.lookup.knowledge(examples, "")
+        return self.tuned.preprocessor.encode_answered(examples, given)
 
     def scores(self, examples: list[Encoded] | None = None) -> Tensor:
         return self.tuned.model.scores(examples or self.examples, self.runner.trainer())
@@ -252,7 +262,11 @@ class _Synthetic(Inputs):
         self, registry: Registry, task: Task, examples: list[Example], variant: int
     ) -> None:
         stand_in = replace(
-            task, splits=dict.fromkeys(("train", "dev"), Data(origins=())), train_on={}, settings={}
+            task,
+            splits=dict.fromkeys(("train", "dev"), Data(origins=())),
+            train_on={},
+            settings={},
+            knowledge="synthetic",
         )
         super().__init__(registry.with_task(_TASK, stand_in), None, Progress(), download=False)
         self._shape, self._examples, self._variant = task.shape, examples, variant

@@ -57,12 +57,13 @@ def _listed(registry: Registry, spec: str) -> Iterator[Check]:
     if name in registry.injectors:
         shapes = configure(registry.injectors, spec, {}).plugin.shapes
         declared, with_decoder = [s for s in Shape if s in shapes], Sandbox(registry, decoder=True)
-        # A decoder reads its last token or scores candidates, so two shapes cover it.
-        kinds = {shape in WITH_CANDIDATES: shape for shape in reversed(declared)}
-        trials = [(f"{shape}", shape, box) for shape in declared]
+        # Only a decoder generates. It treats classes and numbers alike, and all candidates alike.
+        kinds = {(s in WITH_CANDIDATES, s is Shape.GENERATION): s for s in reversed(declared)}
+        trials = [(f"{shape}", shape, box) for shape in declared if shape != "generation"]
         trials += [(f"{s} on a decoder", s, with_decoder) for s in declared if s in kinds.values()]
         for where, shape, sandbox in trials:
-            for title, check in injectors.CHECKS.items():
+            own = injectors.GENERATION_CHECKS if shape is Shape.GENERATION else injectors.CHECKS
+            for title, check in own.items():
                 yield Check(f"{where}: {title}", partial(check, spec=spec, shape=shape), sandbox)
     for catalog, module in ((registry.retrievers, retrievers), (registry.tasks, tasks)):
         for title, run in module.CHECKS.items() if name in catalog else ():

@@ -2,7 +2,7 @@
 
 from unittest import SkipTest
 
-from .._contracts.tasks import WITH_CANDIDATES, Example, Shape, Task
+from .._contracts.tasks import ANSWERED_IN_WORDS, Example, Shape, Task
 from .._data.load import load_split
 from .._data.locate import Locator
 from .._plan.inputs import Inputs
@@ -26,7 +26,7 @@ def readable(sandbox: Sandbox, spec: str) -> None:
     task = _task(sandbox, spec)
     require("dev" in task.splits, "Call the split that is scored `dev`.")
     require(
-        "train" in task.splits or task.train_on or task.shape in WITH_CANDIDATES,
+        "train" in task.splits or task.train_on or task.shape in ANSWERED_IN_WORDS,
         "Give it a `train` split, or name a task to train on in `train_on`.",
     )
     for split in task.splits:
@@ -49,7 +49,7 @@ def stable(sandbox: Sandbox, spec: str) -> None:
 def labels(sandbox: Sandbox, spec: str) -> None:
     task, scored = (
         _task(sandbox, spec),
-        {example.label for example in _read(sandbox, spec, "dev")},
+        {example.answers or example.label for example in _read(sandbox, spec, "dev")},
     )
     require(len(scored) > 1, "All of dev has one label. Check the column that the reader takes.")
     if task.shape is Shape.CLASSIFICATION and "train" in task.splits:

@@ -87,7 +87,7 @@ def _distances(
         depth = min(len(result.drift) for result in results)
         layers = [i for i in range(depth) if all(matrix in result.drift[i] for result in results)]
         if not depth:
-            progress.say(f"warning: {row} has no drift, which is recorded for BERT's family alone.")
+            progress.say(f"warning: {row} has no recorded drift.")
         elif len(layers) < depth:
             progress.say(
                 f"warning: {row} has no drift for a {matrix} matrix that it replaced or adapted."
@@ -141,9 +141,7 @@ def rescore(runs: Sequence[Run], board: Leaderboard, progress: Progress) -> Poin
         if cell.status != "complete" or not subset:
             scores[board.name(cell)] = cell.status if subset else "no examples"
         else:
-            scores[board.name(cell)] = score_subset(
-                board.tasks[cell.task], cell.predictions, subset
-            )
+            scores[board.name(cell)] = score_subset(board.tasks[cell.task], cell, subset)
     return Point(k=len(run.train.items), examples=len(subset), scores=scores, notes=_notes(runs))
 
 

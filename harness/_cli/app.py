@@ -17,6 +17,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "retrieve": retrieve.retrieve,
     "predict": predict.predict,
     "explain": predict.explain,
+    "export": predict.export,
 }
 _GROUPS = {
     "analyze": analyze.app,

@@ -27,7 +27,12 @@ Tasks = Annotated[Names, _option("NAME_OR_DIR,...", "A column each.  [default: p
 Retrievers = Annotated[Names, _option("NAME,...", "A row each.  [default: the task's own]")]
 Query = Annotated[str | None, _option("example|candidate", "What retrieves.  [default: example]")]
 Models = Annotated[Names, _option("ID_OR_DIR,...", "Encoders or decoders.")]
-Knowledge = Annotated[str | None, _option("NAME_OR_FILE", "[default: the task's own]")]
+Knowledge = Annotated[str | None, _option("NAME|FILE|FOLDER", "[default: the task's own]")]
+Chat = Annotated[str | None, _option("auto|on|off", "Use the chat template. [default: if any]")]
+Shots = Annotated[int | None, _option("N", "Put N solved training examples before each prompt.")]
+Forgetting = Annotated[
+    str | None, _option("FILE|none", "The text to measure forgetting on. [default: wikitext-2]")
+]
 Preset = Annotated[str | None, _option("quick|standard|paper", "[default: standard with a GPU]")]
 Config = Annotated[Path | None, _option("FILE", "Flags as TOML. One given here wins.")]
 Assignments = Annotated[Names, _option("PLUGIN.OPTION=VALUE", "May be repeated.", "--set")]

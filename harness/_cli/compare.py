@@ -31,6 +31,9 @@ def compare(
     query: flags.Query = None,
     knowledge: flags.Knowledge = None,
     model: flags.Models = None,
+    chat: flags.Chat = None,
+    shots: flags.Shots = None,
+    forgetting: flags.Forgetting = None,
     preset: flags.Preset = None,
     config: flags.Config = None,
     set: flags.Assignments = None,
@@ -63,7 +66,8 @@ def compare(
     data_dir: flags.DataDir = None,
     out: flags.Out = None,
     keep_models: Annotated[
-        bool | None, Option("--keep-models", help="Save each model, for predict and explain.")
+        bool | None,
+        Option("--keep-models", help="Save each model, for predict, explain and export."),
     ] = None,
     table_format: Annotated[
         str, Option("--format", metavar="NAME", help="How to print the table.")

@@ -12,6 +12,7 @@ from .._contracts.errors import Caveat, unknown
 from .._contracts.knowledge import Entry
 from .._contracts.tasks import Example, Task
 from .._data.load import Loaded, split_notes
+from .._data.own.files import has_questions, has_task
 from .._data.own.naming import GENERATED, POOL
 from .._plan.inputs import Inputs
 from .._plugins.registry import Registry, installed_plugins
@@ -22,7 +23,7 @@ app = Typer(no_args_is_help=True, help="Inspect or download a data set.")
 
 _FIRST = 3
 
-Name = Annotated[str, Argument(metavar="NAME", help="A task, its folder, or a knowledge source.")]
+Name = Annotated[str, Argument(metavar="NAME", help="A task or a knowledge source, or its path.")]
 
 
 @app.command()
@@ -57,11 +58,7 @@ def _report(
     download: bool,
 ) -> None:
     inputs = Inputs(registry, data_dir, ConsoleProgress(), download=download)
-    is_source = (
-        name in registry.knowledge
-        or Path(name).expanduser().is_file()
-        or name.startswith((POOL, GENERATED))
-    )
+    is_source = _is_source(name, inputs)
     if name in registry.tasks or inputs.generated(name) or (inputs.is_own(name) and not is_source):
         task = inputs.task(name)
         splits = (
@@ -73,12 +70,24 @@ def _report(
     elif is_source:
         source = inputs.knowledge(name)
         report = {"knowledge": name, "entries": len(source.items), **_size(source)}
-        report["first"] = [{"key": entry.key, "text": entry.text} for entry in source.items[:first]]
+        report["first"] = [
+            {"key": "", **dict(entry_lines(entry))} for entry in source.items[:first]
+        ]
         lines = [f"{source.title}: {source.describe('entries')}"]
         lines += [line for entry in source.items[:first] for line in block(entry_lines(entry))]
     else:
         raise unknown("task or knowledge source", name, {*registry.tasks, *registry.knowledge})
     print(json.dumps(report, indent=1) if as_json else "\n".join(lines))
+
+
+def _is_source(name: str, inputs: Inputs) -> bool:
+    """A file or a folder may also be a task."""
+    if name in inputs.registry.knowledge or name.startswith((POOL, GENERATED)):
+        return True
+    path = Path(name).expanduser()
+    if path.is_dir():
+        return not has_task(path)
+    return path.is_file() and not has_questions(path)
 
 
 def _task_report(
@@ -127,7 +136,8 @@ def example_fields(example: Example, task: Task) -> dict[str, Any]:
         "blank": example.blank,
         "choices": example.choices,
         "label": label,
-        "answer": names[int(label or 0)] if names else label,
+        "answer": names[int(label or 0)] if names else " / ".join(example.answers) or label,
+        **({"answers": example.answers} if example.answers else {}),
         "facts": example.facts,
     }
 
@@ -146,7 +156,8 @@ def example_lines(example: Example, task: Task) -> Iterator[tuple[str, str]]:
 
 
 def entry_lines(entry: Entry) -> list[tuple[str, str]]:
-    return [*([("key", entry.key)] if entry.key else []), ("text", entry.text)]
+    parts = {"key": entry.key, "text": entry.text, "source": getattr(entry, "source", "")}
+    return [(name, value) for name, value in parts.items() if value or name == "text"]
 
 
 def block(lines: Sequence[tuple[str, str]]) -> list[str]:

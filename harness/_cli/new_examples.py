@@ -17,7 +17,7 @@ from .._plan.inputs import Inputs
 from .._progress import Progress
 from .._run.kept_models import Manifest
 
-_SINGLE = [("text",), ("sentence",)]
+_SINGLE = [("text",), ("sentence",), ("question",)]
 
 
 def make_example(

@@ -1,13 +1,13 @@
-"""`harness predict` and `harness explain`."""
+"""The commands that use a kept model: `predict`, `explain` and `export`."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Context, Option
 
-from .._contracts.errors import HarnessError, warn
+from .._contracts.errors import HarnessError, summarise, warn
 from .._data.splits import exact_copies
 from .._plan.inputs import FoldInputs, Inputs
 from .._plugins.registry import installed_plugins
@@ -119,6 +119,31 @@ def explain(
     rows = [[f"{distance:.6f}", fact.text] for distance, fact in influences[:top]]
     table = text_table(["Influence", "Description"], rows)
     print(table if rows else "This model has no description for this example.")
+
+
+def export(
+    context: Context,
+    run: Run,
+    target: Annotated[Path, Argument(metavar="FOLDER", help="A new or empty folder.")],
+    merge: Annotated[bool, Option("--merge", help="Merge an adapter into its model.")] = False,
+    plugin: flags.Plugins = None,
+    data_dir: flags.DataDir = None,
+    out: flags.Out = None,
+) -> None:
+    """Write a kept model as a folder for transformers, or as a peft adapter."""
+    if target.exists() and not (target.is_dir() and not any(target.iterdir())):
+        raise HarnessError(f"{target} exists and is not an empty folder. Name a new one.")
+    folder, manifest = open_kept(run, out or DEFAULT_OUT, needs_task=False)
+    inputs = _inputs(context, replace(manifest, fold=None), plugin, data_dir)
+
+    from .exporting import export_model
+
+    try:
+        print(*export_model(folder, manifest, inputs, target.resolve(), merge=merge), sep="\n")
+    except OSError as error:
+        raise HarnessError(
+            f"Cannot write {target} ({summarise(error)}). Choose another."
+        ) from error
 
 
 def _inputs(

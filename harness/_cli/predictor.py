@@ -1,23 +1,27 @@
 """A kept model, rebuilt with its retriever and knowledge."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from torch import Tensor
 
-from .._contracts.errors import HarnessError
+from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.metrics import name_answer
+from .._contracts.models import Model
 from .._contracts.nn.encoder import Description
 from .._contracts.tasks import Example, Prompt, Shape
 from .._model.examples import Encoded
 from .._model.files import ModelFiles
-from .._model.pretrained import load_architecture
+from .._model.pretrained import Pretrained, load_architecture, load_pretrained, load_tokenizer
+from .._model.prompting import Prompting
 from .._plan.context import RunContext
 from .._plan.device import choose_device
 from .._plan.inputs import Inputs
 from .._plan.methods import Method
 from .._run.encoding import Lookup, Preprocessor
+from .._run.generation import generate
 from .._run.kept_models import Manifest, load_kept_weights, restore_plugin
 from .._run.memory import prepare_process
 from .._run.retrieval import Retrieval
@@ -29,13 +33,70 @@ from .._run.trainer import Trainer
 class Prediction:
     """A kept model's answer to one example. The fields are the keys of `predict --json`."""
 
-    prediction: float
-    """As a leaderboard holds it: an index, -1 for a tie, or the number regressed."""
+    prediction: float | str
+    """An index, -1 for a tie, the number regressed, or the generated answer."""
     answer: str
     outputs: Sequence[float]
     """The probability of each class or candidate, or the number regressed."""
     cut: bool
     knowledge: Sequence[str]
+
+
+class Rebuilt(NamedTuple):
+    method: Method
+    context: RunContext
+    pretrained: Pretrained
+    model: TaskModel
+    stored: Collection[Tensor]
+    """Its weights that come from the kept folder, and not from the model that it is based on."""
+
+
+def rebuild(
+    folder: Path, manifest: Manifest, inputs: Inputs, knowledge: str | None = None
+) -> Rebuilt:
+    """The injector wraps the model as it did in training, and the kept weights go in."""
+    registry, kept = inputs.registry, manifest.retriever
+    retriever = restore_plugin(registry.retrievers, kept, folder) if kept else None
+    configured = restore_plugin(registry.injectors, manifest.injector, folder)
+    method = Method(configured, retriever, manifest.control, manifest.query == "candidate")
+    for part, recorded in zip(method.parts, (manifest.injector, kept), strict=False):
+        if recorded and manifest.has_changed(recorded, part):
+            inputs.progress.say(
+                f"warning: {part.name}, or a model or library that it uses, has changed since "
+                "this model was trained, so its predictions may differ from the run's."
+            )
+    context = RunContext(
+        inputs,
+        shape=Shape(manifest.shape),
+        task=manifest.task,
+        trained_on=manifest.trained_on,
+        knowledge=knowledge or manifest.knowledge,
+        limit=manifest.limit,
+        select=manifest.select,
+        split=manifest.split,
+    )
+    if manifest.base:
+        pretrained = load_pretrained(
+            base_files(folder, manifest, inputs), load_tokenizer(ModelFiles(folder))
+        )
+    else:
+        pretrained = load_architecture(ModelFiles(folder), manifest.heads)
+    model = TaskModel(pretrained, configured.plugin, context, len(manifest.labels), manifest.seed)
+    stored = load_kept_weights(folder, model, pretrained.original if manifest.base else ())
+    return Rebuilt(method, context, pretrained, model, stored)
+
+
+def base_files(folder: Path, manifest: Manifest, inputs: Inputs) -> ModelFiles:
+    base = Model(str(manifest.base))
+    fix = f"Put that model back, or give its place as `base` in {folder / 'run.json'}."
+    needs = f"{folder} has only the weights that differ from those of {base}"
+    try:
+        files = inputs.model_files(base)
+    except MissingInputError as error:
+        raise HarnessError(f"{needs}, which is not here. {fix}") from error
+    if base.digest != manifest.base_digest:
+        raise HarnessError(f"{needs}, whose files have changed since. {fix}")
+    return files
 
 
 class Predictor:
@@ -44,27 +105,9 @@ class Predictor:
     def __init__(
         self, folder: Path, manifest: Manifest, inputs: Inputs, knowledge: str | None, device: str
     ) -> None:
-        registry, self._manifest = inputs.registry, manifest
-        kept = manifest.retriever
-        retriever = restore_plugin(registry.retrievers, kept, folder) if kept else None
-        configured = restore_plugin(registry.injectors, manifest.injector, folder)
-        method = Method(configured, retriever, manifest.control, manifest.query == "candidate")
-        for part, stored in zip(method.parts, (manifest.injector, kept), strict=False):
-            if stored and manifest.has_changed(stored, part):
-                inputs.progress.say(
-                    f"warning: {part.name}, or a model or library that it uses, has changed since "
-                    "this model was trained, so its predictions may differ from the run's."
-                )
-        context = RunContext(
-            inputs,
-            shape=Shape(manifest.shape),
-            task=manifest.task,
-            trained_on=manifest.trained_on,
-            knowledge=knowledge or manifest.knowledge,
-            limit=manifest.limit,
-            select=manifest.select,
-            split=manifest.split,
-        )
+        self._manifest = manifest
+        method, context, _, self._model, _ = rebuild(folder, manifest, inputs, knowledge)
+        retriever = method.retriever
         chosen = choose_device(device, manifest.precision)
         prepare_process(chosen)
         retrieval = None
@@ -79,18 +122,29 @@ class Predictor:
         elif knowledge:
             raise HarnessError(f"{manifest.row} retrieves nothing. Leave out --knowledge.")
 
-        pretrained = load_architecture(ModelFiles(folder), manifest.heads)
-        injector, classes = method.injector.plugin, len(manifest.labels)
-        self._model = TaskModel(pretrained, injector, context, classes, manifest.seed)
-        load_kept_weights(folder, self._model)
         self._trainer = Trainer(chosen, inputs.progress, manifest.token_budget)
         self._lookup = Lookup(method, retrieval, manifest.seed)
+        asked = (
+            manifest.trained_on,
+            manifest.task,
+            manifest.split,
+            manifest.limit,
+            manifest.select,
+        )
         self._preprocessor = Preprocessor(
             encoder=self._model.encoder,
             shape=context.shape,
             max_length=min(manifest.max_length, self._model.backbone.max_length),
-            prompt=Prompt(*manifest.prompt) if manifest.prompt else None,
-            shuffle=manifest.shuffle,
+            prompting=Prompting.of(
+                self._model.backbone.tokenizer,
+                context.shape,
+                ModelFiles(folder).chat_template if manifest.chat else None,
+                prompt=Prompt(*manifest.prompt) if manifest.prompt else None,
+                shuffle=manifest.shuffle,
+                shots=manifest.shots,
+                solved=inputs.training(*asked)[0].items if manifest.shots else (),
+            ),
+            decoding=manifest.decoding,
         )
 
     def predict(self, examples: Sequence[Example]) -> list[Prediction]:
@@ -100,6 +154,12 @@ class Predictor:
                 "input has none. Give it examples that have them, or use a model that retrieves."
             )
         encoded = self._encode(examples)
+        if self._manifest.decoding:
+            answers = generate(self._model, encoded, self._preprocessor, self._trainer)
+            return [
+                _described(item, a.text, a.text, [])
+                for item, a in zip(encoded, answers, strict=True)
+            ]
         scores = self._model.scores(encoded, self._trainer)
         head = self._model.head
         each = zip(
@@ -108,8 +168,14 @@ class Predictor:
         return [self._prediction(*parts) for parts in each]
 
     def influences(self, example: Example) -> list[tuple[float, Description]]:
-        """Section 6.6: the Euclidean distance that the outputs move without each description."""
-        [full] = self._encode([example])
+        """Section 6.6: the Euclidean distance that the outputs move without each description.
+
+        For generation, the output is the probability per token of the model's own answer.
+        """
+        if self._manifest.decoding:
+            example = replace(example, answers=(self.predict([example])[0].answer,))
+        given = self._lookup.knowledge([example], "the input")
+        [full] = self._preprocessor.encode_answered([example], given)
         without, descriptions = self._model.encoder.without, full.descriptions
         variants = [
             replace(
@@ -134,10 +200,18 @@ class Predictor:
         self, example: Example, encoded: Encoded, prediction: float, outputs: Tensor
     ) -> Prediction:
         names = self._manifest.labels or example.choices
-        return Prediction(
-            prediction=prediction,
-            answer=name_answer(prediction, names),
-            outputs=[round(value, 6) for value in outputs[: len(names) or 1].tolist()],
-            cut=encoded.truncated,
-            knowledge=[fact.text[: fact.characters] for fact in encoded.descriptions],
-        )
+        shown = [round(value, 6) for value in outputs[: len(names) or 1].tolist()]
+        return _described(encoded, prediction, name_answer(prediction, names), shown)
+
+
+def _described(
+    encoded: Encoded, prediction: float | str, answer: str, outputs: Sequence[float]
+) -> Prediction:
+    given = [fact.text[: fact.characters] for fact in encoded.descriptions]
+    return Prediction(
+        prediction=prediction,
+        answer=answer,
+        outputs=outputs,
+        cut=encoded.truncated,
+        knowledge=given,
+    )

@@ -9,18 +9,24 @@ import numpy as np
 from typer import Option
 
 from .._contracts.errors import HarnessError, unknown
-from .._contracts.knowledge import Entry
+from .._contracts.knowledge import Entry, Passage
 from .._contracts.tasks import WITH_CANDIDATES, Example, Task
-from .._data.facts import gold_ranks, mean_reciprocal_rank, recall, share_in_source
+from .._data.facts import (
+    answer_ranks,
+    gold_ranks,
+    mean_reciprocal_rank,
+    recall,
+    recalls_answers,
+    share_in_source,
+)
 from .._data.load import Loaded, composed
 from .._plan.device import choose_device
-from .._plan.inputs import Inputs
+from .._plan.inputs import FOR_DOCUMENTS, Inputs
 from .._plan.wording import describe_unreachable
 from .._plugins.options import configure, parse_assignments, reject_unused
 from .._plugins.registry import installed_plugins
 from .._progress import ConsoleProgress
-from .._run.encoding import queries_of
-from .._run.retrieval import Hits, Retrieval
+from .._run.retrieval import Hits, Retrieval, queries_of
 from .arguments import (
     AsJson,
     Assignments,
@@ -63,9 +69,8 @@ def retrieve(
     if per_candidate and (text or not definition or definition.shape not in WITH_CANDIDATES):
         raise HarnessError("--query candidate needs a --task that has candidates, and no --text.")
     options = parse_assignments(assignments or ())
-    configured = configure(
-        registry.retrievers, retriever or (definition or Task).retriever, options
-    )
+    usual = FOR_DOCUMENTS if inputs.has_documents(knowledge) else (definition or Task).retriever
+    configured = configure(registry.retrievers, retriever or usual, options)
     reject_unused(options, [configured.name])
     name = knowledge or (definition or Task).knowledge
     source = inputs.knowledge(name)
@@ -108,6 +113,11 @@ def _hits(retrieval: Retrieval, text: str) -> list[dict[str, Any]]:
             "key": retrieval.entries[hit.entry].key,
             "text": retrieval.entries[hit.entry].text,
         }
+        | (
+            {"source": entry.source}
+            if isinstance(entry := retrieval.entries[hit.entry], Passage)
+            else {}
+        )
         for hit in retrieval.search([text], "the text").best(0, text, seed=0, cap=None)
     ]
 
@@ -132,10 +142,12 @@ def _quality(split: dict[str, Any]) -> dict[str, str]:
     """Nothing, for a split without gold facts."""
     if "recall" not in split:
         return {}
+    share = split["facts_in_source"]
+    kind = "Answer recall" if share is None else "Recall"
     return {
-        "Gold facts in the source": f"{split['facts_in_source']:.1%}",
+        **({} if share is None else {"Gold facts in the source": f"{share:.1%}"}),
         "MRR": f"{split['mrr']:.3f}",
-        **{f"Recall at {k}": f"{share:.1%}" for k, share in split["recall"].items()},
+        **{f"{kind} at {k}": f"{found:.1%}" for k, found in split["recall"].items()},
     }
 
 
@@ -146,8 +158,13 @@ def _hits_table(hits: list[dict[str, Any]], top: int) -> str:
             "entry's whole key in the text. To match inflected words outside English, set "
             "bm25.language. To match by meaning, use --retriever dense."
         )
-    rows = [[f"{hit['score']:.3g}", hit["matched"] or "", hit["text"]] for hit in hits[:top]]
-    table = text_table(["Score", "Matched", "Description"], rows)
+    rows = [
+        [f"{hit['score']:.3g}", hit.get("source", hit["matched"] or ""), hit["text"]]
+        for hit in hits[:top]
+    ]
+    table = text_table(
+        ["Score", "Source" if "source" in hits[0] else "Matched", "Description"], rows
+    )
     more = f"\n... and {len(hits) - top:,} more; raise --top or use --json."
     return table + (more if len(hits) > top else "")
 
@@ -167,7 +184,8 @@ def split_statistics(
         "examples": len(asked),
         **_amount(hits, retrieval.entries),
     }
-    if (share := share_in_source(split.items, retrieval.entries)) is None:
+    share = share_in_source(split.items, retrieval.entries)
+    if not (by_answer := recalls_answers(split.items, share)) and share is None:
         return statistics
 
     ranks, first = [], 0
@@ -175,13 +193,14 @@ def split_statistics(
         # Gold facts support the right answer, so it is that candidate's query that must find them.
         index = first + (int(example.label or 0) if len(own_queries) > 1 else 0)
         best = hits.best(index, queries[index], seed=0, cap=None)
-        ranks.append(gold_ranks(example, [retrieval.entries[hit.entry].text for hit in best]))
+        texts = [retrieval.entries[hit.entry].text for hit in best]
+        ranks.append((answer_ranks if by_answer else gold_ranks)(example, texts))
         first += len(own_queries)
     # Recall at a depth that the retriever never reaches would be that of a smaller one.
     depth = max(1, int(np.diff(hits.bounds).max()))
     cutoffs = sorted({min(k, depth) for k in CUTOFFS})
     return statistics | {
-        "facts_in_source": share,
+        "facts_in_source": None if by_answer else share,
         "recall": {str(k): recall(ranks, k) for k in cutoffs},
         "mrr": mean_reciprocal_rank(ranks),
     }

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, ClassVar, Protocol
 
@@ -70,6 +70,8 @@ class Injector(Configurable):
     reads_task_name: ClassVar[bool] = True
     """Unset this if only `stages` reads `context.task` or `context.trained_on`, or nothing does.
     Tasks that have the same training data then share one trained model."""
+    for_documents: ClassVar[Mapping[str, object]] = {}
+    """Defaults for its options where the knowledge is documents, or the answers are generated."""
 
     def own_rate(self, usual: float) -> float:
         """Its default learning rate for fine-tuning, given the rate that the other rows use."""
@@ -84,7 +86,7 @@ class Injector(Configurable):
         return ()
 
     def describe(self, example: Example) -> Sequence[str]:
-        """Descriptions that need no retriever. The example comes without label or gold facts."""
+        """Descriptions that need no retriever. The example comes without answer or gold facts."""
         return ()
 
     def wrap(self, backbone: Backbone, context: Context) -> Encoder:

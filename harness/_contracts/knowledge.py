@@ -20,7 +20,7 @@ class Entry(NamedTuple):
     text: str
     """What is injected."""
     key: str = ""
-    """What is matched, such as an ATOMIC head. A bare sentence or a passage has none."""
+    """What is matched, such as an ATOMIC head. A bare sentence has none."""
     event: bool = False
     """Whether the key is one of ATOMIC's events, as opposed to an entity."""
 
@@ -39,6 +39,19 @@ class Triple(Entry):
         triple = cls(*entry)
         triple.relation, triple.tail = relation, tail
         return triple
+
+
+class Passage(Entry):
+    """An entry that is a part of a document. Its `key` is the title, with which `text` begins."""
+
+    source: str
+    """Where a reader can find it, such as "guide/setup.pdf, page 3". No model sees this."""
+
+    @classmethod
+    def of(cls, title: str, body: str, source: str = "") -> Self:
+        passage = cls(f"{title}: {body}", title)
+        passage.source = source
+        return passage
 
 
 @dataclass(frozen=True)
@@ -65,6 +78,9 @@ class KnowledgeSource:
 
     title: str
     data: Data[Entry] | FromTask | GoldFacts
+    documents: bool = False
+    """Whether it holds documents to answer from. The defaults then suit passages: the retriever is
+    `bm25`, stages hold no text out, and each injector has its `for_documents`."""
 
 
 class Hit(NamedTuple):

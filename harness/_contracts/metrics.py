@@ -5,7 +5,9 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from .answers import ANSWER_METRICS
 from .errors import HarnessError, unknown
 from .hashing import digest_files
 
@@ -20,7 +22,8 @@ def name_answer(prediction: float, names: Sequence[str]) -> str:
     return "(tie)" if prediction == TIE else names[int(prediction)]
 
 
-Values = Sequence[float]
+Values = Sequence[Any]
+"""One for each example: a number or, for generation, its right answers or the generated one."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ class Metric:
 
     shapes: tuple[str, ...]
     score: Callable[[Values, Values], float | None]
-    """Takes gold labels, then predictions."""
+    """Takes gold labels, then predictions. For generation, it must be a mean over examples."""
 
 
 def _accuracy(gold: Values, predicted: Values) -> float:
@@ -71,6 +74,10 @@ def _correlation(function: str) -> Callable[[Values, Values], float | None]:
     return score
 
 
+def _mean_of(score: Callable[[Sequence[str], str], float]) -> Callable[[Values, Values], float]:
+    return lambda gold, answers: sum(map(score, gold, answers)) / len(gold)
+
+
 METRICS = {
     "accuracy": Metric(("classification", "multiple-choice", "cloze"), _accuracy),
     "f1": Metric(("classification",), _f1),
@@ -78,6 +85,7 @@ METRICS = {
     "matthews": Metric(("classification",), _matthews),
     "pearson": Metric(("regression",), _correlation("pearsonr")),
     "spearman": Metric(("regression",), _correlation("spearmanr")),
+    **{name: Metric(("generation",), _mean_of(score)) for name, score in ANSWER_METRICS.items()},
 }
 
 

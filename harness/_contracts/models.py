@@ -10,8 +10,10 @@ from .errors import HarnessError, MissingInputError, summarise
 from .hashing import digest_files
 
 WEIGHTS, PICKLED_WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
+CHAT_TEMPLATE, ADAPTER_WEIGHTS = "chat_template.jinja", "adapter_model.safetensors"
 # Configuration, tokenizer and weights, also of a sentence-transformers module in a subfolder.
 _WANTED = ["*.json", "vocab.txt", "merges.txt", WEIGHTS, "?_*/*.json", "?_*/model.safetensors"]
+_WANTED += [CHAT_TEMPLATE, ADAPTER_WEIGHTS]
 SENTENCEPIECE = "*.model"
 _ADAPTER = "adapter_config.json"
 MATRICES = ("query", "key", "value", "attention_output", "intermediate", "output")
@@ -60,20 +62,54 @@ class Model:
     @cached_property
     def folder(self) -> Path:
         """Where its files are. This downloads them if need be."""
-        folder = self.local_folder() or self._download()
-        if fault := _fault(folder):
+        if fault := _fault(self._files):
             raise HarnessError(f"Cannot use the model {self}: {fault}")
-        return folder
+        return self._files
+
+    @cached_property
+    def _files(self) -> Path:
+        return self.local_folder() or self._download()
+
+    @property
+    def adapter(self) -> Path | None:
+        """Its folder, if it is a peft adapter. Only `--model` takes one."""
+        return self._files if (self._files / _ADAPTER).is_file() else None
+
+    @cached_property
+    def base(self) -> "Model":
+        """The model that an adapter was made for. Any other model is its own."""
+        if self.adapter is None:
+            return self
+        try:
+            config = json.loads((self.adapter / _ADAPTER).read_bytes())
+            name, revision = config["base_model_name_or_path"], config.get("revision")
+        except (ValueError, TypeError, KeyError):
+            name = revision = None
+        if not (name and (self.adapter / ADAPTER_WEIGHTS).is_file()):
+            raise HarnessError(
+                f"Cannot use the adapter {self}: it needs {ADAPTER_WEIGHTS}, and its base model as "
+                f"`base_model_name_or_path` in {_ADAPTER}. Save it with peft's save_pretrained()."
+            )
+        base = Model(f"{name}@{revision}" if revision else name)
+        try:
+            base.local_folder()
+        except MissingInputError as error:
+            raise MissingInputError(
+                f"The adapter {self} is for the model in {name}, which is not there. Correct "
+                f"`base_model_name_or_path` in its {_ADAPTER}."
+            ) from error
+        return base
 
     @cached_property
     def digest(self) -> str:
-        wanted = [*_WANTED, *_also_needed(self.folder)]
-        return digest_files(path for name in wanted for path in sorted(self.folder.glob(name)))
+        folders = filter(None, [self.base.folder, self.adapter])
+        patterns = ((own, name) for own in folders for name in (*_WANTED, *_also_needed(own)))
+        return digest_files(path for own, name in patterns for path in sorted(own.glob(name)))
 
     @property
     def commit(self) -> str | None:
         """The commit of its Hub repository that its files are from. A folder has none."""
-        return None if Path(self.id_or_folder).expanduser().is_dir() else self.folder.name
+        return None if Path(self.id_or_folder).expanduser().is_dir() else self._files.name
 
     @property
     def _on_hub(self) -> dict[str, Any]:
@@ -106,7 +142,7 @@ class Model:
             )
         except (OSError, ValueError):
             return None
-        return None if _fault(cached) else cached
+        return None if _fault(cached) and not (cached / ADAPTER_WEIGHTS).is_file() else cached
 
     def _fetch(self, patterns: list[str]) -> Path:
         from huggingface_hub import file_exists, hf_hub_download, snapshot_download
@@ -139,6 +175,10 @@ def _also_needed(folder: Path) -> list[str]:
     return weights + ([] if _has_plain_tokenizer(folder) else [SENTENCEPIECE])
 
 
+def has_tokenizer(folder: Path) -> bool:
+    return _has_plain_tokenizer(folder) or any(folder.glob(SENTENCEPIECE))
+
+
 def _has_plain_tokenizer(folder: Path) -> bool:
     present = {path.name for path in folder.iterdir()}
     return (
@@ -150,13 +190,13 @@ def _fault(folder: Path) -> str | None:
     present = {path.name for path in folder.iterdir()}
     if _ADAPTER in present:
         return (
-            f"it has a PEFT adapter ({_ADAPTER}), which the harness does not apply. Merge it into "
+            f"it has a PEFT adapter ({_ADAPTER}), which only --model can be. Merge it into "
             "its base model with merge_and_unload(), and save that in a new folder."
         )
     if "config.json" not in present:
         return "it has no config.json. Save it with model.save_pretrained()."
     if not (any(folder.glob(WEIGHTS)) or any(folder.glob(PICKLED_WEIGHTS))):
         return "it has no model.safetensors or pytorch_model.bin. Save it with save_pretrained()."
-    if not (_has_plain_tokenizer(folder) or any(folder.glob(SENTENCEPIECE))):
+    if not has_tokenizer(folder):
         return "it has no tokenizer files. Add them with tokenizer.save_pretrained()."
     return None

@@ -81,6 +81,7 @@ class TaskColumn:
     digest: str
     """Of the scored examples."""
     gold: Numbers
+    """For generation each is 1, and a prediction is 1 if the answer matches and otherwise 0."""
     groups: Sequence[str | None] | None
     """Each example's, if any has one."""
     clusters: Sequence[int] | None
@@ -161,7 +162,8 @@ class Cell:
     model_commit: str | None = None
     """For a model from the Hub, the commit of its repository that was used."""
     recall: Numbers = ()
-    """The share of a scored example's gold facts that it was given, on average."""
+    """The share of a scored example's gold facts that it was given, on average. For questions
+    without gold facts, it is the share whose answer occurs in what the model was given."""
     facts_in_source: float | None = None
     """The same share for the whole knowledge source, which is the highest recall possible."""
     answers_changed: Numbers = ()
@@ -170,6 +172,13 @@ class Cell:
     """The predictions behind `accuracy_norm`."""
     example_scores: Mapping[str, Sequence[Numbers]] = field(default_factory=dict)
     """Each example's score, by each metric that is a mean of scores which `predictions` lacks."""
+    side_metrics: Sequence[str] = ()
+    """Those of `metrics` that are only reported, such as `token_f1` beside `match`."""
+    answers: Mapping[str, Numbers] = field(default_factory=dict)
+    """Of generated answers: their mean number of `words`, and the shares that are `empty` and that
+    were `cut` at the cap on their tokens."""
+    forgetting_interval: Sequence[float] = ()
+    """The two ends of the 95% interval of `forgetting`, over seeds and texts."""
     group_differences: Mapping[str, Mapping[str, Difference]] = field(default_factory=dict)
     """`differences` again, for each group of examples."""
     among_best: Sequence[str] = ()
@@ -185,7 +194,8 @@ class Cell:
     @property
     def score(self) -> float | None:
         """The mean of the task's metrics, as in GLUE. None unless it is complete and defined."""
-        scores = [score for name, score in self.metrics.items() if name != NORMALISED]
+        untested = (NORMALISED, *self.side_metrics)
+        scores = [score for name, score in self.metrics.items() if name not in untested]
         means = [score.mean for score in scores if score.mean is not None]
         defined = self.status == "complete" and len(means) == len(scores)
         return statistics.fmean(means) if defined else None

@@ -26,6 +26,10 @@ class Prompt:
 
     context: str
     continuation: str = " {choice}"
+    instruction: str = ""
+    """Plain text that stands before any shots. In a chat template, it is the system message."""
+    separator: str = "\n\n"
+    """What follows each shot, where there is no chat template."""
 
     def __post_init__(self) -> None:
         if not fields_of(self.context) | fields_of(self.continuation):
@@ -69,9 +73,25 @@ class Shape(StrEnum):
     MULTIPLE_CHOICE = "multiple-choice"
     CLOZE = "cloze"
     """A cloze task can also run as multiple choice, with each candidate in the blank."""
+    GENERATION = "generation"
+    """A decoder writes the answer, which is compared with the example's `answers`."""
 
 
 WITH_CANDIDATES = (Shape.MULTIPLE_CHOICE, Shape.CLOZE)
+ANSWERED_IN_WORDS = (*WITH_CANDIDATES, Shape.GENERATION)
+"""A decoder answers these with its own language-model head."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Decoding:
+    """Where a greedy answer ends, if the model does not end it first."""
+
+    max_tokens: int = 32
+    stop: tuple[str, ...] = ("\n",)
+    """The answer is cut before the first of these."""
+    skip_space: bool = True
+    """Whether white space before the answer is passed over, so that a line break there does not
+    end it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +104,8 @@ class Example:
     label: int | float | None = None
     """An index into the task's labels or into `choices`, or the number to regress on."""
     choices: tuple[str, ...] = ()
+    answers: tuple[str, ...] = ()
+    """For generation, in place of a label: every answer that is right. The first is trained on."""
     blank: tuple[int, int] | None = None
     """The characters of `text` that a candidate replaces. Without it, a candidate follows."""
     entities: tuple[str, ...] = ()
@@ -129,6 +151,18 @@ def without_facts(example: Example) -> Example:
     return replace(example, facts=()) if example.facts else example
 
 
+def unlabelled(example: Example) -> Example:
+    return replace(example, label=None, answers=(), facts=())
+
+
+def without_candidates(example: Example) -> Example:
+    """The same question, for a model that must write the right candidate by itself."""
+    if not example.choices:
+        return example
+    right = example.choices[int(example.label or 0)]
+    return replace(example, label=None, choices=(), verbatim_choices=(), answers=(right,))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """Hyper-parameters that a task uses in place of a preset's, for every method alike."""
@@ -164,7 +198,7 @@ class Task:
     resembles: Mapping[str, frozenset[int]] = field(default_factory=dict)
     """By task, the training rows (from 0) to leave out because they give this task away."""
     knowledge: str = "atomic2020"
-    """The source used unless the user names another."""
+    """The source used unless the user names another. It is "" if the user must name one."""
     retriever: str = "window"
     """The retriever used unless the user names others."""
     note: str = ""
@@ -176,7 +210,10 @@ class Task:
     formulation: Shape | None = None
     """For a cloze task, how every model is asked, unless `--formulation` says."""
     generator: type[Configurable] | None = None
-    """A `Generator` subclass that makes the splits and the knowledge. `splits` is then empty."""
+    """A `Generator` subclass that makes the knowledge, and the splits that `splits` lacks."""
+    decoding: Decoding | None = None
+    """For generation, if the defaults do not suit. On a task with candidates, it makes a decoder
+    also answer without seeing them."""
 
     def __post_init__(self) -> None:
         if not self.metrics:

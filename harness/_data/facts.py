@@ -6,6 +6,7 @@ from statistics import fmean
 
 import regex
 
+from .._contracts.answers import match
 from .._contracts.knowledge import Entry
 from .._contracts.tasks import Example
 
@@ -27,6 +28,17 @@ def gold_ranks(example: Example, found: Sequence[str]) -> list[float]:
     """Where each of its distinct gold facts first stands in `found`, from 1. Infinity if absent."""
     ranks = {_words(text): rank for rank, text in reversed(list(enumerate(found, start=1)))}
     return [ranks.get(fact, float("inf")) for fact in dict.fromkeys(map(_words, example.facts))]
+
+
+def answer_ranks(example: Example, found: Sequence[str]) -> list[float]:
+    """In place of `gold_ranks`: where the first text stands that has one of its answers."""
+    ranks = (rank for rank, text in enumerate(found, start=1) if match(example.answers, text))
+    return [next(ranks, float("inf"))]
+
+
+def recalls_answers(examples: Sequence[Example], facts_in_source: float | None) -> bool:
+    """Also where there are gold passages, if the source divides its text in another way."""
+    return bool(examples[0].answers) and (facts_in_source or 0) < 0.5
 
 
 def recall(ranks: Sequence[Sequence[float]], k: int) -> float:

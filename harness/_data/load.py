@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Generic
 
+from .._contracts.answers import match
 from .._contracts.data import Data, Dropped, Item
 from .._contracts.errors import Caveat, HarnessError, MissingInputError
 from .._contracts.hashing import digest
@@ -69,7 +70,14 @@ def _content(item: object) -> object:
     if not isinstance(item, Example):
         return item
     # Only what a model can see or learn from. A group or cluster bears on the table alone.
-    return [item.text, item.pair, item.label, item.choices, item.blank, item.entities]
+    return [
+        item.text,
+        item.pair,
+        item.answers or item.label,
+        item.choices,
+        item.blank,
+        item.entities,
+    ]
 
 
 def load_split(task: Task, split: str, locator: Locator) -> Loaded[Example]:
@@ -137,6 +145,11 @@ def _sized(loaded: Loaded[Item], rows: int) -> Loaded[Item]:
 
 def _fault(example: Example, shape: Shape, classes: int) -> str | None:
     label = example.label
+    if shape is Shape.GENERATION:
+        has_texts = not isinstance(example.answers, str) and all(map(str.strip, example.answers))
+        if example.choices or not (example.answers and has_texts):
+            return "it needs `answers`, as a tuple of texts, and no choices"
+        return None
     if label is None:
         return "it needs a label"
     if shape is Shape.REGRESSION:
@@ -167,6 +180,11 @@ def split_notes(task: Task, split: Loaded[Example]) -> Iterator[str | Caveat]:
                 f"accuracy of {100 * count / total:.2f}.",
                 "one-class",
             )
+    if echoed := sum(match(e.answers, e.query) for e in examples if e.answers):
+        yield (
+            f"{echoed:,} of the {total:,} questions of {split.title} contain their answer, so a "
+            "model that repeats the question gets a match on them."
+        )
     if twice := sum(map(has_answer_twice, examples)):
         text = (
             f"{twice:,} of the {total:,} questions of {split.title} list their right answer twice. "

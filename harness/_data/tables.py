@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sys
 from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
@@ -21,6 +20,7 @@ from .text import (
     column_name,
     find_separator,
     read_jsonl,
+    read_text,
     split_rows,
 )
 
@@ -152,7 +152,7 @@ def _read_json(
     path: Path, known: Collection[str], columns: Sequence[str] | None, encoding: str | None
 ) -> list[Record]:
     """One JSON value that holds all the rows, or JSON Lines under another name."""
-    text = "".join(all_lines(path, encoding, longest=sys.maxsize - 1))
+    text = read_text(path, encoding=encoding)
     try:
         stored = json.loads(text)
     except json.JSONDecodeError as error:

@@ -213,3 +213,8 @@ def as_records(
                 f"expected {len(columns)} {separator}-separated columns ({', '.join(columns)}), "
                 f"found {len(values)}, starting with {excerpt(values[0])}"
             )
+
+
+def read_text(path: Path, *, encoding: str | None = None) -> str:
+    """The whole file, which is UTF-8, or UTF-16 with its mark, unless `encoding` says."""
+    return "".join(all_lines(path, encoding, longest=sys.maxsize - 1))

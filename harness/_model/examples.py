@@ -41,6 +41,19 @@ class Encoded:
         """Each row's descriptions."""
         return [*self.knowledge] * len(self.rows) if len(self.knowledge) == 1 else self.knowledge
 
+    def continued(self, written: Tokens) -> "Encoded":
+        """A question followed by the start of its answer, and read for the next token."""
+        [row] = self.rows
+        ids = row.ids + written
+        return replace(self, rows=(Row(ids, row.first_segment, (len(ids) - 1,)),))
+
+    def answered(self, answer: Tokens) -> "Encoded":
+        """A question followed by its answer, and read for each of that answer's tokens."""
+        [row] = self.rows
+        reads = tuple(range(len(row) - 1, len(row) - 1 + len(answer)))
+        rows = (Row(row.ids + answer, row.first_segment, reads),)
+        return replace(self, rows=rows, targets=(answer,), label=1)
+
     @property
     def descriptions(self) -> list[Description]:
         """Those of all its rows, each once."""

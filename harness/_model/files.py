@@ -9,10 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from .._contracts.errors import HarnessError, summarise
-from .._contracts.models import PICKLED_WEIGHTS, WEIGHTS, Model, ModelInfo
+from .._contracts.models import (
+    CHAT_TEMPLATE,
+    PICKLED_WEIGHTS,
+    WEIGHTS,
+    Model,
+    ModelInfo,
+    has_tokenizer,
+)
 
 if TYPE_CHECKING:
     from .architecture import Architecture
+
+_WITH_TEMPLATE = ("tokenizer_config.json", "chat_template.json")
+"""Where models that were saved by an older transformers have their chat template."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -93,6 +103,24 @@ class ModelFiles:
     """The folder of a pretrained model."""
 
     folder: Path
+    adapter: Path | None = None
+    """The folder of a peft adapter, which is merged into the model as it is loaded."""
+
+    @property
+    def tokenizer_folder(self) -> Path:
+        return self.adapter if self.adapter and has_tokenizer(self.adapter) else self.folder
+
+    @cached_property
+    def chat_template(self) -> str | None:
+        folder = self.tokenizer_folder
+        if (folder / CHAT_TEMPLATE).is_file():
+            return (folder / CHAT_TEMPLATE).read_text("utf-8")
+        for path in filter(Path.is_file, map(folder.joinpath, _WITH_TEMPLATE)):
+            if isinstance(found := json.loads(path.read_bytes()).get("chat_template"), list):
+                found = {each["name"]: each["template"] for each in found}.get("default")
+            if found:
+                return str(found)
+        return None
 
     @cached_property
     def config(self) -> dict[str, Any]:
@@ -192,9 +220,9 @@ def check_config(model: Model, config: Mapping[str, Any]) -> bool:
 def open_model_files(model: Model) -> ModelFiles:
     from safetensors import SafetensorError
 
-    files = ModelFiles(model.folder)
+    files = ModelFiles(model.base.folder, model.adapter)
     try:
-        config, _ = files.config, files.tensors
+        config, *_ = files.config, files.tensors, files.chat_template
     except (OSError, ValueError, SafetensorError) as error:
         raise HarnessError(
             f"Cannot use the model {model}: its files are damaged ({summarise(error)}). Save or "

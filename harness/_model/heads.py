@@ -106,11 +106,14 @@ class Likelihood(Candidates):
         """Of each row's target tokens."""
         targets = [ids for example in examples for ids in example.targets]
         tokens = indices([token for ids in targets for token in ids], states.device)
-        # In fp32, since bf16 would round two candidates' logits into a tie.
-        with in_fp32(self.vocabulary):
-            logits = self.vocabulary(states.float())  # [reads, vocabulary]
-        scores = -functional.cross_entropy(logits, tokens, reduction="none")
+        scores = -functional.cross_entropy(self.logits(states), tokens, reduction="none")
         return list(scores.split([len(ids) for ids in targets]))
+
+    def logits(self, states: Tensor) -> Tensor:
+        """`[reads, vocabulary]`, in fp32, since bf16 would round two of them into a tie."""
+        with in_fp32(self.vocabulary):
+            logits: Tensor = self.vocabulary(states.float())
+        return logits
 
     def predict_normalised(self, scores: Tensor, examples: Sequence[Encoded]) -> list[float]:
         """For `accuracy_norm`: the best candidate by its score per character."""
@@ -132,12 +135,27 @@ class Cloze(Likelihood):
         return (self.ALPHA * (self.BETA + wrong - right).relu()).sum() - right.sum()
 
 
+class RightAnswer(Likelihood):
+    """For generation: an example's one score is the mean log-probability of its answer's tokens."""
+
+    def score_rows(self, states: Tensor, examples: Sequence[Encoded]) -> Tensor:
+        return torch.stack([part.mean() for part in self.log_probabilities(states, examples)])
+
+    def loss(self, scores: Tensor, labels: Tensor) -> Tensor:
+        return -scores.sum()
+
+    def outputs(self, scores: Tensor) -> Tensor:
+        return scores.exp()
+
+
 def head_for(shape: Shape, classes: int, pretrained: Pretrained, features: int | None) -> Head:
     match shape:
         case Shape.CLASSIFICATION:
             return Classification(pretrained, features, classes)
         case Shape.REGRESSION:
             return Regression(pretrained, features, 1)
+        case Shape.GENERATION:
+            return RightAnswer(pretrained, features)
         case _ if pretrained.backbone.decoder:
             return Likelihood(pretrained, features)
         case Shape.MULTIPLE_CHOICE:

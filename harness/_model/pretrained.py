@@ -18,6 +18,7 @@ from .._contracts.nn.backbone import Backbone
 from .._contracts.nn.encoder import Encoder
 from .._contracts.nn.tokenizer import DecoderTokenizer, Tokenizer
 from .._contracts.stages import MaskedLM, Pretraining
+from .adapters import merge_adapter
 from .architecture import quietly
 from .bert import BertBackbone
 from .files import ModelFiles
@@ -37,6 +38,10 @@ class Pretrained(nn.Module):
         super().__init__()
         self.original = set(stock.parameters())
         """The pretrained parameters, as opposed to those that an injector adds."""
+        self.stock_names = {weight: name for name, weight in stock.named_parameters()}
+        """What transformers calls each of them."""
+        self.stock = (stock,)
+        """transformers' own model, in a tuple so that it is no part of this one."""
         self._staged = set[nn.Parameter]()
         self.pooler: nn.Linear | None = None
         self.vocabulary: nn.Module | None = None
@@ -126,25 +131,18 @@ def load_pretrained(
     files: ModelFiles, tokenizer: Tokenizer, dtype: torch.dtype = torch.float32
 ) -> Pretrained:
     """The weights keep `dtype` until an optimizer takes them. Layer norms are always fp32."""
-    with quietly():
-        stock, report = _stock_class(files).from_pretrained(
-            files.folder,
-            dtype=dtype,
-            use_safetensors=files.has_safetensors,
-            weights_only=True,
-            output_loading_info=True,
-        )
+    stock, missing = load_stock(files, dtype)
     for module in stock.modules():
         if isinstance(module, nn.LayerNorm):  # A CPU cannot apply half weights to fp32 states.
             module.float()
     pretrained = Pretrained(stock, files, files.heads, tokenizer)
-    backbone, stock_names = pretrained.backbone, {p: name for name, p in stock.named_parameters()}
+    backbone, stock_names = pretrained.backbone, pretrained.stock_names
     names = {name: stock_names[weight] for name, weight in backbone.named_parameters()}
     backbone.dtype, backbone._saved_weights = dtype, partial(_saved_weights, files, names)
 
     used = set(pretrained.parameters())
     needed = {name for name, parameter in stock.named_parameters() if parameter in used}
-    if lost := sorted(needed & set(report["missing_keys"])):
+    if lost := sorted(needed & missing):
         raise HarnessError(
             f"The model's files lack {len(lost)} of its weights, such as {lost[0]}. "
             "Save it again with model.save_pretrained()."
@@ -159,12 +157,28 @@ def load_pretrained(
     return pretrained
 
 
+def load_stock(files: ModelFiles, dtype: torch.dtype = torch.float32) -> tuple[Any, set[str]]:
+    """transformers' own model, and the names of the weights that its files lack."""
+    with quietly():
+        stock, report = _stock_class(files).from_pretrained(
+            files.folder,
+            dtype=dtype,
+            use_safetensors=files.has_safetensors,
+            weights_only=True,
+            output_loading_info=True,
+        )
+    stock = merge_adapter(stock, files.adapter) if files.adapter else stock
+    return stock, set(report["missing_keys"])
+
+
 def _saved_weights(files: ModelFiles, names: Mapping[str, str]) -> dict[str, Tensor]:
     """Those that can be found by name, mapped from the files, so that they take no memory.
 
     `names` gives each one's name in the stock model. A file may have it with another prefix.
     """
     saved: dict[str, Tensor] = {}
+    if files.adapter:  # No file has the merged weights.
+        return saved
     for path in files.folder.glob(WEIGHTS if files.has_safetensors else PICKLED_WEIGHTS):
         if files.has_safetensors:
             saved |= load_file(path)
@@ -197,7 +211,9 @@ def _stock_class(files: ModelFiles) -> Any:
 
 def load_tokenizer(files: ModelFiles) -> Tokenizer:
     with quietly():
-        stock = transformers.AutoTokenizer.from_pretrained(files.folder, trust_remote_code=False)
+        stock = transformers.AutoTokenizer.from_pretrained(
+            files.tokenizer_folder, trust_remote_code=False
+        )
     if not files.family and files.architecture.decoder:
         return DecoderTokenizer(stock)
     if None in (tokenizer := Tokenizer(stock)).row(()).ids:

@@ -20,6 +20,7 @@ from .attention import Sequences
 from .batching import PASS_COST, Tree, group_by_length, in_pieces, merge_prefixes, original_order
 from .bert import Dropout
 from .casting import in_fp32
+from .decoding import ACTIVE_CACHE, Prefixes
 from .passes import Pass, first_output
 
 Item = TypeVar("Item", Row, Tree)
@@ -106,8 +107,19 @@ class StockBackbone(Backbone):
         if not self.decoder:
             return super().forward(rows)
         self._check_lengths(rows)
+        if (cache := ACTIVE_CACHE.get()) and self._can_cache(rows):
+            with self._autocast():
+                return cache.read(self.stock, rows)
         longest = min(_LARGEST_TREE, self._trusted_length) if self._shares_prefixes else 0
         return self._in_groups(self._read_trees, merge_prefixes(rows, longest))
+
+    def _can_cache(self, rows: Sequence[Row]) -> bool:
+        plain = architecture.plain_length(self.stock.config.get_text_config()) or self.max_length
+        return all(r.reads == (len(r) - 1,) and len(r) <= plain for r in rows) and self._caches
+
+    @cached_property
+    def _caches(self) -> bool:
+        return self._traits.causal and has_exact_cache(self.stock)
 
     def _read_trees(self, trees: Sequence[Tree]) -> Tensor:
         packed = Packed([tree.row for tree in trees], self.device)
@@ -194,6 +206,21 @@ def find_traits(stock: Any) -> Traits:
         end_to_end = ignores_padding and is_exact(end_to_end=True, merged=False)
         follows_trees = causal and is_exact(end_to_end=end_to_end, merged=True)
     return Traits(causal, ignores_padding, end_to_end, follows_trees)
+
+
+def has_exact_cache(stock: Any) -> bool:
+    """Whether its cache survives padding on the left, and a row's leaving the batch."""
+    steps = [[(_LONG, 5), (_SHORT, 2)], [(_LONG, 6), (_SHORT, 3)], [(_SHORT, 4)]]
+    with trying(stock):
+        whole, prefixes = {row: _read(stock, [row]) for row in (_LONG, _SHORT)}, Prefixes(stock)
+        try:
+            cached = [prefixes.read([Row(row.ids[:n], n) for row, n in step]) for step in steps]
+        except torch.OutOfMemoryError:
+            raise
+        except Exception:  # A recurrent model has a cache of another kind, or none.
+            return False
+    expected = torch.stack([whole[row][length - 1] for step in steps for row, length in step])
+    return _alike(expected, torch.cat(cached))
 
 
 def _read(

@@ -1,6 +1,7 @@
 """The data and models of one command, each found and read once."""
 
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -30,6 +31,9 @@ from .._progress import Progress
 from .leaks import without_repeats
 from .request import Request
 
+FOR_DOCUMENTS = "bm25"
+"""The default retriever where the knowledge is documents."""
+
 
 class GeneratedTask:
     """Nothing is read or made until a split or the knowledge is asked for."""
@@ -38,13 +42,16 @@ class GeneratedTask:
         configured, self._locator = configure_class(generator, spec), locator
         self._generator = configured.plugin
         options = configured.label.removeprefix(configured.name).replace(":", ", ")
+        task = self._generator.adjust(task)
+        train: Data[Example] = Data(origins=(Generated(lambda: self._made.train),))
+        dev: Data[Example] = Data(
+            origins=(Generated(lambda: (*self._made.dev, *self._made.caveats)),)
+        )
         self.task = replace(
             task,
             title=f"{task.title} ({options[2:]})" if options else task.title,
-            splits={
-                "train": Data(origins=(Generated(lambda: self._made.train),)),
-                "dev": Data(origins=(Generated(lambda: (*self._made.dev, *self._made.caveats)),)),
-            },
+            splits=({"train": train} if generator.makes_training else {})
+            | {"dev": dev, **task.splits},
             knowledge=f"{GENERATED}{spec}",
             note=self._generator.note() or task.note,
             generator=None,
@@ -59,8 +66,16 @@ class GeneratedTask:
 
     @property
     def source(self) -> KnowledgeSource:
+        if not self._made.knowledge:
+            raise _no_knowledge(self.task.title)
         data = Data(origins=(Generated(lambda: self._made.knowledge),))
         return KnowledgeSource(title=self._made.knowledge_title, data=data)
+
+
+def _no_knowledge(task: str) -> HarnessError:
+    return HarnessError(
+        f"{task} comes with no knowledge. Give --knowledge a folder of documents, or a file."
+    )
 
 
 Value = TypeVar("Value")
@@ -123,6 +138,16 @@ class Inputs:
         check_metrics(task.metrics, task.shape)
         return task
 
+    def task_with(self, name: str, knowledge: str | None) -> Task:
+        """The task, with the retriever that suits the knowledge which the user has named."""
+        task = self.task(name)
+        return replace(task, retriever=FOR_DOCUMENTS) if self.has_documents(knowledge) else task
+
+    def has_documents(self, knowledge: str | None) -> bool:
+        with suppress(MissingInputError):  # An absent file is reported with the other inputs.
+            return bool(knowledge) and self.source(str(knowledge)).documents
+        return False
+
     def split(self, task: str, split: str) -> Loaded[Example]:
         return self._once(
             ("split", task, split),
@@ -159,7 +184,8 @@ class Inputs:
         def make() -> list[Fold]:
             found = self.available_splits(task)
             # Only the test split may be absent, and the table says which splits it has.
-            names = ["train", "dev", *sorted(found.keys() - {"train", "dev"})]
+            names = [n for n in self.task(task).splits if n != "test" or n in found]
+            names.sort(key=lambda name: (name != "train", name != "dev", name))
             return make_folds(self.task(task), {n: self.split(task, n) for n in names}, count)
 
         return self._once(("folds", task, count), make)
@@ -179,6 +205,8 @@ class Inputs:
         return found
 
     def source(self, name: str) -> KnowledgeSource:
+        if not name:
+            raise _no_knowledge("The task")
         if name.startswith(GENERATED) and (made := self.generated(name.removeprefix(GENERATED))):
             return made.source
         if not name.startswith(POOL):
@@ -226,17 +254,22 @@ class Inputs:
         return self._once(key, lambda: share_in_source(split.items, source.items))
 
     def fetch(self, model: Model) -> Path:
+        """Its folder. An adapter, which only `model_files` takes, is refused."""
+        self._announce(model)
+        return model.folder
+
+    def _announce(self, model: Model) -> None:
         if model.local_folder() is None:
             if not self._download:
                 raise MissingInputError(f"The model {model} is not cached, and will be downloaded.")
             self.progress.say(f"Downloading {model}")
-        return model.folder
 
     def outline(self, model: Model) -> Outline | None:
         """By its config, which also refuses an unsupported model before its weights are fetched."""
 
         def read() -> Outline | None:
-            config = self._opened(model).config if model.local_folder() else model.hub_config()
+            base = model.base if model.local_folder() else model
+            config = self._opened(base).config if base.local_folder() else base.hub_config()
             # Without a config the model cannot be had at all, which fetching it will report.
             return outline_of(model, config) if config else None
 
@@ -245,7 +278,8 @@ class Inputs:
     def model_files(self, model: Model) -> ModelFiles:
         def open_files() -> ModelFiles:
             self.outline(model)
-            self.fetch(model)
+            self._announce(model)
+            self.fetch(model.base)
             return self._opened(model)
 
         return self._once(("files", model), open_files)
@@ -324,8 +358,11 @@ class FoldInputs(Inputs):
         return self._whole.knowledge(name)
 
     def _training_split(self, task: str) -> Loaded[Example]:
+        if task == self._task:  # It need have no training split of its own.
+            return self._fold.train
         split = self._whole.split(task, "train")
         # By content, since one data set can have two names, or be a part of another.
-        if split.digest == self._whole.split(self._task, "train").digest:
+        has_own = "train" in self.task(self._task).splits
+        if has_own and split.digest == self._whole.split(self._task, "train").digest:
             return self._fold.train
         return replace(split, items=without_copies(split.items, self._fold.scored.items))

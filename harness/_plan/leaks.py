@@ -61,7 +61,7 @@ def without_passages(stage: ModelStage, unseen: Sequence[Example]) -> tuple[Mode
             for e in stage.examples
         ]
     else:
-        texts = stage.texts if isinstance(stage, MaskedLM) else [e.text for e in stage.knowledge]
+        texts = stage_texts(stage)
     repeating = {i for i in find_repeating(texts, passages) if plain(texts[i]) not in gold}
     if not repeating:
         return stage, 0
@@ -74,6 +74,12 @@ def without_passages(stage: ModelStage, unseen: Sequence[Example]) -> tuple[Mode
     if isinstance(stage, Edit):
         return replace(stage, knowledge=kept(stage.knowledge)), len(repeating)
     return replace(stage, texts=kept(texts), spans=kept(stage.spans)), len(repeating)
+
+
+def stage_texts(stage: ModelStage) -> Sequence[str]:
+    if isinstance(stage, Pretraining):
+        return ["\n".join([example.query, *example.facts]) for example in stage.examples]
+    return stage.texts if isinstance(stage, MaskedLM) else [e.text for e in stage.knowledge]
 
 
 def count_repeats(scored: Iterable[Example], training: Iterable[Example]) -> int:

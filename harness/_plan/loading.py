@@ -10,13 +10,14 @@ from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.injectors import Injector
 from .._contracts.knowledge import Entry, Retriever
 from .._contracts.stages import Auxiliary, Edit, MaskedLM, ModelStage, Stage, trains_encoder
-from .._contracts.tasks import WITH_CANDIDATES, Example, Shape
+from .._contracts.tasks import ANSWERED_IN_WORDS, Example, Shape, unlabelled
 from .._data.load import Loaded, check_examples
 from .._data.splits import Fold, check_validation
 from .._model.files import ModelFiles
 from .._plugins.options import Configured
 from .._plugins.registry import Catalog, Registry
 from .context import RunContext
+from .general_text import general_text
 from .inputs import FoldInputs, Inputs, sample
 from .leaks import without_passages, without_repeats
 from .letters import even_shuffle, must_shuffle
@@ -65,9 +66,19 @@ def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
         train, validation = inputs.training(
             cell.trained_on, cell.task_name, cell.split, limit, cell.select
         )
+    solved = None
+    if plan.request.shots:
+        solved = inputs.training(cell.trained_on, cell.task_name, cell.split, limit, cell.select)[0]
+        if len(solved.items) < plan.request.shots + cell.fine_tunes:
+            raise HarnessError(
+                f"{solved.title} has only {len(solved.items)} examples. Lower --shots."
+            )
     if validation:
         check_validation(validation)
     scored, model = inputs.split(cell.task_name, cell.split), inputs.model_files(cell.model)
+    chat = model.chat_template if cell.decoder and plan.request.chat != "off" else None
+    if plan.request.chat == "on" and not chat:
+        raise HarnessError(f"{cell.model} has no chat template. Leave out --chat on.")
     if model.info.decoder != cell.decoder:
         raise HarnessError(
             f"The Hub did not give the config of {cell.model} when the plan was made. The model is "
@@ -81,7 +92,7 @@ def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
 
     context, asked = _ask_injector(plan, cell, inputs, unsupported)
     unseen = [*scored.items, *(validation.items if validation else ())]
-    stages, left_out = _model_stages(asked, context, unseen)
+    stages, left_out = _model_stages(asked, cell, context, unseen)
     auxiliary = []
     for stage in asked:
         if isinstance(stage, Auxiliary) and cell.fine_tunes:
@@ -90,7 +101,7 @@ def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
             auxiliary.append(sample(without_repeats(examples, unseen, same_task=False), limit))
     # Tried now, so that descriptions which do not fit the task are refused before training.
     for split in () if unsupported else splits:
-        method.injector.plugin.describe(replace(split.items[0], label=None, facts=()))
+        method.injector.plugin.describe(unlabelled(split.items[0]))
     for part in method.parts:
         for option in part.models:
             inputs.fetch(option)
@@ -116,6 +127,9 @@ def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
         weight_fingerprints=weight_fingerprints(stages, cell, context, plan),
         grouping=_grouping(cell, inputs),
         unsupported=unsupported or _why_stages_fall_short(cell, model, asked),
+        chat=chat,
+        solved=solved,
+        general=general_text(plan.inputs, plan.request.forgetting, stages),
         texts_left_out=left_out,
         shuffle=even_shuffle(scored.items) if is_uneven else 0,
         facts_in_source={
@@ -196,12 +210,14 @@ def _name_outside_plugins(cell: PlannedCell, context: RunContext, registry: Regi
 
 
 def _model_stages(
-    asked: Sequence[Stage], context: RunContext, unseen: Sequence[Example]
+    asked: Sequence[Stage], cell: PlannedCell, context: RunContext, unseen: Sequence[Example]
 ) -> tuple[list[ModelStage], int]:
     """The stages without any text that repeats an unseen passage, and how many texts did."""
     stages = [stage for stage in asked if isinstance(stage, ModelStage)]
-    if context.reads_generated:  # The task asks for these facts, so every one is taught.
-        return [s if isinstance(s, Edit) else replace(s, hold_out=False) for s in stages], 0
+    if context.reads_generated or cell.on_documents:  # The task may ask about any of the texts.
+        stages = [s if isinstance(s, Edit) else replace(s, hold_out=False) for s in stages]
+    if context.reads_generated:
+        return stages, 0
     cleaned = [without_passages(stage, unseen) for stage in stages]
     return [stage for stage, _ in cleaned], sum(count for _, count in cleaned)
 
@@ -210,9 +226,13 @@ def _why_not_this_model(cell: PlannedCell, model: ModelFiles) -> str | None:
     injector = cell.method.injector
     if reason := injector.plugin.why_unsupported(model.info, cell.shape):
         return reason
-    if cell.decoder and cell.shape in WITH_CANDIDATES and Shape.CLOZE not in injector.plugin.shapes:
+    if (
+        cell.decoder
+        and cell.shape in ANSWERED_IN_WORDS
+        and Shape.CLOZE not in injector.plugin.shapes
+    ):
         return (
-            f"A decoder scores a candidate token by token, as cloze does, and {injector.name} "
+            f"A decoder answers token by token, as cloze does, and {injector.name} "
             "does not support that."
         )
     return None

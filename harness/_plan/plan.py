@@ -12,7 +12,15 @@ from .._contracts.errors import HarnessError, MissingInputError, unknown
 from .._contracts.knowledge import Retriever
 from .._contracts.models import Model
 from .._contracts.results import find_row
-from .._contracts.tasks import WITH_CANDIDATES, Prompt, Settings, Shape, Task
+from .._contracts.tasks import (
+    ANSWERED_IN_WORDS,
+    WITH_CANDIDATES,
+    Decoding,
+    Prompt,
+    Settings,
+    Shape,
+    Task,
+)
 from .._data.own.naming import short_name
 from .._model.files import Outline
 from .._plugins.options import Configured
@@ -21,6 +29,9 @@ from .inputs import Inputs, check_folds
 from .methods import Method, check_methods, choose_methods, choose_retrievers
 from .presets import PRESETS, Schedule
 from .request import Request
+
+_PASSAGES = 3
+"""How many an example is given by default, where the knowledge is documents."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +63,15 @@ class PlannedCell:
     """The retriever whose hits decide the batches, under `--batches shared`."""
     task_options: Mapping[str, Mapping[str, object]]
     """By an injector's name, the task's defaults for its options."""
+    on_documents: bool = False
+    """Whether the knowledge is text to answer from, all of which a stage must therefore see."""
+
+    @property
+    def decoding(self) -> Decoding | None:
+        """If answers are generated: for the task itself, or beside choosing among candidates."""
+        if self.shape is Shape.GENERATION:
+            return self.task.decoding or Decoding()
+        return self.task.decoding if self.decoder and self.shape in WITH_CANDIDATES else None
 
     @property
     def row(self) -> str:
@@ -101,7 +121,7 @@ class PlannedCell:
 
 def _predicts_words(shape: Shape, *, decoder: bool) -> bool:
     """Whether the model answers with its pretrained language-model head, and no new one."""
-    return shape in (WITH_CANDIDATES if decoder else [Shape.CLOZE])
+    return shape in (ANSWERED_IN_WORDS if decoder else [Shape.CLOZE])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,19 +194,24 @@ def _check_names(request: Request, inputs: Inputs) -> None:
             raise HarnessError(
                 f"{task.title} has no labelled {request.score_on} split. Leave out --score-on."
             )
+    if request.forgetting not in (None, "none"):
+        inputs.source(str(request.forgetting))
     if request.knowledge:
         with suppress(MissingInputError):  # An absent file is reported with the other inputs.
             inputs.source(request.knowledge)
     if request.preset is not None and request.preset not in PRESETS:
         raise unknown("preset", request.preset, PRESETS)
-    check_methods(request, inputs.registry, list(map(inputs.task, request.task)))
+    tasks = [inputs.task_with(name, request.knowledge) for name in request.task]
+    check_methods(request, inputs.registry, tasks)
 
 
 def _default_models(request: Request, preset: str, inputs: Inputs) -> Sequence[str]:
-    defaults = {
-        inputs.task(name).settings.get(preset, Settings()).models or PRESETS[preset].models: name
-        for name in request.task
-    }
+    def of(task: Task) -> Sequence[str]:
+        generates, usual = task.shape is Shape.GENERATION, PRESETS[preset]
+        stated = task.settings.get(preset, Settings()).models
+        return stated or ((usual.chat_model,) if generates else usual.models)
+
+    defaults = {of(inputs.task(name)): name for name in request.task}
     if len(defaults) > 1:
         raise HarnessError(
             f"The {preset} preset runs {' and '.join(defaults.values())} on different models. "
@@ -210,11 +235,13 @@ def _task_cells(
     name: str, model: Model, preset: str, request: Request, inputs: Inputs
 ) -> dict[str, PlannedCell]:
     """One model's cells on one task, by the label of their method."""
-    task = inputs.task(name)
+    task = inputs.task_with(name, request.knowledge)
     shape, outline = task.shape, None
     with suppress(MissingInputError):  # An absent folder is reported with the other inputs.
         outline = inputs.outline(model)
     decoder = outline is not None and outline.decoder
+    if outline:
+        _check_prompting(request, task, model, decoder=decoder)
     if shape is Shape.CLOZE and request.formulation != "auto":
         shape = Shape(request.formulation)
     elif shape is Shape.CLOZE and task.formulation:
@@ -228,11 +255,13 @@ def _task_cells(
         generated = inputs.generated(name) is not None
         check_folds(request, task, own_training=trained_on == name, generated=generated)
     asked = request.schedule_for(name)
-    can_go_untrained = _predicts_words(shape, decoder=decoder) and trained_on == name
-    if "train" not in source.splits and asked["epochs"] is None and can_go_untrained:
+    can_go_untrained = shape is Shape.GENERATION or _predicts_words(shape, decoder=decoder)
+    has_training = "train" in source.splits or bool(request.folds)
+    if not has_training and asked["epochs"] is None and can_go_untrained and trained_on == name:
         asked["epochs"] = 0
-    if "train" in source.splits or asked["epochs"] != 0:
-        _check_training(task, shape, source)
+    if not has_training and (request.shots or asked["epochs"] != 0):
+        raise _no_training(source, shots=asked["epochs"] == 0)
+    _check_training(task, shape, source)
 
     # Epochs and learning rate suit the data trained on; the length must suit both tasks.
     length = max(filter(None, (source.max_length, task.max_length)), default=None)
@@ -256,6 +285,10 @@ def _task_cells(
     settings = task.settings.get(preset, Settings())
     options = task.settings.get(for_rates, settings).options
     caps = dict(PRESETS[preset].caps)
+    if on_documents := inputs.has_documents(request.knowledge) or shape is Shape.GENERATION:
+        caps["max_knowledge"], injectors = _PASSAGES, inputs.registry.injectors
+        names = (spec.partition(":")[0] for spec in request.injectors)
+        options = {n: {**injectors[n].for_documents, **options.get(n, {})} for n in names}
     if settings.max_knowledge:
         caps["max_knowledge"] = settings.max_knowledge
     grouped = request.batches == "shared"
@@ -277,6 +310,7 @@ def _task_cells(
             select=select,
             grouped_by=grouped_by,
             task_options=options,
+            on_documents=on_documents,
         )
         for label, method in choose_methods(request, inputs.registry, task, caps, options).items()
     }
@@ -292,12 +326,32 @@ def _papers_formulation(model: Model, inputs: Inputs) -> Shape:
     return Shape.MULTIPLE_CHOICE if "roberta" in kind else Shape.CLOZE
 
 
-def _check_training(task: Task, shape: Shape, source: Task) -> None:
-    if "train" not in source.splits:
+def _check_prompting(request: Request, task: Task, model: Model, *, decoder: bool) -> None:
+    if task.shape is Shape.GENERATION and not decoder:
         raise HarnessError(
-            f"{source.title} has no training split. Name a task that has one with --train-on, or "
-            "score it without training, which takes a decoder and candidates, or a cloze task."
+            f"The answers to {task.title} are generated, which the encoder {model.name} cannot "
+            "do. Give --model a decoder, or leave it out."
         )
+    if request.shots and not (decoder and task.shape in ANSWERED_IN_WORDS):
+        raise HarnessError(
+            f"--shots needs a decoder that answers in words, and {model.name} does not answer "
+            f"{task.title} so. Leave it out, or use a decoder on questions."
+        )
+
+
+def _no_training(source: Task, *, shots: bool) -> HarnessError:
+    if shots:
+        return HarnessError(
+            f"{source.title} has no training split from which to take --shots, and a scored "
+            "example is never one. Give a folder that also has a training file, or leave it out."
+        )
+    return HarnessError(
+        f"{source.title} has no training split. Name a task that has one with --train-on, or "
+        "score it without training, which takes a decoder and questions, or a cloze task."
+    )
+
+
+def _check_training(task: Task, shape: Shape, source: Task) -> None:
     fits = (
         source.shape in WITH_CANDIDATES if shape is Shape.MULTIPLE_CHOICE else source.shape is shape
     )

@@ -30,6 +30,8 @@ class Preset:
     """The defaults that `--preset` names."""
 
     models: tuple[str, ...]
+    chat_model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    """In place of `models`, for a task whose answers are generated."""
     seeds: int
     schedule: Schedule
     """Its `max_length` stands only for a model whose config is not here. Others use their own."""
@@ -56,6 +58,7 @@ class Preset:
 PRESETS = {
     "quick": Preset(
         models=("google/bert_uncased_L-2_H-128_A-2",),
+        chat_model="HuggingFaceTB/SmolLM2-135M-Instruct",
         seeds=3,
         schedule=Schedule(epochs=3, learning_rate=1e-4, batch_size=32, max_length=512),
         caps={"max_knowledge": 8, "max_texts": 50_000, "max_passages": 2_000},

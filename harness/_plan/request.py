@@ -85,6 +85,9 @@ class Request(Hyperparameters):
     model: Names = []
     set: list[str] = []
     knowledge: str | None = None
+    chat: Literal["auto", "on", "off"] = "auto"
+    shots: Count = 0
+    forgetting: str | None = None
     preset: str | None = None
     seeds: Positive | None = None
     folds: Annotated[int, Field(ge=2, le=100), _Number] | None = None

@@ -5,7 +5,7 @@ Something new enters one only when it is not at its default, so that earlier run
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -20,6 +20,7 @@ from .._data.splits import Fold
 from .._model.files import ModelFiles
 from .._plugins.options import Configured
 from .context import RunContext
+from .general_text import GeneralText
 from .plan import Plan, PlannedCell
 from .presets import Schedule
 
@@ -58,6 +59,12 @@ class Run:
     """Under `--batches shared`, the retrieval that decides the batches of every row."""
     unsupported: str | None
     """Why the method cannot run here, if it cannot."""
+    chat: str | None
+    """The chat template that prompts go into, if any."""
+    solved: Loaded[Example] | None
+    """Under `--shots`, the training examples from which those are drawn."""
+    general: GeneralText
+    """What the stages' forgetting is measured on."""
     texts_left_out: int
     """How many of the stages' texts repeated a scored or validation passage."""
     shuffle: int
@@ -75,7 +82,7 @@ class Run:
     def datasets(self) -> list[Loaded[Any]]:
         """Every data set that the run reads."""
         asked: list[Loaded[Any]] = [*self.context.splits.values(), *self.context.sources.values()]
-        return [*self.splits, *asked]
+        return [*self.splits, *filter(None, [self.solved]), *asked]
 
     @property
     def seed(self) -> int:
@@ -135,13 +142,21 @@ class Run:
             identity["facts"] = digest([[e.facts for e in split.items] for split in self.splits])
         if context.triple_sources:
             identity["triples"] = [source.digest for source in context.triple_sources.values()]
-        if self.validation and (plugged := metric_digests(cell.task.metrics)):
-            identity["metrics"] = plugged
+        if (self.validation or cell.decoding) and (plugged := metric_digests(cell.task.metrics)):
+            identity["metrics"] = [*plugged, *(cell.task.metrics if cell.decoding else ())]
         if cell.decoder:
             prompts = (cell.task.prompt, cell.training_prompt)
-            identity["prompts"] = [p and [p.context, p.continuation] for p in prompts]
+            identity["prompts"] = [p and list(astuple(p)) for p in prompts]
             verbatim = ([e.verbatim_choices for e in split.items] for split in self.splits)
             identity["verbatim"] = [digest(choices) for choices in verbatim if any(choices)]
+        if cell.decoding:
+            identity["decoding"] = list(map(str, astuple(cell.decoding)))
+        if self.chat:
+            identity["chat"] = digest(self.chat)
+        if self.solved:
+            identity["shots"] = [self.plan.request.shots, self.solved.digest]
+        if self.general.texts:
+            identity["forgetting"] = self.general.digest
         if self.fold:
             identity["fold"] = [self.fold.number, self.fold.count, self.fold.pool.digest]
         if self.shuffle:

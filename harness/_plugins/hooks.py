@@ -75,6 +75,10 @@ class Hooks(Protocol):
         """
 
     @hookspec(firstresult=True)
+    def harness_knowledge_folder(self, path: Path) -> KnowledgeSource | None:
+        """The same for a folder. If no other plugin takes it, it is read as documents."""
+
+    @hookspec(firstresult=True)
     def harness_draw(self, chart: Chart, path: Path) -> Path | None:
         """Draw `chart` in a file named `path` plus a suffix, and return that file.
 

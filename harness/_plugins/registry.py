@@ -149,13 +149,18 @@ class Registry:
         return commands
 
     def source(self, name: str) -> KnowledgeSource:
-        """The knowledge source of that name, or else of that file."""
+        """The knowledge source of that name, or else of that file or folder."""
         path = Path(name).expanduser()
-        if name in self.knowledge or not (path.is_file() or path.suffix or len(path.parts) > 1):
+        if name in self.knowledge or not (path.exists() or path.suffix or len(path.parts) > 1):
             return self.knowledge[name]
-        if not path.is_file():
+        if not path.exists():
             raise MissingInputError(f"There is no file {path}. Correct the path, or put it there.")
-        source: KnowledgeSource | None = self.hook.harness_knowledge_file(path=path)
+        hook = (
+            self.hook.harness_knowledge_folder
+            if path.is_dir()
+            else self.hook.harness_knowledge_file
+        )
+        source: KnowledgeSource | None = hook(path=path)
         if source is None:
             raise HarnessError(f"No plugin reads {path}. Save it as text, CSV, JSON or Parquet.")
         return source

@@ -9,11 +9,13 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._contracts.answers import count_words
 from .._contracts.errors import Caveat
 from .._contracts.hashing import digest
 from .._contracts.metrics import best_of
 from .._contracts.reporting import Line
 from .._contracts.results import Cell, Score, TaskColumn, count
+from .bootstrap import ALPHA, Measured
 from .notes import run_notes
 from .result import COSTS, Description, Note, Result
 
@@ -151,6 +153,8 @@ def _with_runs(cell: Cell, column: TaskColumn, by_seed: Sequence[Sequence[Result
         predictions=joined(lambda run: run.predictions),
         normalised_predictions=joined(lambda run: run.normalised_predictions),
         example_scores={name: scores(name) for name in runs[0].scores},
+        answers=_answer_statistics(by_seed) if runs[0].answers else {},
+        forgetting_interval=_forgetting_interval([folds[0].stages for folds in by_seed]),
         cost=_costs(by_seed),
         stages=[stage | {"seeds": len(by_seed)} for stage in _join_stages(stages, fmean)],
         losses={"step": curve.x, "loss": [round(loss, 4) for loss in curve.y]}
@@ -158,6 +162,29 @@ def _with_runs(cell: Cell, column: TaskColumn, by_seed: Sequence[Sequence[Result
         recall=[round(_mean(seed) or 0, 6) for seed in recalls],
         answers_changed=[] if None in changed else [share or 0 for share in changed],
     )
+
+
+def _answer_statistics(by_seed: Sequence[Sequence[Result]]) -> dict[str, list[float]]:
+    seeds = [[answer for run in folds for answer in run.answers] for folds in by_seed]
+    totals = {
+        "words": [sum(map(count_words, answers)) for answers in seeds],
+        "empty": [answers.count("") for answers in seeds],
+        "cut": [sum(run.answers_cut for run in folds) for folds in by_seed],
+    }
+    return {name: [round(n / len(seeds[0]), 6) for n in own] for name, own in totals.items()}
+
+
+def _forgetting_interval(seeds: Sequence[Sequence[Mapping[str, Any]]]) -> list[float]:
+    """Given each seed's stages. With one seed, it covers the choice of texts alone."""
+    by_stage = [[stage.get("general_rises", []) for stage in stages] for stages in seeds]
+    if not all(stages and all(stages) for stages in by_stage):
+        return []
+    rises = np.sum(by_stage, axis=1)  # [seeds, texts]
+    means = [own for own in (rises.mean(0), rises.mean(1)) if len(own) > 1]
+    variances = [(float(own.var(ddof=1)) / len(own), len(own) - 1) for own in means]
+    measured = Measured.of(float(rises.mean()), variances, cautious=True)
+    half = measured.quantile(1 - ALPHA / 2)
+    return [round(measured.value + side * half, 5) for side in (-1, 1)]
 
 
 def join_folds(column: TaskColumn, folds: Sequence[Sequence[Value]]) -> list[Value]:
@@ -192,6 +219,7 @@ def _join_stages(
     for reports in zip(*runs, strict=True):
         distinct = {report["fingerprint"]: report for report in reports}.values()
         stage = {**reports[0], "seconds": time([report["seconds"] for report in distinct])}
+        stage.pop("general_rises", None)
         for name in ("epochs", "capped", "runs_on_gpu"):
             if values := [report[name] for report in distinct if name in report]:
                 stage[name] = max(values)

@@ -76,9 +76,11 @@ class ExampleTexts:
 
     texts: Sequence[str]
     choices: Sequence[Sequence[str]]
+    answers: Sequence[Sequence[str]] = ()
+    """For generation, each example's right ones."""
 
     def fits(self, seeds: int, examples: int) -> bool:
-        return len(self.texts) == len(self.choices) == examples
+        return len(self.texts) == len(self.choices) == len(self.answers or self.texts) == examples
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -89,6 +91,16 @@ class CellTexts:
     retrieved: Sequence[Sequence[Sequence[int]]]
     """Places in `descriptions`."""
     descriptions: Sequence[str]
+    sources: Sequence[str] = ()
+    """Where each of those is from, if they are passages of documents."""
+    answers: Sequence[Sequence[str]] = ()
+    """Those that were generated."""
+
+    def given(self, seed: int, example: int, *, with_sources: bool = False) -> list[str]:
+        places = self.retrieved[seed][example]
+        sources = [self.sources[i] if with_sources and self.sources else "" for i in places]
+        pairs = zip(places, sources, strict=True)
+        return [f"{source and f'[{source}] '}{self.descriptions[i]}" for i, source in pairs]
 
     def fits(self, seeds: int, examples: int) -> bool:
         places = {place for seed in self.retrieved for example in seed for place in example}

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from .._contracts.answers import ANSWER_METRICS
 from .._contracts.errors import HarnessError, printable, unknown
 from .._contracts.metrics import METRICS, PLUGGED
 from .._contracts.results import (
@@ -28,7 +29,7 @@ from .files import board_json, read_board
 from .folder import left_out, whole_table
 from .predictions import prediction_records, score_records
 from .resampled import cell_metric
-from .scores import group_members
+from .scores import group_members, metric_names
 from .tables import find_metrics, find_rival, merge
 
 if TYPE_CHECKING:
@@ -192,11 +193,14 @@ def _find_cell(board: LeaderboardData, name: str, task: str | None) -> Cell:
 
 
 def _missing_part(cell: Cell, column: TaskColumn) -> str | None:
-    metrics = {*column.metrics, *([NORMALISED] if cell.normalised_predictions else [])}
+    metrics = set(metric_names(cell, column))
     if len(cell.seeds) != len(cell.predictions) or set(cell.metrics) != metrics:
         return "it lacks a seed's predictions, or a metric"
     if cell.status == "complete" and not cell.seeds:
         return "it has no seed"
+    scored = [len(cell.example_scores.get(name, ())) for name in metrics & ANSWER_METRICS.keys()]
+    if set(scored) - {len(cell.seeds)}:
+        return "it lacks the scores of a seed's answers"
     every_seed = [*cell.predictions, *cell.normalised_predictions]
     every_seed += [seed for seeds in cell.example_scores.values() for seed in seeds]
     if any(len(predicted) != len(column.gold) for predicted in every_seed):

@@ -19,6 +19,7 @@ from .result import Description, Note, Result, StageDescription
 
 _FEW_MATCHED = 0.05
 _MANY_UNKNOWN = 0.1
+_MANY_EMPTY = 0.1
 _COLLAPSED = 0.99
 _FEW_CHANGED = 0.02
 
@@ -48,6 +49,10 @@ def run_notes(described: Description, cell: Cell, folds: Sequence[Result]) -> It
             f"{cut} of {title} had descriptions cut short or left out, to fit "
             f"{cap}{first.max_length} tokens."
         )
+    if cell.answers and (empty := fmean(cell.answers["empty"])) >= _MANY_EMPTY:
+        yield Caveat(f"{empty:.0%} of its answers on {title} are empty.", "empty-answers")
+    if cell.answers and (cut_short := fmean(cell.answers["cut"])):
+        yield f"{cut_short:.0%} of its answers on {title} were cut at the cap on their tokens."
     if cell.answers_changed:
         yield (
             f"given other examples' facts, it changes {fmean(cell.answers_changed):.1%} of its "

@@ -1,6 +1,6 @@
 """A leaderboard for error analysis: flat records, and the examples that a row fixed or broke."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import Any
@@ -90,6 +90,17 @@ def _score_record(
         "learning_rate": cell.settings.get("learning_rate"),
         "forgetting": cell.forgetting,
         "folds": column.fold_count,
+        **dict(
+            zip(
+                ("forgetting_low", "forgetting_high"),
+                cell.forgetting_interval or (None, None),
+                strict=True,
+            )
+        ),
+        **{
+            f"answer_{name}": fmean(own) if (own := cell.answers.get(name)) else None
+            for name in ("words", "empty")
+        },
     }
 
 
@@ -109,9 +120,11 @@ def prediction_records(board: LeaderboardData) -> Iterator[dict[str, Any]]:
                 for place in range(len(cell.seeds)):
                     for index in range(len(column.gold)):
                         record = _prediction_record(column, cell, place, index, examples)
-                        yield record | (
-                            _quoted(place, index, examples, texts) if board.folders else {}
-                        )
+                        if board.folders:
+                            record |= _quoted(place, index, examples, texts)
+                        if cell.answers:
+                            record |= _generated(cell, place, index, examples, texts)
+                        yield record
 
 
 def _prediction_record(
@@ -141,9 +154,29 @@ def _quoted(
     return {
         "text": examples.texts[index] if examples else None,
         "probabilities": probabilities[index] if probabilities else None,
-        "retrieved": [texts.descriptions[i] for i in texts.retrieved[place][index]]
-        if texts
-        else None,
+        "retrieved": texts.given(place, index) if texts else None,
+    } | (
+        {"sources": [texts.sources[i] for i in texts.retrieved[place][index]]}
+        if texts and texts.sources
+        else {}
+    )
+
+
+def _generated(
+    cell: Cell, place: int, index: int, examples: ExampleTexts | None, texts: CellTexts | None
+) -> dict[str, Any]:
+    """A leaderboard without its folder has the scores of the answers, but not their text."""
+    answer = texts.answers[place][index] if texts else None
+    scores = {name: seeds[place][index] for name, seeds in cell.example_scores.items()}
+    if cell.shape != Shape.GENERATION:
+        return {"generated": answer, **scores}
+    golds = list(examples.answers[index]) if examples else None
+    return {
+        "gold": golds,
+        "prediction": answer,
+        "gold_answer": golds and golds[0],
+        "predicted_answer": answer,
+        **scores,
     }
 
 
@@ -152,22 +185,32 @@ def find_changes(
     cell: Cell,
     baseline: Cell,
     examples: ExampleTexts,
-    retrieved: Callable[[int], Sequence[str]],
+    texts: CellTexts,
+    written: Sequence[Sequence[Sequence[str]]],
 ) -> Changes:
-    """The clearest are those with the largest change in the share of seeds that are right."""
+    """The clearest are those with the largest change in the share of seeds that are right.
+
+    `written` has any generated answers: the baseline's, and then the cell's.
+    """
     gain = _gain(column, cell, baseline)
     least = _REGRESSION_CHANGE * np.std(column.gold) if column.shape == Shape.REGRESSION else 0
     order = [i for i in np.argsort(-np.abs(gain), kind="stable") if abs(gain[i]) > least]
     fixed, broken = ([index for index in order if sign * gain[index] > 0] for sign in (1, -1))
 
     def change(index: int) -> Change:
-        names = column.labels or examples.choices[index]
+        if examples.answers:
+            gold = " / ".join(examples.answers[index][:_DESCRIPTIONS_SHOWN])
+            before, after = ([seed[index] for seed in seeds] for seeds in written)
+        else:
+            names = column.labels or examples.choices[index]
+            gold = name_answer(column.gold[index], names)
+            before, after = (
+                [name_answer(seed[index], names) for seed in each.predictions]
+                for each in (baseline, cell)
+            )
+        given = texts.given(0, index, with_sources=True)[:_DESCRIPTIONS_SHOWN]
         return Change(
-            text=examples.texts[index],
-            gold=name_answer(column.gold[index], names),
-            before=[name_answer(seed[index], names) for seed in baseline.predictions],
-            after=[name_answer(seed[index], names) for seed in cell.predictions],
-            retrieved=retrieved(index)[:_DESCRIPTIONS_SHOWN],
+            text=examples.texts[index], gold=gold, before=before, after=after, retrieved=given
         )
 
     return Changes(

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from .._contracts.metrics import metric
 from .._contracts.results import Cell, TaskColumn
-from .._contracts.tasks import WITH_CANDIDATES, Shape
+from .._contracts.tasks import ANSWERED_IN_WORDS, WITH_CANDIDATES, Shape
 from .scores import example_scores, group_members, scored_together
 
 Floats = NDArray[np.float64]
@@ -146,7 +146,7 @@ def column_metric(
 
 def with_chance(column: TaskColumn, candidates: Sequence[int] = ()) -> TaskColumn:
     """`candidates` counts each example's. A task that has them cannot do without the counts."""
-    if column.chance is not None or (column.shape in WITH_CANDIDATES and not candidates):
+    if column.chance is not None or (column.shape in ANSWERED_IN_WORDS and not candidates):
         return column
 
     def chance(members: Sequence[int]) -> float:

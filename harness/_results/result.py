@@ -66,7 +66,7 @@ class Description:
 
 @dataclass(frozen=True, kw_only=True)
 class Result:
-    """What a finished run leaves. It holds no text of the data."""
+    """What a finished run leaves. Its only text is the answers that it generated."""
 
     fingerprint: str
     row: str
@@ -83,7 +83,11 @@ class Result:
     """The `--seeds` of its command, so that a table of runs alone can tell that one is missing."""
 
     predictions: Numbers
-    """Each scored example's answer: a class, a candidate or a number."""
+    """Each scored example's answer: a class, a candidate or a number. For generation, it is 1 if
+    the answer matches and otherwise 0."""
+    answers: Sequence[str] = ()
+    answers_cut: int = 0
+    """How many of the generated answers were still going on at the cap on their tokens."""
     scores: Mapping[str, Numbers] = field(default_factory=dict)
     """Each scored example's score, by each metric that is a mean of such scores."""
     normalised_predictions: Numbers = ()

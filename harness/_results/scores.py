@@ -1,7 +1,8 @@
 """A cell's scores by its task's metrics, on all the examples and on each group."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from statistics import fmean
 
 from .._contracts.metrics import metric
@@ -31,19 +32,20 @@ def example_scores(column: TaskColumn, cell: Cell, name: str) -> Sequence[Number
     return [_is_right(column.gold, answers) for answers in seeds]
 
 
+def metric_names(cell: Cell, column: TaskColumn) -> list[str]:
+    """Those that are tested, and then those that stand beside them."""
+    normalised = [NORMALISED] if cell.normalised_predictions else []
+    return [
+        *column.metrics,
+        *normalised,
+        *(n for n in cell.side_metrics if n in cell.example_scores),
+    ]
+
+
 def with_scores(cell: Cell, column: TaskColumn) -> Cell:
     """The cell with its metrics on all the examples and on each group."""
-    names = [*column.metrics, *([NORMALISED] if cell.normalised_predictions else [])]
-    by_example = {name: example_scores(column, cell, name) for name in names}
-
-    def scores(members: Sequence[int]) -> dict[str, Score]:
-        return {
-            name: _score(column, name, cell.predictions, members)
-            if seeds is None
-            else Score.over([fmean(seed[index] for index in members) for seed in seeds])
-            for name, seeds in by_example.items()
-        }
-
+    names = metric_names(cell, column)
+    scores = partial(score_subset, column, cell, names=names)
     return replace(
         cell,
         metrics=scores(range(len(column.gold))),
@@ -54,11 +56,15 @@ def with_scores(cell: Cell, column: TaskColumn) -> Cell:
 
 
 def score_subset(
-    column: TaskColumn, predictions: Sequence[Numbers], subset: Iterable[int]
+    column: TaskColumn, cell: Cell, members: Sequence[int], names: Sequence[str] = ()
 ) -> dict[str, Score]:
-    """Each metric over the seeds' predictions, on these examples alone."""
-    members = list(subset)
-    return {name: _score(column, name, predictions, members) for name in column.metrics}
+    """Those metrics, or else the task's, on these examples alone."""
+    return {
+        name: _score(column, name, cell.predictions, members)
+        if (seeds := example_scores(column, cell, name)) is None
+        else Score.over([fmean(seed[index] for index in members) for seed in seeds])
+        for name in names or column.metrics
+    }
 
 
 def _score(

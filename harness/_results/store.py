@@ -137,8 +137,8 @@ def _verify(result: Result, fingerprint: str, examples: int) -> None:
         raise DamagedError("it holds another run")
     if len(result.predictions) != examples or not all(map(math.isfinite, result.predictions)):
         raise DamagedError(f"it should have a prediction for each of {examples:,} examples")
-    if {len(result.retrieved), len(result.first_retrieved)} - {0, examples}:
-        raise DamagedError("it lacks what some examples retrieved")
+    if {len(result.retrieved), len(result.first_retrieved), len(result.answers)} - {0, examples}:
+        raise DamagedError("it lacks what some examples retrieved or answered")
     splits = {"train", "scored"}
     if set(COSTS) - result.cost.keys() or splits - (
         result.truncated.keys() & result.matched.keys()

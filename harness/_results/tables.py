@@ -105,6 +105,9 @@ def shared_settings(cell: Cell) -> dict[str, object]:
         "maximum length": settings.get("max_length"),
         "number of folds": settings.get("folds"),
         "prompt": settings.get("prompt"),
+        "chat template": settings.get("chat"),
+        "number of shots": settings.get("shots", 0),
+        "decoding": settings.get("decoding"),
         "formulation": cell.shape,
     }
     if settings.get("epochs") != 0:

@@ -46,6 +46,12 @@ def describe_work(comparison: Comparison) -> Iterator[str]:
     request, runs = comparison.plan.request, comparison.first_runs
     thinned = (data for run in runs for data in run.datasets if data.dropped)
     yield from dict.fromkeys(f"Data     {data.title}: {data.describe('kept')}" for data in thinned)
+    sources = (run.context.sources.get(str(request.knowledge)) for run in runs)
+    yield from dict.fromkeys(
+        f"Data     {source.title}: {source.describe('passages')}"
+        for source in filter(None, sources)
+        if comparison.plan.inputs.has_documents(request.knowledge) and not source.dropped
+    )
     yield from dict.fromkeys(f"Warning  {line}" for line in _warnings(comparison))
     for run in runs:
         if run.unsupported:

@@ -42,7 +42,7 @@ class WeightChanges:
         """The weights that are named in `assumed` count as changed, with no checksum."""
         self._model = model
         weights = weights_of(model).items()
-        self._checksums = {name: _checksum(t) for name, t in weights if name not in assumed}
+        self._checksums = {name: checksum(t) for name, t in weights if name not in assumed}
 
     @classmethod
     def by_training(cls, model: nn.Module) -> Self:
@@ -54,11 +54,11 @@ class WeightChanges:
         return {
             name: tensor
             for name, tensor in weights_of(self._model).items()
-            if name not in self._checksums or self._checksums[name] != _checksum(tensor)
+            if name not in self._checksums or self._checksums[name] != checksum(tensor)
         }
 
 
-def _checksum(tensor: Tensor) -> int:
+def checksum(tensor: Tensor) -> int:
     return zlib.crc32(tensor.flatten().contiguous().view(torch.uint8).cpu().numpy().data)
 
 

@@ -1,10 +1,11 @@
 """Makes a comparison's leaderboard from its stored runs, whose descriptions it renews first."""
 
 import json
+from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
-from functools import cache, partial
-from itertools import count
+from functools import cache
+from itertools import count, starmap
 from pathlib import Path
 
 from .._contracts.results import Changes
@@ -18,7 +19,7 @@ from .._results.predictions import find_changes
 from .._results.result import Description, Experiment, Result
 from .._results.store import ResultStore
 from .._results.tables import make_table
-from .description import describe_runs, described, retrieved_texts
+from .description import describe_runs, described, retrieved_sources, retrieved_texts
 from .jobs import Comparison, Failures
 
 
@@ -86,9 +87,7 @@ def _quote(
     """Store the cell's texts, and return the examples that it fixed or broke."""
     cell, column = experiment.cell, experiment.description.column
     folds = list({run.fold and run.fold.number: run for run in runs}.values())
-    results = {result.fingerprint: result for result in experiment.runs}
-    chosen = [results[name] for name in cell.runs]
-    by_seed = [chosen[start : start + len(folds)] for start in range(0, len(chosen), len(folds))]
+    by_seed = _by_seed(experiment)
     places = join_folds(
         column, [[(n, i) for i in range(len(run.scored.items))] for n, run in enumerate(folds)]
     )
@@ -100,18 +99,46 @@ def _quote(
     @cache
     def of_examples() -> ExampleTexts:
         items = join_folds(column, [run.scored.items for run in folds])
-        return ExampleTexts(texts=[e.query for e in items], choices=[e.choices for e in items])
+        return ExampleTexts(
+            texts=[e.query for e in items],
+            choices=[e.choices for e in items],
+            answers=[e.answers for e in items if e.answers],
+        )
 
+    @cache
     def of_cell() -> CellTexts:
         texts: dict[str, int] = {}
         given = [[retrieved(seed, index) for index in range(len(places))] for seed in by_seed]
         numbers = [[[texts.setdefault(t, len(texts)) for t in own] for own in s] for s in given]
         chances = [join_folds(column, [run.probabilities for run in seed]) for seed in by_seed]
-        return CellTexts(probabilities=chances, retrieved=numbers, descriptions=[*texts])
+        pairs = (pair for seed in by_seed for pair in zip(folds, seed, strict=True))
+        sources = dict(ChainMap(*starmap(retrieved_sources, pairs)))
+        return CellTexts(
+            probabilities=chances,
+            retrieved=numbers,
+            descriptions=[*texts],
+            sources=[sources.get(text, "") for text in texts] if any(sources.values()) else [],
+            answers=_answers(experiment),
+        )
 
     save_texts(folder, column.digest, of_examples)
     save_texts(folder, cell.key, of_cell)
     if baseline is experiment or baseline.cell.status != "complete":
         return {}
-    first_seed = partial(retrieved, by_seed[0])
-    return {cell.key: find_changes(column, cell, baseline.cell, of_examples(), first_seed)}
+    written = (_answers(baseline), _answers(experiment))
+    return {cell.key: find_changes(column, cell, baseline.cell, of_examples(), of_cell(), written)}
+
+
+def _by_seed(experiment: Experiment) -> list[list[Result]]:
+    """For each seed, the run of each fold."""
+    results = {result.fingerprint: result for result in experiment.runs}
+    chosen = [results[name] for name in experiment.cell.runs]
+    folds = experiment.description.column.fold_count or 1
+    return [chosen[start : start + folds] for start in range(0, len(chosen), folds)]
+
+
+def _answers(experiment: Experiment) -> list[list[str]]:
+    """Each seed's generated answers, if there are any."""
+    column = experiment.description.column
+    seeds = [join_folds(column, [run.answers for run in seed]) for seed in _by_seed(experiment)]
+    return seeds if all(seeds) else []

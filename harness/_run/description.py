@@ -1,16 +1,19 @@
 """Describes a run for the store: its row, its settings, its task's column and its recall."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
 from weakref import WeakKeyDictionary
 
+from .._contracts.answers import ANSWER_METRICS, normalise
 from .._contracts.errors import Caveat
 from .._contracts.hashing import digest
+from .._contracts.knowledge import Passage
 from .._contracts.results import Cell, TaskColumn
-from .._contracts.tasks import Example, Task
-from .._data.facts import gold_ranks, recall
+from .._contracts.tasks import Example, Shape, Task
+from .._data.facts import answer_ranks, gold_ranks, recall, recalls_answers
 from .._data.load import Loaded
 from .._data.own.naming import GENERATED, short_name
 from .._data.splits import Fold, cluster_members
@@ -116,10 +119,19 @@ def _cell(run: Run, training: str) -> Cell:
         digests={planned.model.name: run.weight_fingerprints[0]}
         | {loaded.title: loaded.digest for loaded in run.datasets},
         model_commit=planned.model.commit,
-        facts_in_source=run.facts_in_source.get(planned.knowledge) if method.retriever else None,
+        facts_in_source=_facts_in_source(run),
+        side_metrics=[
+            n for n in ANSWER_METRICS if planned.decoding and n not in planned.task.metrics
+        ],
         **NO_RESULTS,
     )
     return replace(cell, status="unsupported", reason=run.unsupported) if run.unsupported else cell
+
+
+def _facts_in_source(run: Run) -> float | None:
+    """None also where recall is that of the answers."""
+    share = run.facts_in_source.get(run.cell.knowledge) if run.cell.method.retriever else None
+    return None if recalls_answers(run.scored.items, share) else share
 
 
 def _settings(run: Run) -> dict[str, object]:
@@ -139,6 +151,10 @@ def _settings(run: Run) -> dict[str, object]:
         settings["folds"] = run.fold.count
     if planned.decoder:
         settings["prompt"] = prompt_templates(run)
+        settings |= {"chat": digest(run.chat)[:12]} if run.chat else {}
+        settings |= {"shots": run.plan.request.shots} if run.solved else {}
+    if decoding := planned.decoding:
+        settings["decoding"] = asdict(decoding) | {"stop": list(decoding.stop)}
     return settings
 
 
@@ -163,12 +179,14 @@ def make_column(
         labels=task.labels,
         split="+".join(fold.splits) if fold else split,
         digest=digest([scored.digest, fold.assignment]) if fold else scored.digest,
-        gold=[example.label for example in examples if example.label is not None],
+        gold=[1 if example.label is None else example.label for example in examples],
         groups=groups if any(groups) else None,
         clusters=clusters if len(members) < len(examples) else None,
         folds=fold.assignment if fold else None,
         by_fold=fold is not None,
     )
+    if task.shape is Shape.GENERATION:
+        return replace(column, chance=_commonest_answer(examples))
     column = with_chance(column, [len(example.choices) for example in examples])
     if (constant := best_constant(task.prompt, examples)) is None:
         return column
@@ -179,14 +197,23 @@ def make_column(
     return replace(column, chance=constant, group_chance=by_group)
 
 
+def _commonest_answer(examples: Sequence[Example]) -> float | None:
+    """What always giving it would score, if that is enough to matter, as with yes and no."""
+    counts = Counter(gold for e in examples for gold in set(map(normalise, e.answers)))
+    most = max(counts.values())
+    return most / len(examples) if most > max(1, 0.1 * len(examples)) else None
+
+
 def described(result: Result, run: Run, description: Description) -> Result:
     """The result with that description alone, and with what follows from the texts it was given."""
     examples, method = run.scored.items, run.cell.method
     if method.retrieving and method.retriever:
         given = [retrieved_texts(run, result, index) for index in range(len(examples))]
-        if any(example.facts for example in (run.fold.pool if run.fold else run.scored).items):
+        by_answer = recalls_answers(examples, description.cell.facts_in_source)
+        if by_answer or any(e.facts for e in (run.fold.pool if run.fold else run.scored).items):
             # A fact that was cut short is not recalled.
-            ranks, cap = map(gold_ranks, examples, given), method.retrieving.max_knowledge
+            ranks = map(answer_ranks if by_answer else gold_ranks, examples, given)
+            cap = method.retrieving.max_knowledge
             shares = [recall([own], cap) if own else None for own in ranks]
             description = replace(description, recall=shares)
         if not run.context.reads_generated:
@@ -208,3 +235,10 @@ def retrieved_texts(run: Run, result: Result, index: int) -> list[str]:
         if which == query:
             texts[place] = texts[place][:characters]
     return texts
+
+
+def retrieved_sources(run: Run, result: Result) -> dict[str, str]:
+    """By its text, where each retrieved passage is from."""
+    numbers = {entry for example in result.retrieved for query in example for entry in query}
+    entries = [run.knowledge.items[number] for number in numbers] if run.knowledge else []
+    return {entry.text: entry.source for entry in entries if isinstance(entry, Passage)}

@@ -6,15 +6,22 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
 from .._contracts.knowledge import Hit
 from .._contracts.nn.encoder import Description, Encoder
-from .._contracts.tasks import Example, Prompt, Shape, candidate_queries
-from .._data.load import composed
+from .._contracts.nn.tokenizer import DecoderTokenizer
+from .._contracts.tasks import (
+    Decoding,
+    Example,
+    Shape,
+    unlabelled,
+    without_candidates,
+)
 from .._model.examples import Encoded, encode_examples
-from .._model.prompting import encode_prompts
+from .._model.prompting import Prompting, encode_prompts
 from .._plan.methods import Method
-from .retrieval import Retrieval
+from .retrieval import Retrieval, queries_of
 
 
 class Fact(NamedTuple):
@@ -44,7 +51,7 @@ class Lookup:
 
     def described(self, example: Example) -> list[Fact]:
         describe = self.method.injector.plugin.describe
-        return list(map(Fact, describe(replace(example, label=None, facts=()))))
+        return list(map(Fact, describe(unlabelled(example))))
 
     def knowledge(self, examples: Sequence[Example], title: str) -> list[Given]:
         return self.with_described(examples, self.found(examples, title))
@@ -100,11 +107,6 @@ class Lookup:
         return [hit._replace(entry=entry) for hit, entry in zip(hits, drawn, strict=True)]
 
 
-def queries_of(example: Example, *, per_candidate: bool) -> list[str]:
-    queries = candidate_queries(example) if per_candidate and example.choices else [example.query]
-    return list(map(composed, queries))
-
-
 @dataclass(frozen=True, kw_only=True)
 class Preprocessor:
     """Tokenises examples for one run, and attaches each one's knowledge."""
@@ -112,9 +114,9 @@ class Preprocessor:
     encoder: Encoder
     shape: Shape
     max_length: int
-    prompt: Prompt | None = None
-    shuffle: int = 0
-    """The seed by which a prompt's lettered candidates are shuffled, or 0."""
+    prompting: Prompting = field(default_factory=Prompting)
+    decoding: Decoding | None = None
+    """If answers are generated. Each row then leaves room for one."""
     _descriptions: dict[tuple[Fact, int | None], Description] = field(default_factory=dict)
     """One object for a fact at one length, however many examples have it."""
 
@@ -127,9 +129,34 @@ class Preprocessor:
             return self._as_joined_text(examples, encoded, given)
         return encoded
 
+    def encode_answered(self, examples: Sequence[Example], given: Sequence[Given]) -> list[Encoded]:
+        """For training. In generation, each row then goes on with the right answer."""
+        encoded, tokenizer = self.encode(examples, given), self.encoder.backbone.tokenizer
+        if not self.decoding:
+            return encoded
+        assert isinstance(tokenizer, DecoderTokenizer)
+        answers = [self.prompting.answer_tokens(example, tokenizer) for example in examples]
+        most = self.decoding.max_tokens
+        return [
+            replace(item.answered(ids[:most]), truncated=item.truncated or len(ids) > most + 1)
+            for item, ids in zip(encoded, answers, strict=True)
+        ]
+
+    def generating(self, decoding: Decoding) -> "Preprocessor":
+        """For a task's examples without their candidates, which its prompt may name."""
+        prompting = replace(self.prompting, prompt=None, generates=True)
+        prompting = replace(prompting, solved=list(map(without_candidates, prompting.solved)))
+        return replace(self, shape=Shape.GENERATION, prompting=prompting, decoding=decoding)
+
     @property
     def _length(self) -> int:
-        return self.encoder.text_length(self.max_length)
+        reserved = self.decoding.max_tokens if self.decoding else 0
+        if reserved and reserved + 8 > self.max_length:
+            raise HarnessError(
+                f"An answer may have {reserved} tokens, which leaves no room for the question in "
+                f"{self.max_length}. Raise --max-length, or use a model that takes more."
+            )
+        return self.encoder.text_length(self.max_length) - reserved
 
     def _lay_out(
         self, examples: Sequence[Example], fitted: Sequence[Encoded] = ()
@@ -141,9 +168,7 @@ class Preprocessor:
             [[fact.text[: fact.characters] for fact in row if fact.ids] for row in e.row_knowledge]
             for e in fitted
         ]
-        return encode_prompts(
-            examples, self.prompt, tokenizer, self._length, shuffle=self.shuffle, lines=lines
-        )
+        return encode_prompts(examples, self.prompting, tokenizer, self._length, lines)
 
     def _as_joined_text(
         self, examples: Sequence[Example], fitted: Sequence[Encoded], given: Sequence[Given]

@@ -7,7 +7,7 @@ import re
 import shutil
 import tempfile
 import textwrap
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import asdict, astuple, dataclass, fields, replace
@@ -18,6 +18,8 @@ from .._contracts.configurable import Configurable
 from .._contracts.errors import HarnessError, check_format, summarise
 from .._contracts.hashing import digest
 from .._contracts.models import Model
+from .._contracts.tasks import Decoding, Shape
+from .._model.files import ModelFiles
 from .._plan.run import Run
 from .._plugins.files import as_path, digest_path, option_files
 from .._plugins.options import Configured, Plugin, Written, configure, spell
@@ -83,11 +85,19 @@ class Manifest:
     select: str = "last"
     query: str = "example"
     prompt: Sequence[str] | None = None
-    """For a decoder, the task's context and continuation."""
+    """For a decoder, the fields of the task's `Prompt`."""
     fold: Sequence[int] | None = None
     """Under `--folds`, the fold that it was not trained on, and how many there are."""
     shuffle: int = 0
     """The seed by which the prompt's lettered candidates are shuffled, or 0."""
+    chat: bool = False
+    """Whether its prompts are in the chat template of the folder's tokenizer."""
+    shots: int = 0
+    decoding: Decoding | None = None
+    """If its answers are generated."""
+    base: str | None = None
+    """The pretrained model, if the folder has only the weights that differ from that one's."""
+    base_digest: str | None = None
     exact_copies: bool = False
     """Whether its folds and held-out rows kept only equal texts together."""
     format: int = FORMAT
@@ -120,19 +130,47 @@ def replacing_folder(folder: Path) -> Iterator[Path]:
         draft.rename(folder)
 
 
-def write_kept(folder: Path, manifest: Manifest, model: nn.Module, pretrained: Path) -> None:
-    """`pretrained` is the folder that has the model's config and tokenizer."""
-    from safetensors.torch import save_model
+def write_kept(
+    folder: Path,
+    manifest: Manifest,
+    model: nn.Module,
+    files: ModelFiles,
+    omitted: Collection[Tensor] = (),
+) -> None:
+    from safetensors.torch import save_file
 
-    for file in pretrained.iterdir():
-        if file.suffix in (".json", ".model") or file.name in ("vocab.txt", "merges.txt"):
-            shutil.copyfile(file, folder / file.name)
-    save_tensors(folder / _WEIGHTS, lambda file, metadata: save_model(model, str(file), metadata))
+    copy_tokenizer(files.tokenizer_folder, folder)
+    shutil.copyfile(files.folder / "config.json", folder / "config.json")
+    names, others = dict["Tensor", str](), dict[str, str]()
+    for name, tensor in model.state_dict(keep_vars=True).items():
+        # A shared tensor is saved once, and its other names are listed in the metadata.
+        if tensor not in omitted and (first := names.setdefault(tensor, name)) != name:
+            others[name] = first
+    tensors = {name: tensor.detach().contiguous() for tensor, name in names.items()}
+    save_tensors(folder / _WEIGHTS, lambda file, more: save_file(tensors, file, others | more))
     text = json.dumps(asdict(manifest), indent=1)
     (folder / _MANIFEST).write_text(text, encoding="utf-8")
 
 
-def load_kept_weights(folder: Path, model: nn.Module) -> None:
+def copy_tokenizer(source: Path, target: Path) -> None:
+    """With any chat template, and the settings for generation."""
+    for file in source.iterdir():
+        is_wanted = file.suffix in (".json", ".model", ".jinja") or file.name in (
+            "vocab.txt",
+            "merges.txt",
+        )
+        if (
+            is_wanted
+            and not file.name.endswith((_MANIFEST, "adapter_config.json", ".index.json"))
+            and file.name != "config.json"
+        ):
+            shutil.copyfile(file, target / file.name)
+
+
+def load_kept_weights(
+    folder: Path, model: nn.Module, loaded: Collection[Tensor] = ()
+) -> set[Tensor]:
+    """Returns those that the file has. It may lack the `loaded` ones, which come from a base."""
     from safetensors import SafetensorError, safe_open
 
     try:
@@ -152,8 +190,10 @@ def load_kept_weights(folder: Path, model: nn.Module) -> None:
             f"The weights in {folder} are damaged ({summarise(error)}). Restore them from a copy, "
             "or delete the folder and train with --keep-models again."
         ) from error
-    tensors = _with_present_adapters(tensors, model.state_dict())
+    tensors = _with_present_adapters(tensors, present := model.state_dict(keep_vars=True))
     _untie(model, tensors)
+    stored = {p for name, p in model.named_parameters(remove_duplicate=False) if name in tensors}
+    tensors = {name: tensor for name, tensor in present.items() if tensor in loaded} | tensors
     try:
         model.load_state_dict(tensors)
     except RuntimeError as error:
@@ -163,6 +203,7 @@ def load_kept_weights(folder: Path, model: nn.Module) -> None:
             "Keep the folder, and install the versions of the injector and of transformers that "
             "it was trained with."
         ) from error
+    return set(stored)
 
 
 def _untie(model: nn.Module, tensors: Mapping[str, Tensor]) -> None:
@@ -202,7 +243,7 @@ def _with_present_adapters(
     }
 
 
-def open_kept(run: str, out: Path) -> tuple[Path, Manifest]:
+def open_kept(run: str, out: Path, *, needs_task: bool = True) -> tuple[Path, Manifest]:
     """`run` is a kept model's folder, or the start of a fingerprint under `out`."""
     from pydantic import TypeAdapter
 
@@ -218,9 +259,9 @@ def open_kept(run: str, out: Path) -> tuple[Path, Manifest]:
         ) from error
     if manifest.format < 3:
         manifest = _from_format_2(manifest)
-    if Path(manifest.task).is_absolute() and not Path(manifest.task).is_dir():
+    if needs_task and Path(manifest.task).is_absolute() and not Path(manifest.task).exists():
         raise HarnessError(
-            f"{folder} reads examples as the folder {manifest.task} does, which is gone. Put it "
+            f"{folder} reads examples as {manifest.task} does, which is gone. Put it "
             f"back, or give its new place as `task` in {folder / _MANIFEST}."
         )
     return folder, manifest
@@ -317,8 +358,13 @@ def restore_plugin(
     return configure(catalog, kept.name, {kept.name: options})
 
 
-def keep_model(run: Run, model: nn.Module) -> Path:
+def keep_model(run: Run, model: nn.Module, unchanged: Collection[Tensor]) -> Path:
+    """If most of its weights are still the pretrained model's, those are left out."""
     cell, method, request = run.cell, run.cell.method, run.plan.request
+    is_slight = 2 * sum(t.numel() for t in unchanged) > sum(p.numel() for p in model.parameters())
+    knowledge = _absolute_options(cell.knowledge)
+    if knowledge and knowledge not in run.plan.inputs.registry.knowledge:
+        knowledge = _absolute(knowledge, Path.exists)
     folder = folder_to_keep(
         request.out, run.fingerprint, f"{cell.task_key} {method.label}", run.seed
     )
@@ -328,10 +374,12 @@ def keep_model(run: Run, model: nn.Module) -> Path:
             fingerprint=run.fingerprint,
             row=run.cell.row,
             seed=run.seed,
-            task=_absolute(cell.task_name, Path.is_dir)
+            task=_absolute(cell.task_name, Path.exists)
             if cell.is_own
             else _absolute_options(cell.task_name),
-            trained_on=_absolute_options(cell.trained_on),
+            trained_on=_absolute(cell.trained_on, Path.exists)
+            if run.plan.inputs.is_own(cell.trained_on)
+            else _absolute_options(cell.trained_on),
             split=cell.split,
             shape=cell.shape,
             labels=cell.task.labels,
@@ -342,7 +390,7 @@ def keep_model(run: Run, model: nn.Module) -> Path:
             heads=sorted(run.model.heads),
             injector=keep_plugin(method.injector, draft),
             retriever=keep_plugin(method.retriever, draft) if method.retriever else None,
-            knowledge=_absolute(_absolute_options(cell.knowledge), Path.is_file),
+            knowledge=knowledge,
             knowledge_digest=run.knowledge.digest if run.knowledge else None,
             control=method.control,
             limit=request.limit,
@@ -351,9 +399,21 @@ def keep_model(run: Run, model: nn.Module) -> Path:
             query="candidate" if method.per_candidate else "example",
             prompt=astuple(cell.task.prompt) if cell.decoder and cell.task.prompt else None,
             shuffle=run.shuffle,
+            chat=bool(run.chat),
+            shots=request.shots,
+            decoding=cell.decoding if cell.shape is Shape.GENERATION else None,
+            base=_pinned(cell.model) if is_slight else None,
+            base_digest=cell.model.digest if is_slight else None,
         )
-        write_kept(draft, manifest, model, run.model.folder)
+        write_kept(draft, manifest, model, run.model, unchanged if is_slight else ())
     return folder
+
+
+def _pinned(model: Model) -> str:
+    """A name by which the same files can be found from any folder, and later."""
+    if model.commit:
+        return f"{model.id_or_folder.partition('@')[0]}@{model.commit}"
+    return _absolute(model.id_or_folder, Path.is_dir)
 
 
 def _absolute_options(name: str) -> str:

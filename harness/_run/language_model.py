@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
-from importlib.resources import files
 from itertools import chain
 from typing import Any
 
@@ -23,10 +21,10 @@ from .._contracts.tasks import Example, Prompt, Shape
 from .._data.splits import sentences
 from .._model.examples import encode_examples
 from .._model.pretrained import Pretrained
-from .._model.prompting import encode_prompts
+from .._model.prompting import Prompting, encode_prompts
 from .corpus import split_texts
 from .stage_training import PreparedStage, stage_schedule
-from .trainer import Objective, Trainer
+from .trainer import Objective
 
 _CHOSEN, _MASKED, _SWAPPED = 0.15, 0.8, 0.1
 
@@ -130,7 +128,7 @@ class CausalTexts:
         return self._items[index]
 
 
-_FROM_THE_SPAN_ON = Prompt("{before}", "{choice}{after}")
+_FROM_THE_SPAN_ON = Prompting(Prompt("{before}", "{choice}{after}"))
 
 
 class SpanTexts(list[Masked]):
@@ -176,25 +174,31 @@ class MaskedModel(Objective[Masked]):
 
     def losses(self, micro_batch: Sequence[Masked], batch: Sequence[Masked]) -> Tensor:
         """The micro-batch's shares of the masked-LM loss and of any next-sentence loss."""
-        rows = [item.row for item in micro_batch]
+        counts = (sum(len(item.targets) for item in batch), len(batch))
+        parts = zip(self.each_loss(micro_batch), counts, strict=False)
+        return torch.stack([losses.sum() / count for losses, count in parts])
+
+    def each_loss(self, items: Sequence[Masked]) -> list[Tensor]:
+        """That of each target token, and then any next-sentence loss of each item."""
+        rows = [item.row for item in items]
         states = (
             self.encoder(Batch(rows, [()] * len(rows))) if self.encoder else self.backbone(rows)
         )
-        reads = np.array([read for item in micro_batch for read in item.row.reads])
+        reads = np.array([read for item in items for read in item.row.reads])
         # An encoder's [CLS] predicts no word.
         is_first = (reads == 0) & (not self.backbone.decoder)
 
-        def summed(head: torch.nn.Module, where: Any, targets: Sequence[int]) -> Tensor:
+        def losses(head: torch.nn.Module, where: Any, targets: Sequence[int]) -> Tensor:
             chosen = states.index_select(0, indices(np.flatnonzero(where), states.device))
             with self.backbone._autocast():
-                return cross_entropy(head(chosen), indices(targets, states.device), reduction="sum")
+                return cross_entropy(
+                    head(chosen), indices(targets, states.device), reduction="none"
+                )
 
-        tokens = [token for item in micro_batch for token in item.targets]
-        shares = [summed(self.vocabulary, ~is_first, tokens) / sum(len(i.targets) for i in batch)]
+        found = [losses(self.vocabulary, ~is_first, [t for item in items for t in item.targets])]
         if self.next_sentence:
-            unrelated = [item.unrelated for item in micro_batch]
-            shares.append(summed(self.next_sentence, is_first, unrelated) / len(batch))
-        return torch.stack(shares)
+            found.append(losses(self.next_sentence, is_first, [item.unrelated for item in items]))
+        return found
 
     def loss(self, micro_batch: Sequence[Masked], batch: Sequence[Masked]) -> Tensor:
         return self.losses(micro_batch, batch).sum()
@@ -249,39 +253,3 @@ def prepare_masked_lm(
         report,
         stage.until,
     )
-
-
-_LENGTH = 128
-_PASSES = 7
-"""Each pass masks every seventh token, which is about the usual 15%, so all are scored once."""
-
-
-@cache
-def general_texts() -> list[str]:
-    return files(__package__).joinpath("general.txt").read_text("utf-8").splitlines()
-
-
-def general_loss(pretrained: Pretrained, encoder: Encoder | None, trainer: Trainer) -> float | None:
-    """In nats per token. None for a model that predicts no words."""
-    if pretrained.vocabulary is None or (encoder and encoder.features):
-        return None
-    model = MaskedModel(pretrained, next_sentence=False, encoder=encoder)
-    tokenizer, length = model.backbone.tokenizer, min(_LENGTH, model.backbone.max_length)
-    length = encoder.text_length(length) if encoder else length
-    if model.backbone.decoder:
-        texts = CausalTexts(general_texts(), tokenizer, length)
-        items = [texts[index] for index in range(len(texts))]
-    else:
-        items = list(_masked(tokenizer, length))
-    shares = trainer.evaluate(model, items, lambda part: model.loss(part, items))
-    return torch.stack(shares).sum().item()
-
-
-def _masked(tokenizer: Tokenizer, length: int) -> Iterator[Masked]:
-    for tokens in tokenizer.encode(general_texts()):
-        row = tokenizer.row(tokens[: length - tokenizer.overhead(1)])
-        for first in range(1, min(1 + _PASSES, len(row) - 1)):
-            chosen = range(first, len(row) - 1, _PASSES)
-            ids = tuple(tokenizer.mask_id if i in chosen else t for i, t in enumerate(row.ids))
-            targets = tuple(row.ids[place] for place in chosen)
-            yield Masked(Row(ids, row.first_segment, (0, *chosen)), targets, unrelated=False)

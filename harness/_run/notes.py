@@ -1,6 +1,7 @@
 """The notes on a cell that are known before training. A table lists equal ones once."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from .._contracts.errors import Caveat
 from .._contracts.knowledge import Triple
@@ -32,7 +33,8 @@ def data_notes(run: Run) -> Iterator[Note]:
         f"{trained} {len(run.train.items):,}{source}: {describe_grid(cell.usual_grid)}"
     )
     if not run.schedule.epochs:
-        training = f"zero-shot, with at most {run.schedule.max_length} tokens"
+        shots = f"{run.plan.request.shots}-shot" if run.solved else "zero-shot"
+        training = f"{shots}, with at most {run.schedule.max_length} tokens"
     if cell.fine_tunes or not cell.usual_grid[0].epochs:
         yield (
             f"{task.title}{posed}: {'/'.join(task.metrics)} on {len(run.scored.items):,} "
@@ -82,18 +84,33 @@ def prompt_templates(run: Run) -> list[list[str]]:
     from .._model.prompting import default_prompt
 
     task = run.cell.task
-    prompts = dict.fromkeys(task.prompt or default_prompt(e) for e in run.scored.items)
+    usual = partial(default_prompt, generates=task.shape is Shape.GENERATION)
+    prompts = dict.fromkeys(task.prompt or usual(e) for e in run.scored.items)
     has_candidates = task.shape in WITH_CANDIDATES
     return [[p.context, p.continuation] if has_candidates else [p.context] for p in prompts]
 
 
 def _describe_prompts(run: Run) -> Iterator[str]:
-    title = run.cell.task.title
+    title, decoding = run.cell.task.title, run.cell.decoding
     for context, *continuation in prompt_templates(run):
         if continuation:
             yield f"{title}: a decoder scores {continuation[0]!r} after the prompt {context!r}."
+        elif decoding:
+            yield f"{title}: a decoder answers after the prompt {context!r}."
         else:
             yield f"{title}: a decoder's head reads the last token of the prompt {context!r}."
+    if run.chat:
+        yield f"Prompts are in the chat template of {run.cell.model.name}."
+    if run.solved:
+        shots = count(run.plan.request.shots, "solved example")
+        yield f"{title}: each prompt begins with {shots}, drawn for it from {run.solved.title}."
+    if decoding:
+        stops = " or ".join(map(repr, decoding.stop))
+        also = "" if run.cell.shape is Shape.GENERATION else "also, without the candidates, "
+        yield (
+            f"{title}: answers are {also}generated greedily, for at most {decoding.max_tokens} "
+            f"tokens{stops and f' and up to the first {stops}'}."
+        )
 
 
 def source_notes(run: Run) -> Iterator[Note]:
@@ -107,7 +124,8 @@ def source_notes(run: Run) -> Iterator[Note]:
         yield from source.caveats
         # A generated source has the scored facts by design, as the task's own note says.
         share = None if name.startswith(GENERATED) else run.facts_in_source.get(name)
-        if share is not None:
+        # Passages that hold the answers are the point of a task of questions on documents.
+        if share is not None and task.shape is not Shape.GENERATION:
             holds = f"{source.title} holds {share:.0%} of the facts written for the scored examples"
             if share < _OPEN_BOOK:
                 yield f"{task.title}: {holds}, so recall can be no higher."
@@ -154,14 +172,20 @@ def method_notes(run: Run) -> Iterator[Note]:
     defaults = run.cell.task_options.get(injector.name, ())
     if names := [name for name in defaults if name in injector.options]:
         options = ", ".join(f"{name}={spell(injector.options[name])}" for name in names)
-        yield f"{title} has its own defaults for this method, and this row has {options}."
+        whose = "Documents have their" if run.cell.on_documents else f"{title} has its"
+        yield f"{whose} own defaults for this method, and this row has {options}."
+    teaches_facts = run.context.reads_generated and not run.cell.on_documents
     on_whole_texts = any(isinstance(stage, MaskedLM) and not stage.spans for stage in run.stages)
-    if run.cell.method.control == "random" and run.context.reads_generated and on_whole_texts:
+    if run.cell.method.control == "random" and on_whole_texts and teaches_facts:
         yield Caveat(
             "shuffling a sentence's words leaves its subject and object together, so this control "
             "can still learn the facts. With loss_on=object, it cannot.",
             "weak-control",
         )
+    if (general := run.general).texts:
+        yield f"its forgetting is measured on {len(general.texts)} texts of {general.title}."
+    elif general.why_none:
+        yield Caveat(f"its forgetting is not measured: {general.why_none}.", "forgetting")
     yield from cap_notes(run)
     for extra in run.auxiliary:
         yield f"for {title}, also trained on {len(extra.items):,} examples of {extra.title}."

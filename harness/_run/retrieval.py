@@ -16,6 +16,7 @@ from safetensors.numpy import save_file
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed, digest
 from .._contracts.knowledge import RETRIEVAL_DEVICE, ArraySearch, Entry, Hit, Retriever, Search
+from .._contracts.tasks import Example, candidate_queries
 from .._data.load import Loaded, composed
 from .._plugins.options import Configured
 from .._progress import Progress
@@ -141,6 +142,11 @@ def _within_reach(columns: list[NDArray[Any]], cap: int) -> tuple[list[NDArray[A
     # A score that is not a number stays, so that it is reported.
     places = np.flatnonzero(~(scores < least))
     return [column[distinct[places]] for column in columns], places
+
+
+def queries_of(example: Example, *, per_candidate: bool) -> list[str]:
+    queries = candidate_queries(example) if per_candidate and example.choices else [example.query]
+    return list(map(composed, queries))
 
 
 _QUERIES_PER_CALL = 1024

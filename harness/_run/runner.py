@@ -18,7 +18,7 @@ from .._plan.run import Run
 from .._plugins.options import Configured
 from .._results.store import ResultStore
 from .._storage import write_text
-from .checkpoint import Checkpoint
+from .checkpoint import Checkpoint, checksum
 from .fine_tuning import FineTuning
 from .interruptions import Sharing
 from .jobs import Failures, Job, failure_reason, is_done
@@ -71,7 +71,7 @@ class Runner:
             try:
                 self.store.save(result := score(run, tuned, self.trainer()))
                 if self.plan.request.keep_models:
-                    self.progress.say(f"Kept {keep_model(run, tuned.model)}")
+                    self.progress.say(f"Kept {keep_model(run, tuned.model, tuned.unchanged)}")
                 self._trackers.emit_finished(run, result)
             except Exception as error:
                 failures |= self._fail([run], title, error)
@@ -83,12 +83,20 @@ class Runner:
         self._cache_stages(run)
         trainer, pretrained = self.trainer(), self.load(run.model)
         drift = WeightDrift(pretrained.backbone)
+        keeps = self.plan.request.keep_models
+        at_first = {
+            weight: checksum(weight.detach()) for weight in pretrained.parameters() if keeps
+        }
         with run.cell.method.verifying_source():
             encoder, reports = apply_stages(pretrained, run, trainer)
             tuned = self.prepare(run, pretrained, encoder)
         with run.cell.method.verifying_source():
             tuned.fit(trainer, self._checkpoint(run), title, on_loss)
         tuned.stages = reports
+        in_use = set(tuned.model.parameters())
+        tuned.unchanged = {
+            w for w in at_first.keys() & in_use if at_first[w] == checksum(w.detach())
+        }
         try:
             tuned.drift = drift.measure(tuned.model)
         except Exception as error:  # A diagnostic must never cost the result.

@@ -4,14 +4,18 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
+from .._contracts.answers import ANSWER_METRICS
 from .._contracts.errors import summarise
 from .._contracts.hashing import derive_seed
+from .._contracts.metrics import metric
 from .._contracts.nn.tokenizer import Tokenizer
-from .._contracts.tasks import Example, Shape
+from .._contracts.tasks import Example, Shape, without_candidates
+from .._model.decoding import Answer
 from .._model.examples import Encoded
 from .._model.heads import Likelihood
 from .._plan.run import Run
@@ -20,6 +24,7 @@ from .._results.scores import score_answers
 from .description import describe, described
 from .encoding import Given
 from .fine_tuning import FineTuning
+from .generation import generate
 from .trainer import Trainer
 
 
@@ -30,21 +35,31 @@ def score(run: Run, tuned: FineTuning, trainer: Trainer) -> Result:
     scored = preprocessor.encode(examples, lookup.with_described(examples, found))
     splits = {"train": tuned.train, "scored": scored}
     started = time.perf_counter()
-    scores = model.scores(scored, trainer)
-    predictions, normalised = model.head.predict(scores, scored), []
-    if model.backbone.decoder and isinstance(model.head, Likelihood):
-        normalised = model.head.predict_normalised(scores, scored)
+    if preprocessor.decoding:
+        answers = _written(run, examples, generate(model, scored, preprocessor, trainer))
+        answers["predictions"] = answers["scores"]["match"]
+    else:
+        answers = _chosen(run, tuned, scored, trainer)
     seconds, changed = time.perf_counter() - started, None
-    # Ignoring random facts is only right.
-    if run.cell.method.control != "random" and model.encoder.scores_with_knowledge:
+    # Ignoring random facts is only right. Nearly any change of facts changes a generated text.
+    is_useless = run.cell.method.control == "random" or preprocessor.decoding
+    if model.encoder.scores_with_knowledge and not is_useless:
         try:
-            changed = answers_changed(tuned, examples, found, predictions, trainer)
+            changed = answers_changed(tuned, examples, found, answers["predictions"], trainer)
         except Exception as error:  # A diagnostic must never cost the result.
             trainer.progress.say(
                 f"warning: the model was not scored with other examples' facts. {summarise(error)}"
             )
+    if run.cell.decoding and not preprocessor.decoding:
+        # The retriever does not see the candidates either.
+        questions, asking = (
+            list(map(without_candidates, examples)),
+            preprocessor.generating(run.cell.decoding),
+        )
+        encoded = asking.encode(questions, lookup.knowledge(questions, title))
+        written = _written(run, questions, generate(model, encoded, asking, trainer))
+        answers |= written | {"scores": answers["scores"] | written["scores"]}
     given = run.cell.method.retrieving
-    gold = [example.label for example in examples if example.label is not None]
     result = Result(
         fingerprint=run.fingerprint,
         row=run.cell.row,
@@ -53,10 +68,7 @@ def score(run: Run, tuned: FineTuning, trainer: Trainer) -> Result:
         identity={**run.identity, "scored": run.scored.digest},
         time=time.time_ns(),
         seeds_asked=len(run.plan.seeds),
-        predictions=predictions,
-        scores=score_answers(run.cell.shape, gold, predictions, normalised),
-        normalised_predictions=normalised,
-        probabilities=_probabilities(run, model.head.outputs(scores)),
+        **answers,
         losses=[round(loss, 5) for loss in tuned.losses],
         loss_terms=[round(term, 5) for term in tuned.terms],
         cost={
@@ -86,6 +98,37 @@ def score(run: Run, tuned: FineTuning, trainer: Trainer) -> Result:
         caveats=list(tuned.run.context.caveats),
     )
     return described(result, run, describe(run))
+
+
+def _chosen(
+    run: Run, tuned: FineTuning, scored: Sequence[Encoded], trainer: Trainer
+) -> dict[str, Any]:
+    """The fields of a `Result` for classes, candidates or numbers."""
+    model, gold = tuned.model, [e.label for e in run.scored.items if e.label is not None]
+    scores = model.scores(scored, trainer)
+    predictions, normalised = model.head.predict(scores, scored), []
+    if model.backbone.decoder and isinstance(model.head, Likelihood):
+        normalised = model.head.predict_normalised(scores, scored)
+    return {
+        "predictions": predictions,
+        "scores": score_answers(run.cell.shape, gold, predictions, normalised),
+        "normalised_predictions": normalised,
+        "probabilities": _probabilities(run, model.head.outputs(scores)),
+    }
+
+
+def _written(run: Run, examples: Sequence[Example], answers: Sequence[Answer]) -> dict[str, Any]:
+    """The fields of a `Result` for generated answers."""
+    own = run.cell.task.metrics if run.cell.shape is Shape.GENERATION else ()
+    pairs = [([e.answers], [a.text]) for e, a in zip(examples, answers, strict=True)]
+    return {
+        "answers": [answer.text for answer in answers],
+        "answers_cut": sum(answer.cut for answer in answers),
+        "scores": {
+            name: [metric(name).score(*pair) or 0 for pair in pairs]
+            for name in (*ANSWER_METRICS, *own)
+        },
+    }
 
 
 def _probabilities(run: Run, outputs: Tensor) -> list[list[float]]:

@@ -3,6 +3,8 @@
 import json
 import time
 from collections.abc import Iterator, Mapping
+from functools import partial
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -14,6 +16,7 @@ from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
 from .._contracts.nn.encoder import Encoder
 from .._contracts.stages import Edit, MaskedLM, ModelStage, Pretraining, trains_encoder
+from .._data.prepared import remembered
 from .._model.batching import budgeted
 from .._model.pretrained import Pretrained
 from .._plan.run import Run
@@ -21,8 +24,9 @@ from .._progress import Progress
 from .._storage import DamagedError, locked, save_tensors, verify_tensors
 from .checkpoint import Checkpoint, WeightChanges, set_weights, weights_of
 from .corpus import as_control
+from .forgetting import general_losses
 from .jobs import stage_path
-from .language_model import general_loss, prepare_masked_lm
+from .language_model import prepare_masked_lm
 from .memory import peak_memory
 from .stage_training import ROUNDS, PreparedStage, prepare_own_objective, train_stage
 from .task_model import wrap
@@ -39,12 +43,41 @@ def apply_stages(
 
     If a stage trains the injector's encoder, that is returned too.
     """
-    reports, encoder = [], None
+    reports, encoder, earlier = [], None, run.weight_fingerprints[0]
     for stage, fingerprint, encoder in each_stage(pretrained, run):
+        measure = partial(_general_losses, pretrained, encoder, stage, run, trainer)
+        # Without an encoder, what is measured first is the same for every row and seed.
+        before = measure([fingerprint, "before"] if encoder else earlier)
         with locked(stage_path(fingerprint)):
             cached = _restore(_whole_model(pretrained, encoder), fingerprint, trainer.progress)
-            reports.append(cached or _apply(pretrained, encoder, stage, fingerprint, run, trainer))
+            report = cached or _apply(pretrained, encoder, stage, fingerprint, run, trainer)
+        after, earlier = measure(fingerprint), fingerprint
+        means = {"before": fmean(before), "after": fmean(after)} if before else None
+        rises = [round(b - a, 5) for a, b in zip(before, after, strict=True)]
+        reports.append(report | {"general_loss": means, "general_rises": rises})
     return encoder, reports
+
+
+def _general_losses(
+    pretrained: Pretrained,
+    encoder: Encoder | None,
+    stage: ModelStage,
+    run: Run,
+    trainer: Trainer,
+    weights: object,
+) -> list[float]:
+    """They are cached under `weights`, apart from the stage, which the text has no effect on."""
+
+    def measure() -> list[float]:
+        if encoder is None or isinstance(stage, Edit):
+            return general_losses(pretrained, None, run.general.texts, trainer)
+        pretrained.enter_stage(encoder, None)  # As fine-tuning will find it.
+        losses = general_losses(pretrained, encoder, run.general.texts, trainer)
+        pretrained.enter_stage(encoder, stage)
+        return losses
+
+    name = ["general loss", weights, run.general.digest, run.identity["device"]]
+    return remembered(name, None, measure) if run.general.texts else []
 
 
 def each_stage(
@@ -80,17 +113,8 @@ def _apply(
     run: Run,
     trainer: Trainer,
 ) -> Report:
-    """Do the stage, measure what the model forgets by it, and cache what it changed."""
-
-    def measure() -> float | None:
-        if encoder is None or isinstance(stage, Edit):
-            return general_loss(pretrained, None, trainer)
-        pretrained.enter_stage(encoder, None)  # As fine-tuning will find it.
-        loss = general_loss(pretrained, encoder, trainer)
-        pretrained.enter_stage(encoder, stage)
-        return loss
-
-    before, model = measure(), _whole_model(pretrained, encoder)
+    """Do the stage, and cache what it changed."""
+    model = _whole_model(pretrained, encoder)
     added = {name for name, p in model.named_parameters() if p not in pretrained.original}
     changes, checkpoints = WeightChanges(model, added if encoder else ()), []
     title = f"{run.cell.method.label}: pretraining, seed {run.repeat}"
@@ -106,7 +130,6 @@ def _apply(
     if isinstance(stage, Edit) and not all(t.isfinite().all() for t in changed.values()):
         raise HarnessError(f"The stage {stage.title!r} left weights that are not finite.")
     report |= {"fingerprint": fingerprint, "changed_tensors": len(changed)}
-    report["general_loss"] = None if before is None else {"before": before, "after": measure()}
     _save(fingerprint, changed, report)
     for checkpoint in checkpoints:
         checkpoint.discard()

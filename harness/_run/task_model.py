@@ -1,6 +1,7 @@
 """An injector's encoder under the task's head."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import fields, replace
 from typing import Any
 
@@ -70,16 +71,17 @@ class TaskModel(Objective[Encoded]):
 
     def _states(self, examples: Sequence[Encoded], terms: list[Tensor] | None) -> Tensor:
         if not self.backbone._pads or self.encoder.inlines_descriptions:
-            return self._encode(examples, terms)
+            return self.encode(examples, terms)
         # An injector's steps see all their rows in one padded pass, so those should be alike.
         rows = [example.rows for example in examples]
         lengths = [max(map(len, each)) for each in rows]
         groups = self.backbone._groups(lengths, list(map(len, rows)))
-        states = torch.cat([self._encode([examples[i] for i in group], terms) for group in groups])
+        states = torch.cat([self.encode([examples[i] for i in group], terms) for group in groups])
         order = original_order(groups, [sum(len(row.reads) for row in each) for each in rows])
         return states.index_select(0, indices(order, states.device))
 
-    def _encode(self, examples: Sequence[Encoded], terms: list[Tensor] | None) -> Tensor:
+    def encode(self, examples: Sequence[Encoded], terms: list[Tensor] | None = None) -> Tensor:
+        """The encoder's states for the examples, as one batch."""
         batch = Batch(
             rows=[row for example in examples for row in example.rows],
             knowledge=[facts for example in examples for facts in example.row_knowledge],
@@ -143,14 +145,20 @@ class TaskModel(Objective[Encoded]):
 
         return count
 
+    @contextmanager
+    def watching(self, trainer: Trainer) -> Iterator[None]:
+        """Notes whether scoring draws random numbers."""
+        start = trainer.device.random_state()
+        yield
+        self.is_random |= not all(map(torch.equal, start, trainer.device.random_state()))
+
     def scores(self, examples: Sequence[Encoded], trainer: Trainer) -> Tensor:
         """`[examples, scores]` on the CPU, with dropout off."""
         order = list(range(len(examples)))
         if self.backbone._pads:  # Neighbours should then be alike.
             order.sort(key=lambda index: self.tokens(examples[index]))
-        start = trainer.device.random_state()
-        parts = trainer.evaluate(self, [examples[index] for index in order], self)
-        self.is_random |= not all(map(torch.equal, start, trainer.device.random_state()))
+        with self.watching(trainer):
+            parts: list[Tensor] = trainer.evaluate(self, [examples[index] for index in order], self)
         by_index = dict(zip(order, (row for part in parts for row in part.cpu()), strict=True))
         rows = [by_index[index] for index in range(len(examples))]
         scores = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-torch.inf)

@@ -84,6 +84,7 @@ def _gather(pool: Numbers, matches: Matches, size: int) -> Numbers:
 
 
 Item = TypeVar("Item")
+Output = TypeVar("Output")
 Drawn = TypeVar("Drawn", covariant=True)
 
 # Reading a loss makes the host wait for the GPU, so losses are read this many at a time.
@@ -117,7 +118,8 @@ class Objective(nn.Module, Generic[Item]):
     def logit_tokens(self, reads: int) -> int:
         """What the vocabulary's logits for so many reads weigh, in tokens through the layers."""
         backbone = self.backbone
-        return round(backbone.tokenizer.size / (8 * backbone.hidden_size * backbone.depth) * reads)
+        through_layers = 8 * backbone.hidden_size * max(1, backbone.depth)
+        return round(backbone.tokenizer.size / through_layers * reads)
 
     def counter(self) -> Callable[[Item], int]:
         """Says how many tokens each item in turn adds to a micro-batch."""
@@ -218,8 +220,8 @@ class Trainer:
         return _side_by_side(self._each_micro_batch(model, batch, accumulate)).sum(0).squeeze(0)
 
     def evaluate(
-        self, model: Objective[Item], items: Sequence[Item], read: Callable[[list[Item]], Tensor]
-    ) -> list[Tensor]:
+        self, model: Objective[Item], items: Sequence[Item], read: Callable[[list[Item]], Output]
+    ) -> list[Output]:
         """What `read` gives for each micro-batch, with dropout off."""
         model.to(self.device.kind).eval()
         with torch.no_grad(), self.device.autocast():
@@ -240,8 +242,8 @@ class Trainer:
         return self.token_budget or self.device.token_budget(layers, hidden_size)
 
     def _each_micro_batch(
-        self, model: Objective[Item], items: Sequence[Item], work: Callable[[list[Item]], Tensor]
-    ) -> list[Tensor]:
+        self, model: Objective[Item], items: Sequence[Item], work: Callable[[list[Item]], Output]
+    ) -> list[Output]:
         while True:
             budget = self.budget(model.backbone)
             try:

@@ -24,7 +24,7 @@ class ExpBERT(RetrievingInjector):
 
     results_version = "expbert/1"
     reads_task_name = False
-    shapes = frozenset(Shape) - {Shape.CLOZE}
+    shapes = frozenset(Shape) - {Shape.CLOZE, Shape.GENERATION}
 
     max_knowledge: Annotated[int, Gt(0)] = 48
     """The number of slots that retrieval fills."""

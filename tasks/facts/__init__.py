@@ -7,6 +7,7 @@ from typing import Annotated
 from annotated_types import Ge, Gt
 
 from harness import (
+    Decoding,
     Generation,
     Generator,
     HarnessError,
@@ -110,6 +111,7 @@ TASK = Task(
     formulation=Shape.CLOZE,
     # The whole sentence from the object on, since the object may come before the subject.
     prompt=Prompt("{before}", "{choice}{after}"),
+    decoding=Decoding(max_tokens=20),
     retriever="bm25",
     settings={
         "quick": _settings(1e-4, (10, 3e-4), (30, 1e-3)),

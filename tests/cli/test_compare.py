@@ -255,7 +255,9 @@ def test_limits_and_cuts_are_noted(compare):
     outcome = compare("--injectors none --limit 10 --max-length 9")
     assert "--limit kept 10 of 24 training examples" in outcome.out
     assert tiny.cells()["none"]["examples"] == 12
-    assert "scored examples of Toy were truncated to 9 tokens" in outcome.out
+    assert "scored examples of Toy were truncated to fit in 9 tokens" in " ".join(
+        outcome.out.split()
+    )
 
 
 def test_a_dry_run_prints_the_plan_and_what_is_missing(compare, trained):

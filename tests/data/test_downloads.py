@@ -13,7 +13,7 @@ import pytest
 
 import harness_knowledge
 from harness import Download
-from harness._data import locate as fetch
+from harness._data.locate import fetch_file, fetch_hub
 from harness._storage import cache_dir
 from harness_tasks import glue
 
@@ -23,7 +23,7 @@ ROW = "PersonX naps\txWant\tto rest {}\n"
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     """Serves an archive shaped like ATOMIC2020's, and `point` sends the source to it."""
-    monkeypatch.setattr("harness._data.locate.fetch_file", fetch.fetch_file)
+    monkeypatch.setattr("harness._data.locate.fetch_file", fetch_file)
     archive, requests = tmp_path / "served" / "atomic.zip", []
     archive.parent.mkdir()
     with zipfile.ZipFile(archive, "w") as file:
@@ -85,7 +85,7 @@ def test_a_hub_data_set_comes_through_datasets_and_then_from_the_cache(
     harness, monkeypatch, tmp_path
 ):
     datasets = pytest.importorskip("datasets")
-    monkeypatch.setattr("harness._data.locate.fetch_hub", fetch.fetch_hub)
+    monkeypatch.setattr("harness._data.locate.fetch_hub", fetch_hub)
     monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets")
     monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
     # `datasets` takes a folder of that name for the Hub's repository.

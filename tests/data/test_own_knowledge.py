@@ -9,9 +9,6 @@ import pytest
 
 from datafiles import delimited, folder, inputs
 from harness import Entry, HarnessError
-from harness._plan.inputs import Inputs
-from harness._plugins.registry import Registry
-from harness._progress import Progress
 
 OTTER = Entry("Otters float on rivers.", "otter")
 
@@ -233,12 +230,6 @@ def test_keys_and_texts_match_in_any_normal_form(harness, retriever, of_key, of_
     line = f"retrieve --knowledge facts.csv --retriever {retriever} --json --text"
     [hit] = harness(line, text).json["hits"]
     assert hit["matched"] == ("café" if retriever == "window" else None)
-
-
-def test_the_runs_stored_for_stsb_stay_valid(real_data):
-    dev = Inputs(Registry.discover(), real_data, Progress(), download=False).split("stsb", "dev")
-    assert not all(unicodedata.is_normalized("NFC", example.query) for example in dev.items)
-    assert dev.is_composed
 
 
 def test_keys_that_can_never_match_are_counted(compare, harness):

@@ -8,9 +8,7 @@ import transformers
 
 import tiny
 from harness import Example, Leaderboard, Shape
-from harness._plan.methods import Method
-from harness._plugins.options import Configured
-from harness._run.encoding import Fact, Lookup, Preprocessor
+from harness._run.encoding import Fact, Preprocessor
 from harness_injectors.concat import Concat
 
 FACTS = [Fact("owl feels good", entry=5), Fact("fox feels bad", entry=7)]
@@ -20,11 +18,8 @@ QUESTION = Example("the dog push", choices=("cat", "a bad goat"))
 def encode(folder, example, position="before", length=64, shape=Shape.MULTIPLE_CHOICE):
     injector = Concat(position=position)
     model = tiny.task_model(folder, injector, shape)
-    lookup = Lookup(Method(Configured("concat", injector, injector), None), None, 0)
-    preprocessor = Preprocessor(
-        encoder=model.encoder, lookup=lookup, shape=shape, max_length=length
-    )
-    [encoded] = preprocessor.encode_with([example], [[FACTS]])
+    preprocessor = Preprocessor(encoder=model.encoder, shape=shape, max_length=length)
+    [encoded] = preprocessor.encode([example], [[FACTS]])
     return model, encoded, list(map(model.encoder.with_facts, encoded.rows, encoded.row_knowledge))
 
 

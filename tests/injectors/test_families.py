@@ -229,7 +229,9 @@ def test_kblam_follows_its_equations(kind, budget, folders):
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["modernbert", "electra", "gpt2", "gpt_neox", "gemma2", "qwen3"])
+@pytest.mark.parametrize(
+    "kind", ["modernbert", "electra", "gpt2", "gpt_neox", "gemma3_text", "qwen3"]
+)
 def test_kblam_without_descriptions_is_the_plain_model(kind, folders):
     encoder = tiny.task_model(
         folders(kind), KBLaM(sentence_encoder=Model(str(folders("bert"))))

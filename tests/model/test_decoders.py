@@ -11,7 +11,7 @@ import transformers
 import oracle
 import tiny
 from harness import Example, HarnessError, Injector, Leaderboard, Prompt, Shape, hookimpl
-from harness._model.prompting import encode_prompts, render
+from harness._model.prompting import Prompting, encode_prompts, render
 from harness._plugins.registry import Registry
 from harness._run.language_model import CausalTexts, MaskedModel
 from harness.nn import Batch, Description
@@ -55,7 +55,7 @@ def test_fine_tuning_is_cross_entropy_over_the_same_likelihoods(stock_models):
     folder = stock_models("qwen2")
     model = tiny.task_model(folder, Baseline(), Shape.MULTIPLE_CHOICE)
     example = Example("the cat help", label=1, choices=("a dog", "the bad owl", "a fox"))
-    encoded = encode_prompts([example], Prompt("{text}"), model.backbone.tokenizer, 64)
+    encoded = encode_prompts([example], Prompting(Prompt("{text}")), model.backbone.tokenizer, 64)
     sums = torch.tensor([likelihood(folder, example.text, f" {c}") for c in example.choices])
     assert model.loss(encoded, encoded).item() == pytest.approx(
         -sums.log_softmax(0)[1].item(), abs=1e-3
@@ -67,7 +67,7 @@ def test_concat_puts_a_line_for_each_fact_before_the_prompt(stock_models):
     model = tiny.task_model(folder, Concat(), Shape.MULTIPLE_CHOICE)
     tokenizer, texts = model.backbone.tokenizer, ["a cat feels good", "the dog"]
     example = Example("the cat help", choices=("a dog", "the bad owl"))
-    [encoded] = encode_prompts([example], Prompt("{text}"), tokenizer, 64)
+    [encoded] = encode_prompts([example], Prompting(Prompt("{text}")), tokenizer, 64)
     facts = list(map(Description, texts, tokenizer.encode(texts)))
     context = "a cat feels good\nthe dog\nthe cat help"
     assert model([replace(encoded, knowledge=[facts])])[0].tolist() == pytest.approx(
@@ -79,7 +79,7 @@ def test_facts_take_the_place_of_an_empty_context(stock_models):
     tokenizer = tiny.load(stock_models("gpt2")).backbone.tokenizer
     example = Example("_ help", choices=("owl", "cat"), blank=(0, 1))
     prompt = Prompt("{before}", "{choice}{after}")
-    [row, _] = encode_prompts([example], prompt, tokenizer, 64)[0].rows
+    [row, _] = encode_prompts([example], Prompting(prompt), tokenizer, 64)[0].rows
     [fact, line, sentence] = tokenizer.encode([" a dog", " a dog\n", "owl help"])
     assert row.ids == (0, *sentence)
     longer = tokenizer.append(row, fact)
@@ -117,11 +117,11 @@ def test_prompts(task, example, first):
 def test_a_long_context_loses_its_start_and_a_long_candidate_is_refused(stock_models):
     tokenizer = tiny.load(stock_models("llama")).backbone.tokenizer
     example = Example(" dog" * 9 + " cat", choices=("owl", "the fox"))
-    [encoded] = encode_prompts([example], Prompt("{text}"), tokenizer, 6)
+    [encoded] = encode_prompts([example], Prompting(Prompt("{text}")), tokenizer, 6)
     assert encoded.rows[1].ids == (0, *tokenizer.encode([" dog dog cat the fox"])[0])
     assert (encoded.rows[1].reads, encoded.truncated) == ((3, 4), True)
     with pytest.raises(HarnessError, match="Raise --max-length"):
-        encode_prompts([example], Prompt("{text}"), tokenizer, 3)
+        encode_prompts([example], Prompting(Prompt("{text}")), tokenizer, 3)
 
 
 def own_task(toml):
@@ -182,7 +182,7 @@ def test_the_causal_stage_has_the_stock_models_loss(stock_models):
 def test_oks_token_follows_the_whole_prompt_and_comes_before_every_read(stock_models):
     backbone = tiny.task_model(stock_models("gpt2"), OKTransformer()).backbone
     example = Example("the cat help", choices=("a dog", "owl"))
-    [row, _] = encode_prompts([example], None, backbone.tokenizer, 64)[0].rows
+    [row, _] = encode_prompts([example], Prompting(), backbone.tokenizer, 64)[0].rows
     [longer], [site] = find_sites("token", Batch([row], [[]]), backbone)
     assert longer.ids[: site.position] == row.ids[: row.first_segment]
     assert min(longer.reads) > site.position

@@ -10,10 +10,10 @@ from harness import Injector, Model, Shape
 from harness._contracts.nn import rows as packing
 from harness._model import bert, casting
 from harness._model.examples import encode_examples
-from harness._model.prompting import encode_prompts
+from harness._model.prompting import Prompting, encode_prompts
 from harness._plan.device import Device
 from harness._progress import Progress
-from harness._run.language_model import general_loss
+from harness._run.forgetting import general_losses
 from harness._run.trainer import Trainer
 from harness.nn import Encoder
 from harness_injectors.attentive_reader import AttentiveReader
@@ -111,7 +111,7 @@ def with_questions(folder, injector, dtype):
     model = tiny.task_model(folder, injector, Shape.CLOZE, dtype=dtype)
     examples, tokenizer = tiny.schemas(8, 0), model.backbone.tokenizer
     if model.backbone.decoder:
-        return model, encode_prompts(examples, None, tokenizer, 64)
+        return model, encode_prompts(examples, Prompting(), tokenizer, 64)
     return model, encode_examples(examples, Shape.CLOZE, tokenizer, 64)
 
 
@@ -137,8 +137,11 @@ def test_bf16_weights_score_as_fp32_ones_do(kind, models, stock_models):
     # bf16's rounding must not decide what the trials find.
     assert getattr(half.backbone, "_traits", None) == getattr(full.backbone, "_traits", None)
     assert half.backbone(examples[0].rows).dtype == torch.float32
-    losses = [general_loss(tiny.load(folder, t), None, TRAINER) for t in (torch.bfloat16, None)]
-    assert losses[0] == pytest.approx(losses[1], rel=0.01)
+    losses = [
+        general_losses(tiny.load(folder, t), None, tiny.sentences(4), TRAINER)
+        for t in (torch.bfloat16, None)
+    ]
+    assert sum(losses[0]) == pytest.approx(sum(losses[1]), rel=0.01)
 
 
 @pytest.mark.parametrize("kind", ["bert", "gpt2", "llama"])

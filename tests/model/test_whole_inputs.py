@@ -4,7 +4,6 @@ import json
 import string
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import tokenizers
@@ -14,7 +13,7 @@ import tiny
 from harness import Example, Leaderboard, Prompt, Shape
 from harness._contracts.nn.tokenizer import DecoderTokenizer, Tokenizer
 from harness._data.load import Loaded
-from harness._model.prompting import encode_prompts, render
+from harness._model.prompting import Prompting, encode_prompts, render
 from harness._plan.letters import must_shuffle
 from harness._run.description import make_column
 from harness._run.encoding import Fact, Preprocessor
@@ -34,10 +33,9 @@ def preprocessor(folder, injector, length=None, prompt=None, shape=Shape.MULTIPL
     encoder = tiny.task_model(folder, injector, shape).encoder
     return Preprocessor(
         encoder=encoder,
-        lookup=SimpleNamespace(described=lambda example: []),
         shape=shape,
         max_length=length or encoder.backbone.max_length,
-        prompt=prompt,
+        prompting=Prompting(prompt),
     )
 
 
@@ -46,7 +44,7 @@ QUESTION = Example("the cat help", choices=("a dog", "owl"))
 
 @pytest.mark.parametrize("injector", [Concat(), OKTransformer(), ExpBERT()], ids=type)
 def test_a_fact_is_whole_while_the_model_has_room_and_is_counted_when_not(models, injector):
-    encode = preprocessor(models["bert"], injector).encode_with
+    encode = preprocessor(models["bert"], injector).encode
     for words, is_whole in ((50, True), (70, False)):
         [example] = encode([QUESTION], [[[Fact(" ".join(["fox"] * words), entry=0)]]])
         [[fact]] = example.knowledge
@@ -120,7 +118,7 @@ def test_facts_and_prompt_have_the_tokens_of_the_joined_text(stock_models, promp
     for length in (64, len((expected or stock(joined)).input_ids) - 1):
         encoding = preprocessor(stock_models("llama"), Concat(), length, prompt)
         encoding.encoder.backbone.tokenizer = DecoderTokenizer(stock)
-        [encoded] = encoding.encode_with([example], [[[Fact("a fox."), Fact("the owl.")]]])
+        [encoded] = encoding.encode([example], [[[Fact("a fox."), Fact("the owl.")]]])
         row = encoding.encoder.with_facts(encoded.rows[0], encoded.knowledge[0])
         assert tuple(row.ids[read + 1] for read in row.reads) == encoded.targets[0]
         assert len(row) <= length
@@ -133,7 +131,9 @@ def test_only_a_template_holds_control_tokens_and_a_row_begins_once(stock_models
     tokenizer = tiny.load(stock_models(kind)).backbone.tokenizer
     prompt = Prompt("<s>{text}</s>", " {choice}</s>")
     for text in ("the cat", "the </s> cat <s>"):
-        [encoded] = encode_prompts([Example(text, choices=("a </s>",))], prompt, tokenizer, 64)
+        [encoded] = encode_prompts(
+            [Example(text, choices=("a </s>",))], Prompting(prompt), tokenizer, 64
+        )
         [words, answer] = tokenizer.encode([text, " a </s>"])
         assert encoded.rows[0].ids == (0, *words, 2, *answer, 2)
         assert not {0, 2} & {*words, *answer}
@@ -151,7 +151,7 @@ def test_control_tokens_in_an_encoders_data_are_text(model):
 def test_the_part_of_a_candidate_that_merges_with_its_context_is_scored(stock_models):
     tokenizer = tiny.load(stock_models("gpt2")).backbone.tokenizer
     example = Example("a cat fo", choices=("x and", "llow a", " owl"))
-    [encoded] = encode_prompts([example], Prompt("{text}", "{choice}"), tokenizer, 64)
+    [encoded] = encode_prompts([example], Prompting(Prompt("{text}", "{choice}")), tokenizer, 64)
     assert list(encoded.targets) == tokenizer.encode([" fox and", " follow a", " fo owl"])
     assert {row.ids[: row.first_segment] for row in encoded.rows} == {*tokenizer.encode(["a cat"])}
 

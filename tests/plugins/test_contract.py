@@ -242,7 +242,7 @@ def test_an_outside_plugin_may_take_a_built_ins_name_and_the_table_says_so(compa
     said = "the injector ok is from theirs, and is not the built-in one."
     assert (said in outcome.err, f"WARNING: ok: {said}" in outcome.out) == (True, True)
     plugins["others"] = offering(ok=Theirs)
-    assert "theirs offer the injector 'ok'" in compare("--injectors ok").err
+    assert "theirs and others offer the injector 'ok'" in compare("--injectors ok").err
 
 
 def test_every_public_class_and_hook_has_a_docstring_of_its_own():

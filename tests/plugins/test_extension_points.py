@@ -41,7 +41,11 @@ def trainer(budget=None):
 
 
 def wrapping(encoder):
-    return SimpleNamespace(wrap=lambda backbone, context: encoder(backbone))
+    class Wrapping(Injector):
+        def wrap(self, backbone, context):
+            return encoder(backbone)
+
+    return Wrapping()
 
 
 def offer(plugins, **injectors):
@@ -251,15 +255,14 @@ def test_parameters_that_nothing_trained_are_warned_of_and_an_adapter_has_no_dri
     assert list(drift[0]) == ["key", "attention_output", "intermediate", "output"]
 
 
-def test_a_plugins_own_lr_option_keeps_its_meaning(compare, plugins):
+def test_a_plugins_own_lr_option_is_refused(compare, plugins):
     @dataclass(frozen=True)
     class Old(Injector):
         lr: float = 1.0
 
     offer(plugins, old=Old)
-    compare("--injectors old:lr=5")
-    cell = tiny.cells()["old:lr=5.0"]
-    assert (cell["options"], cell["settings"]["learning_rate"]) == ({"lr": 5.0}, 1e-3)
+    outcome = compare("--injectors old:lr=5")
+    assert (outcome.status, "lr" in outcome.err) == (2, True)
 
 
 def test_a_row_can_have_a_retriever_of_its_own(compare):

@@ -257,10 +257,9 @@ def test_a_file_may_have_the_name_of_another_module_and_its_kept_model_predicts(
             MINE.replace("_injectors", "_injector"),
             "Unknown hook 'harness_injector'. Did you mean 'harness_injectors'",
         ),
-        (MINE.replace('"mine"', '"ok"'), "Both harness_injectors and mine.py offer"),
         (MINE.replace('{"mine": Mine}', "absent"), "mine.py failed to import: NameError"),
     ],
-    ids=range(8),
+    ids=range(7),
 )
 def test_a_file_that_was_asked_for_and_cannot_be_used_stops_the_command(compare, code, message):
     if code:

@@ -11,7 +11,7 @@ from torch.nn.functional import kl_div
 
 import tiny
 from harness import Entry, Example, Prompt, Shape, Triple
-from harness._model.prompting import encode_prompts
+from harness._model.prompting import Prompting, encode_prompts
 from harness.nn import Description
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -26,7 +26,7 @@ def injector(name):
 def test_it_passes_the_checks_with_no_private_import(name, harness):
     outcome = harness(f"plugins check {name} --plugin", FILES[name])
     assert outcome.status == 0, outcome.out
-    lines = [line for line in outcome.out.splitlines() if "decoder: knowledge changes" in line]
+    lines = [line for line in outcome.out.splitlines() if "choice on a decoder: knowledge" in line]
     assert lines
     assert all(line.startswith("pass") for line in lines), lines
     assert "harness._" not in FILES[name].read_text()
@@ -59,7 +59,7 @@ def test_the_kl_term_is_the_stock_models_divergence_from_itself_with_the_facts(s
     folder, texts = stock_models("llama"), ["a cat feels good", "the dog"]
     model = tiny.task_model(folder, injector("kl"), Shape.MULTIPLE_CHOICE)
     tokenizer, example = model.backbone.tokenizer, Example("the cat", label=0, choices=("owl", "a"))
-    [encoded] = encode_prompts([example], Prompt("{text}"), tokenizer, 64)
+    [encoded] = encode_prompts([example], Prompting(Prompt("{text}")), tokenizer, 64)
     batch = [replace(encoded, knowledge=[list(map(Description, texts, tokenizer.encode(texts)))])]
 
     stock = transformers.AutoModelForCausalLM.from_pretrained(folder)

@@ -32,7 +32,7 @@ def comparison(device, layers, workers):
         train=SimpleNamespace(items=[Example("word " * 60)]),
     )
     cell = SimpleNamespace(method=SimpleNamespace(retrieving=None))
-    run = SimpleNamespace(plan=plan, data=data, cell=cell, schedule=PRESETS["standard"].schedule)
+    run = SimpleNamespace(plan=plan, cell=cell, schedule=PRESETS["standard"].schedule, **vars(data))
     return SimpleNamespace(plan=plan, first_runs=[run])
 
 

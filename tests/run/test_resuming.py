@@ -78,7 +78,7 @@ def test_a_run_that_a_signal_ends_in_mid_epoch_resumes(compare, models, name, fl
     assert predictions() == predictions("whole")
 
 
-@pytest.mark.parametrize("where", ["harness._run.stages.save_stage", "harness._run.runner.predict"])
+@pytest.mark.parametrize("where", ["harness._run.stages._save", "harness._run.runner.score"])
 def test_a_signal_after_the_last_step_costs_no_training(compare, passes, monkeypatch, where):
     line = "--injectors continue:batch_size=8 --task toy-score --workers 0"
     compare(f"{line} --out whole")

@@ -19,7 +19,7 @@ from harness._plan.device import Device
 from harness._plan.inputs import Inputs
 from harness._plugins.registry import Registry
 from harness._progress import Progress
-from harness._run import language_model as forgetting
+from harness._run import forgetting
 from harness._run.corpus import as_control
 from harness._run.language_model import prepare_masked_lm
 from harness._run.trainer import Trainer
@@ -430,9 +430,8 @@ def test_the_control_deals_out_the_objects():
     assert [text.split()[1] for text in control.texts] == list(tiny.NOUNS)
 
 
-def test_general_loss_is_the_stock_models(stock_models, monkeypatch):
+def test_general_loss_is_the_stock_models(stock_models):
     text = "the cat help a dog and the bad fox"
-    monkeypatch.setattr(forgetting, "general_texts", lambda: [text])
     folder, trainer = stock_models("modernbert"), Trainer(Device("cpu", "fp32"), Progress())
     stock = transformers.AutoModelForMaskedLM.from_pretrained(folder)
     ids = transformers.AutoTokenizer.from_pretrained(folder)(text, return_tensors="pt").input_ids
@@ -441,7 +440,7 @@ def test_general_loss_is_the_stock_models(stock_models, monkeypatch):
         masked = ids.clone()
         masked[0, 1 + (place - 1) % 7 : -1 : 7] = 3
         losses.append(-stock(masked).logits[0, place].log_softmax(-1)[ids[0, place]])
-    ours = forgetting.general_loss(tiny.load(folder), None, trainer)
+    [ours] = forgetting.general_losses(tiny.load(folder), None, [text], trainer)
     assert ours == pytest.approx(torch.stack(losses).mean().item(), abs=1e-4)
 
 

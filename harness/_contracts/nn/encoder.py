@@ -67,6 +67,9 @@ class Encoder(nn.Module):
     shares_prefixes: bool = True
     """Unset this if `forward` calls `backbone.run`, which unlike `backbone(rows)` computes the
     common prefix of a decoder's candidates for each of them. It serves to count tokens."""
+    decodes_with_cache: bool = True
+    """While an answer is generated, `backbone(rows)` reuses the keys and values of earlier tokens.
+    Unset this if hooks of yours make a token's states depend on more than the tokens up to it."""
 
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
@@ -81,7 +84,8 @@ class Encoder(nn.Module):
         """A term to add to the task's loss: one value for each row, or their mean.
 
         It is called in training, right after `forward` gave `states`. `labels` has each row's
-        class or number, or for a candidate's row 1 if it is the right one and otherwise 0.
+        class or number, or for a candidate's row 1 if it is the right one and otherwise 0. In
+        generation, the row ends with the right answer, and has 1.
         """
         return None
 

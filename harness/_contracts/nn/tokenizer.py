@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import regex
 
+from ..answers import UNSPACED
 from .rows import Row
 
 if TYPE_CHECKING:
@@ -19,8 +20,9 @@ Tokens = tuple[int, ...]
 MARK = "\ud800"
 """Stands before each control token of a prompt's template. It is half a character, so no text that
 a tokenizer accepts can have it."""
+LINES = "\ud801"
+"""Stands in a prompt where descriptions go, if that is not at its start."""
 _IN_WORD = regex.compile(r"[\p{L}\p{M}\p{N}]{2}")
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Line_Break=Complex_Context}]"
 
 
 class Tokenizer:
@@ -96,12 +98,16 @@ class Tokenizer:
         *_, (_, _, end) = list(self._with_offsets(text))[:tokens]
         return ids, text[:end]
 
+    def decode(self, ids: Sequence[int]) -> str:
+        """The text of the tokens, without special ones."""
+        return str(self._stock.decode(list(ids), skip_special_tokens=True))
+
     def find(self, row: Row, phrase: str) -> list[int]:
         """The positions of the phrase's tokens, wherever the row has it as whole words.
 
         In a script without spaces, they are those of every token that overlaps the phrase.
         """
-        if not phrase.isascii() and regex.search(_UNSPACED, phrase):
+        if not phrase.isascii() and regex.search(UNSPACED, phrase):
             return self._find_unspaced(row, phrase)
         ids, found = row.ids, set[int]()
         # RoBERTa spells a word differently after a space.
@@ -204,6 +210,8 @@ class DecoderTokenizer(Tokenizer):
 
     def after_lines(self, lines: Sequence[str], prompt: str) -> str:
         """The lines and then the prompt, but after any token with which that begins a text."""
+        if LINES in prompt:
+            return prompt.replace(LINES, "".join(f"{line}\n" for line in lines))
         begin = f"{MARK}{self._stock.bos_token}"
         opening = begin if prompt.startswith(begin) else ""
         return opening + "\n".join([*lines, prompt.removeprefix(opening)])
@@ -238,15 +246,24 @@ class DecoderTokenizer(Tokenizer):
         return [self._texts[s] for s in segments] if self._texts.keys() >= {*segments} else []
 
     def _join(self, row: Row, segments: Sequence[Tokens]) -> Row | None:
-        if row not in self._prompts or not (lines := self._lines(segments)):
+        # An answer that is generated or trained on follows a prompt that was tokenised alone.
+        alone = Row(row.ids[: row.first_segment], row.first_segment, (row.first_segment - 1,))
+        known = self._prompts.get(row) or self._prompts.get(alone)
+        if not (known and (lines := self._lines(segments))):
             return None
-        prompt, continuation = self._prompts[row]
+        prompt, continuation = known
         context, scored = self.after_lines(lines, prompt), row.ids[row.first_segment :]
         ids = self.row(*self.encode([context + continuation])).ids
+        if row.ids[: self.start] != self._begin:  # Its chat template begins without that token.
+            ids = ids[self.start :]
+        ids += () if continuation else scored
         if ids[(first := len(ids) - len(scored)) :] != scored:
             return None
-        reads = tuple(read + first - row.first_segment for read in row.reads)
-        return self.remember(Row(ids, first, reads), context, continuation)
+        joined = Row(ids, first, tuple(read + first - row.first_segment for read in row.reads))
+        self.remember(
+            joined if continuation else Row(ids[:first], first, (first - 1,)), context, continuation
+        )
+        return joined
 
     def overhead(self, segments: int) -> int:
         return self.start + (segments - 1) * len(self.separator)

@@ -2,11 +2,16 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from ..._contracts.errors import HarnessError
 from ..advice import UnsettledError, option
-from ..tables import SUFFIXES, matching, suffix_of
+from ..described import Description
+from ..formats import read_toml
+from ..tables import SUFFIXES, matching, read_header, read_table, suffix_of
+from ..text import column_name
+from .names import KNOWN, QUESTION
 from .spec import FILE, SPLITS, Spec
 
 _SPLIT_OF = {"train": "train", "training": "train", "test": "test"}
@@ -21,6 +26,8 @@ def find_files(folder: Path, spec: Spec) -> tuple[Files, Files]:
     """The files of each split, and any files of their labels."""
     labels = {str(split): _matching(folder, names, ()) for split, names in spec.label_files.items()}
     taken = [path for paths in labels.values() for path in paths]
+    if spec.file:
+        return {"dev": _matching(folder, [spec.file], taken)}, labels
     files = {str(split): _matching(folder, names, taken) for split, names in spec.files.items()}
     given = [path for paths in files.values() for path in paths]
     if twice := [path for path in given if given.count(path) > 1]:
@@ -43,6 +50,33 @@ def find_files(folder: Path, spec: Spec) -> tuple[Files, Files]:
                 f"`label_files` names {split}, which has no file. Add it to `files`."
             )
     return files, labels
+
+
+def has_task(folder: Path) -> bool:
+    """Whether it seems to be a task's folder, and not one of documents."""
+    files = [path for level in ("*", "*/*") for path in matching(folder, level)]
+    tables = [path for path in files if suffix_of(path) in SUFFIXES and suffix_of(path) != ".txt"]
+    is_named = (folder / FILE).is_file() or any(map(_split_of, files))
+    return is_named or 2 * len(tables) >= len(files) > 0
+
+
+def has_questions(path: Path) -> bool:
+    """Whether it seems to be a task's file, and not one of knowledge."""
+    with suppress(HarnessError):
+        if path.suffix == ".toml":
+            settings = read_toml(path)
+            if settings.keys() - Description.model_fields.keys():
+                return True
+            path = next(iter(matching(path.parent, str(settings.get("file")))), path)
+        is_delimited = suffix_of(path) in (".csv", ".tsv")
+        if is_delimited or suffix_of(path) in (".jsonl", ".json", ".xlsx", ".parquet"):
+            names = (
+                read_header(path, KNOWN)
+                if is_delimited
+                else [n for r in read_table(path, KNOWN)[:1] for n in r.columns]
+            )
+            return any(QUESTION.fullmatch(column_name(name)) for name in names)
+    return False
 
 
 def _is_only_scored(folder: Path, files: Files, spec: Spec) -> bool:

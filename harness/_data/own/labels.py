@@ -27,7 +27,7 @@ class Labels:
     """How a task's label column is read."""
 
     shape: Shape
-    read: Callable[[Record], int | float]
+    read: Callable[[Record], int | float | None]
     classes: tuple[str, ...] = ()
     meaning: str = ""
     doubts: Sequence[str] = ()
@@ -76,7 +76,7 @@ def choose_labels(records: Sequence[Record], column: str, spec: Spec) -> Labels:
     if shape is None and len(counts) > max(20, len(labels) / 2):
         raise records[0].error(
             f"{column!r} has {len(counts):,} values in {len(labels):,} rows, which is a lot; "
-            f"set `label` or `shape` in {FILE}"
+            f'set `label` or `shape` in {FILE}, such as shape = "generation" for written answers'
         )
     classes = tuple(dict.fromkeys(map(canonical, spec.labels)) or sorted(counts, key=_by_value))
     places = {name: place for place, name in enumerate(classes)}

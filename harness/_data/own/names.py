@@ -25,7 +25,19 @@ PAIRS = (
 TEXTS = {"review", "content", "comment", "message", "tweet", "goal"}
 TEXTS |= {"question.stem", "question_stem", *(name for pair in PAIRS for name in pair)}
 LISTS = ("choices", "options", "endings", "question.choices")
-KNOWN = {*TEXTS, *LISTS, *LABELS, *LIKELY_LABELS}
+KNOWN = {*TEXTS, *LISTS, *LABELS, *LIKELY_LABELS, "query", "answers"}
+
+QUESTION = re.compile(r"questions?|query|q|prompt|(user[ _-])?input")
+WRITTEN = re.compile(
+    r"((gold|golden|correct|right|expected|reference|possible|ideal|true)[ _-]?)?answers?"
+    r"(\.(text|value|aliases))?|ground[ _-]?truths?|reference|(answer[ _-]?)?aliases|a"
+)
+"""Beside a question and no candidates, each of these has right answers."""
+GOLD_PASSAGE = re.compile(r"((gold|reference)[ _-])?(passage|context|paragraph|evidence)s?|article")
+WHERE_FROM = re.compile(
+    r"(source[ _-]?)?(doc|document|file|path|page|section|title)([ _-]?name)?|source|.*answer_start"
+)
+"""Beside a question and its answers, these say where the answer can be found."""
 
 ANNOTATIONS = ("humanscore", "clarity", "turkidanonymized", "question.question_concept")
 """The metadata of OpenBookQA and CommonsenseQA."""

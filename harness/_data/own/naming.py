@@ -13,7 +13,7 @@ GENERATED = "generated:"
 def is_own(name: str) -> bool:
     """Given that no plugin has a task of that name."""
     return (
-        name.startswith(HUB) or Path(name).expanduser().is_dir() or bool(re.search(r"[/\\]", name))
+        name.startswith(HUB) or Path(name).expanduser().exists() or bool(re.search(r"[/\\.]", name))
     )
 
 

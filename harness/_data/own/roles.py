@@ -36,7 +36,7 @@ class Roles:
 
     def check(self, path: Path, records: Sequence[Record]) -> None:
         """Refuse another file whose candidates would be read only in part."""
-        names = _column_names(records) if len(self.choices.columns) > 1 else []
+        names = column_names(records) if len(self.choices.columns) > 1 else []
         for name in set(names) - {*self.choices.columns, *self.ignored, *self.texts, self.label}:
             if known.is_candidate_name(name, names):
                 raise HarnessError(
@@ -46,7 +46,7 @@ class Roles:
 
 
 def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
-    if not (names := _column_names(records)):
+    if not (names := column_names(records)):
         raise records[0].error("it has no column")
     for name in spec.given_columns:
         # Other splits may have more candidates than training does.
@@ -74,7 +74,7 @@ def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
 
     varying = [name for name in left if len(set(free[name])) > 1]
     # An id that repeats, such as `intent_id`, may be the label, and is likelier than metadata.
-    ids = [name for name in unnamed if is_id(name) and _is_category(values_of(records, name))]
+    ids = [name for name in unnamed if is_id(name) and is_category(values_of(records, name))]
     labels = labels or (_last_label(free, varying, texts) if unclear or not ids else [])
     last = [n for n in unclear if n not in labels] or [n for n in varying if n not in labels]
     texts = texts or (last if len(last) == 1 else [])
@@ -82,7 +82,7 @@ def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
     rivals = [name for name in varying if name not in (*labels, *texts, *unclear)]
 
     # Once the user has named the text, or the label, its rivals are only worth a warning.
-    may_be_text = [n for n in unclear if not (_is_category(free[n]) or are_numbers(free[n]))]
+    may_be_text = [n for n in unclear if not (is_category(free[n]) or are_numbers(free[n]))]
     blocking = [] if spec.text else may_be_text if spec.label else unclear
     if separators or blocking or not texts or len(labels) != 1:
         causes = [
@@ -107,11 +107,11 @@ def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
     return Roles(texts, choices, labels[0], ignored, doubts)
 
 
-def _is_category(values: Sequence[str]) -> bool:
+def is_category(values: Sequence[str]) -> bool:
     return 1 < len(set(values)) <= 20 and repeats(values)
 
 
-def _column_names(records: Sequence[Record]) -> list[str]:
+def column_names(records: Sequence[Record]) -> list[str]:
     """With a dotted path for each part of a nested object, unless that holds the candidates."""
 
     def paths(name: str, value: Any) -> Iterator[str]:
@@ -143,7 +143,7 @@ def _candidates(
         return all(name in r and is_scored(r[name]) and sum(r[name].values()) == 1 for r in records)
 
     columns = spec.choices
-    if not columns and spec.shape not in ("classification", "regression"):
+    if not columns and spec.shape not in ("classification", "regression", "generation"):
         scored = list(filter(marks_one, names))
         columns = known.candidate_columns(names) or (scored if len(scored) == 1 else [])
         right = list(filter(known.RIGHT_ANSWER.fullmatch, [spec.label] if spec.label else names))
@@ -214,6 +214,10 @@ def _options(
     is_own = bool(set(labels) & set(columns))
     if not is_own and (not is_plain or any(map(known.LIKE_AN_ANSWER.search, others))):
         yield from each("label", [*labels, *others, *metadata])
+    if not (columns or is_plain):
+        yield from [
+            line + ", for the model to write" for line in each("answers", [*labels, *others])
+        ]
     if not (spec.choices or is_own):
         families: dict[str, list[str]] = {}
         for name in [*columns, *others]:
@@ -236,6 +240,7 @@ def _no_header(path: Path, records: Sequence[Record]) -> UnsettledError:
     letters = string.ascii_lowercase[: max(0, len(records[0].columns) - 2)]
     forms = [("text", "label"), ("text", "pair", "label"), ("label", "text", "pair")]
     lines = [option("columns", ["question", *letters, "answer"])] * (len(letters) > 1)
+    forms += [("question", "answer")]
     return UnsettledError(
         f"{path} seems to have no header, since its first row reads like the others. If that row "
         "is a header, set `text` and `label`. Otherwise name each column in `columns`, in these "

@@ -20,6 +20,8 @@ class Spec(Layout):
 
     title: str | None = None
     shape: Shape | None = None
+    file: str | None = None
+    """In place of `files`: one name or glob, whose rows are all scored."""
     files: BySplit = {}
     """Names or globs, relative to the folder."""
     label_files: BySplit = {}
@@ -35,6 +37,10 @@ class Spec(Layout):
     """A column per candidate, or one column that holds them all."""
     choice_separator: str | None = None
     """What stands between several candidates in one cell. If it is empty, a cell is not split."""
+    answers: Columns = []
+    """In place of a label and candidates: columns that hold a right answer, or a list of them."""
+    answer_separator: str | None = None
+    max_answer_tokens: Annotated[int, Field(ge=1)] | None = None
     facts: Columns = []
     """Columns that each hold a gold fact, or a list of them."""
     group: Column | None = None
@@ -58,4 +64,4 @@ class Spec(Layout):
     @property
     def given_columns(self) -> list[str]:
         single = (self.text, self.pair, self.label, self.group, self.cluster)
-        return [name for name in (*single, *self.choices, *self.facts) if name]
+        return [name for name in (*single, *self.choices, *self.answers, *self.facts) if name]

@@ -1,8 +1,9 @@
-"""Finds the folder that `--task` names, and reads its train, dev and test files as a task."""
+"""Reads what `--task` names as a task: a folder of train, dev and test files, or one file."""
 
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ from ..described import DataFile
 from ..locate import fetch_splits
 from ..splits import divide_clusters
 from ..text import column_name, read_lines
+from .answers import as_questions, check_separator, decoding_for, read_answers
 from .candidates import choose_answers, parse_collection
 from .files import find_files, likely_label_files, unread_dev_files
 from .labels import Labels, canonical, choose_labels, label_or_blank
@@ -29,25 +31,44 @@ from .spec import FILE, SPLITS, Spec
 
 
 def own_task(name: str, progress: Progress, *, download: bool) -> Task:
-    folder = Path(name).expanduser()
+    folder = path = Path(name).expanduser()
     if name.startswith(HUB):
         spec = Spec(hub=name.removeprefix(HUB))
         where = f"Save this as {FILE} in a new folder, and give that folder as --task."
         advise = partial(advising, None, where, setting("hub", spec.hub))
-    elif folder.is_dir():
+    elif path.is_dir():
         spec = Spec.read(folder / FILE) if (folder / FILE).is_file() else Spec()
         advise = partial(advising, folder / FILE, f"Save this as {folder / FILE}.")
+    elif path.is_file():
+        folder, toml = path.parent, path.with_name(f"{path.name.partition('.')[0]}.toml")
+        spec = Spec.read(path) if path.suffix == ".toml" else Spec(file=path.name)
+        advise = partial(_advising_on_file, path, toml)
     else:
         raise HarnessError(
-            f"{name} is not a folder. Give the one that holds train.csv or the like, or name a "
-            f"data set on the Hub as {HUB}OWNER/NAME."
+            f"There is no file or folder {name}. Give a file of questions, a folder that holds "
+            f"train.csv or the like, or a data set on the Hub as {HUB}OWNER/NAME."
         )
     files = _hub_folder(spec.hub, progress, download=download) if spec.hub else folder
     with advise():
-        task = folder_task(files, short_name(name), spec, advise)
-    if spec.facts:  # As for the built-in tasks that have gold facts.
-        return replace(task, knowledge=f"{POOL}{folder.resolve()}", retriever="bm25")
-    return task
+        task, has_facts = folder_task(files, short_name(name), spec, advise)
+    if has_facts:  # As for the built-in tasks that have gold facts.
+        return replace(task, knowledge=f"{POOL}{path.resolve()}", retriever="bm25")
+    return replace(task, knowledge="", retriever="bm25") if task.decoding else task
+
+
+@contextmanager
+def _advising_on_file(path: Path, toml: Path) -> Iterator[None]:
+    """A file that is given by its path has its settings in a TOML file of its own name."""
+    first, is_toml = setting("file", path.name), path.suffix == ".toml"
+    where = f"Save this as {toml}, and give that file in place of this one."
+    try:
+        with advising(path if is_toml else None, where, first):
+            yield
+    except HarnessError as error:
+        text = str(error).replace(FILE, (path if is_toml else toml).name)
+        if FILE in str(error) and not (is_toml or where in text):
+            text += f" Begin that file with {first}, and give it as --task."
+        raise type(error)(text) from error
 
 
 def _hub_folder(name: str, progress: Progress, *, download: bool) -> Path:
@@ -72,17 +93,23 @@ def _hub_folder(name: str, progress: Progress, *, download: bool) -> Path:
     return folder
 
 
-_METRICS = {Shape.REGRESSION: ("pearson", "spearman")}
+_METRICS = {Shape.REGRESSION: ("pearson", "spearman"), Shape.GENERATION: ("match",)}
 _DEV_SHARE = 0.2
 _TOTALS = ("total", "grand total", "sum", "average", "mean")
 
 
-def folder_task(folder: Path, title: str, spec: Spec, advise: Callable[[], Any]) -> Task:
-    """`advise` decorates what is read later, so that its errors too have settings to paste."""
+def folder_task(
+    folder: Path, title: str, spec: Spec, advise: Callable[[], Any]
+) -> tuple[Task, bool]:
+    """The task, and whether it has gold facts.
+
+    `advise` decorates what is read later, so that its errors too have settings to paste.
+    """
     files, label_files = find_files(folder, spec)
     lead = "train" if "train" in files else "dev"  # Its file shows how all are laid out.
     path = files[lead][0]
     records = _read_rows(files[lead], label_files.get(lead, ()), spec, header=None)
+    spec = as_questions(records, spec, trains=lead == "train")
     has_label = any(name in records[0] for name in (spec.label or "label", *LABELS, *ANSWERS))
     if not (has_label or spec.label) and lead in (beside := likely_label_files(folder, files)):
         raise UnsettledError(
@@ -90,6 +117,9 @@ def folder_task(folder: Path, title: str, spec: Spec, advise: Callable[[], Any])
             [setting("label_files", beside)],
         )
     roles = choose_roles(path, records, spec)
+    if spec.shape is Shape.GENERATION:
+        spec = spec.model_copy(update={"answers": spec.answers or [roles.label]})
+        check_separator(path, records, spec)
     records, skipped = _skip_rows(path, records, roles.label, spec)
     reader = Reader(folder, roles, _labels(path, records, roles, spec), spec)
     examples, title = reader.examples(path, records), spec.title or title
@@ -98,6 +128,7 @@ def folder_task(folder: Path, title: str, spec: Spec, advise: Callable[[], Any])
         split: Generated(partial(advise()(reader.split), paths, label_files.get(split, ())))
         for split, paths in files.items()
     }
+    decoding = decoding_for(examples, spec) if spec.answers else None
     note = f"{title} is read as {reader.describe()}."
     doubts = [*roles.doubts, *reader.labels.doubts]
     if "dev" not in files:
@@ -113,7 +144,7 @@ def folder_task(folder: Path, title: str, spec: Spec, advise: Callable[[], Any])
     # The task's format, in which `harness predict` reads another file.
     other = Files(("*",), reader.new_examples)
     shape = reader.labels.shape
-    return Task(
+    task = Task(
         title=title,
         shape=shape,
         labels=reader.labels.classes,
@@ -123,7 +154,9 @@ def folder_task(folder: Path, title: str, spec: Spec, advise: Callable[[], Any])
         prompt=_prompt(spec, shape),
         note="" if doubts else note,
         caveats=(Caveat(" ".join([note, *doubts]), "reading"),) if doubts else (),
+        decoding=decoding,
     )
+    return task, bool(spec.facts)
 
 
 def _prompt(spec: Spec, shape: Shape) -> Prompt | None:
@@ -139,6 +172,8 @@ def _prompt(spec: Spec, shape: Shape) -> Prompt | None:
 
 def _labels(path: Path, records: Sequence[Record], roles: Roles, spec: Spec) -> Labels:
     has_candidates = spec.shape in WITH_CANDIDATES
+    if spec.answers and spec.shape is not Shape.GENERATION:
+        raise HarnessError(f"{FILE} says {spec.shape}, which takes no `answers`. Set `label`.")
     if spec.shape and has_candidates != bool(roles.choices.columns):
         needs = "needs `choices`" if has_candidates else "takes no `choices`"
         raise HarnessError(f"{FILE} says {spec.shape}, which {needs}. Correct one or the other.")
@@ -147,6 +182,8 @@ def _labels(path: Path, records: Sequence[Record], roles: Roles, spec: Spec) -> 
             raise HarnessError(
                 f"`label_is` in {FILE} is for a task with candidates. Set `choices`."
             )
+        if spec.answers:
+            return Labels(Shape.GENERATION, lambda record: None)
         return choose_labels(records, roles.label, spec)
     [first, *pair] = roles.texts
     blanks = not pair and all(_find_blank(_read_text(record, first)) for record in records)
@@ -208,6 +245,12 @@ class Reader:
         group, cluster = _name(record, self.spec.group), _name(record, self.spec.cluster)
         # Questions on one passage are not independent.
         cluster = cluster or (made.text if made.choices and made.pair else None)
+        if self.spec.answers:
+            passage = made.text if made.pair else "\n".join(made.facts)
+            made, cluster = (
+                replace(made, answers=read_answers(record, self.spec)),
+                cluster or passage or None,
+            )
         return replace(made, label=self.labels.read(record), group=group, cluster=cluster)
 
     def _unlabelled(self, record: Record) -> Example:
@@ -232,7 +275,9 @@ class Reader:
         parts = [
             f"text from {listed(roles.texts, ' and ')}",
             f"candidates from {listed(roles.choices.columns)}" if roles.choices.columns else "",
-            f"the label from {source} ({self.labels.meaning})",
+            f"right answers from {listed(self.spec.answers)}"
+            if self.spec.answers
+            else f"the label from {source} ({self.labels.meaning})",
             f"gold facts from {listed(self.spec.facts)}" if self.spec.facts else "",
             f"leaving out rows labelled {listed(skipped)}" if skipped else "",
             f"ignoring {listed(roles.ignored)}" if roles.ignored else "",
