@@ -32,11 +32,20 @@ def _openbookqa(data):
     ]
 
 
+def _nq_open(data):
+    return _rows(data / "nq_open/NQ-open.dev.jsonl")
+
+
 # The files' rows, in the columns that the Hub's copies have.
-_DOCUMENTS = {"piqa": _piqa, "winogrande": _winogrande, "openbookqa": _openbookqa}
+_DOCUMENTS = {
+    "piqa": _piqa,
+    "winogrande": _winogrande,
+    "openbookqa": _openbookqa,
+    "nq_open": _nq_open,
+}
 
 
-def evaluate(model, task, data, cache):
+def evaluate(model, task, data, cache, *, chat=False):
     """lm-eval's record of each example. `cache` is the folder for its own cache of requests."""
     from unittest.mock import patch
 
@@ -54,5 +63,6 @@ def evaluate(model, task, data, cache):
             batch_size=16,
             bootstrap_iters=0,
             use_cache=str(Path(cache, model.replace("/", "--"))),
+            apply_chat_template=chat,
         )
     return sorted(outcome["samples"][task], key=lambda sample: sample["doc_id"])

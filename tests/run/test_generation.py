@@ -11,6 +11,7 @@ import torch
 import transformers
 
 import harness as api
+import oracle
 import tiny
 from harness import Leaderboard
 from harness._model import decoding, stock
@@ -319,3 +320,45 @@ def test_forgetting_is_not_measured_without_unseen_text(compare, chat, general_t
     absent = compare(line, chat, "--knowledge", "docs")
     assert "WikiText-2 is not here" in " ".join(absent.out.split())
     assert Leaderboard.read("results").cells[1].forgetting is None
+
+
+def first_rows(real_data, folder, names):
+    """A copy of a data set with 200 rows, since both tools must run it."""
+    (copy := Path("data", folder)).mkdir(parents=True)
+    for name in names:
+        lines = (real_data / folder / name).read_bytes().splitlines(keepends=True)
+        (copy / name).write_bytes(b"".join(lines[:200]))
+    return copy.parent
+
+
+CHAT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["openai-community/gpt2", CHAT_MODEL])
+def test_generated_answers_equal_lm_evals(name, compare, real_data, tmp_path):
+    pytest.importorskip("lm_eval")
+    data = first_rows(real_data, "nq_open", ["NQ-open.dev.jsonl"])
+    outcome = compare(
+        f"--injectors none --task nq-open:rules=lm-eval --model {name} --data-dir {data}"
+    )
+    assert outcome.status == 0, outcome.err
+    samples = oracle.evaluate(name, "nq_open", data, tmp_path, chat=name == CHAT_MODEL)
+    assert [*answers().prediction] == [sample["resps"][0][0].strip() for sample in samples]
+    assert answers().prediction.nunique() > 100
+
+
+@pytest.mark.slow
+def test_candidates_in_a_template_score_as_lm_evals(compare, real_data, tmp_path):
+    pytest.importorskip("lm_eval")
+    data = first_rows(real_data, "piqa", ["dev.jsonl", "dev-labels.lst"])
+    compare(f"--injectors none --task piqa --epochs 0 --model {CHAT_MODEL} --data-dir {data}")
+    samples = oracle.evaluate(CHAT_MODEL, "piqa", data, tmp_path, chat=True)
+    theirs = torch.tensor([[total for total, _ in s["filtered_resps"]] for s in samples]).softmax(
+        -1
+    )
+    torch.testing.assert_close(torch.tensor([*answers().probabilities]), theirs, atol=1e-3, rtol=0)
+    for ours, key in (("accuracy", "acc"), ("accuracy_norm", "acc_norm")):
+        expected = sum(sample[key] for sample in samples) / 200
+        assert tiny.cells()["none"]["metrics"][ours]["mean"] == pytest.approx(expected)
+        print(f"\n{ours}: {expected:.1%}")
