@@ -28,6 +28,9 @@ _BLOCKS |= {
     "td",
     "th",
 }
+_USUAL_TAGS = (*_BLOCKS, "a|b|i|em|strong|code|span|sub|sup|img|details|ul|ol|thead|tbody|h[1-6]")
+_OTHER_TAG = re.compile(rf"<(?!!--|/?({'|'.join(_USUAL_TAGS)})[\s/>])")
+"""In Markdown, <your-token> is text, and an unclosed <script> would hide all that follows."""
 _LONGEST_TITLE = 80
 
 
@@ -95,7 +98,12 @@ def _markdown(path: Path) -> Document:
             text[matter.end() :],
             re.search(r"(?m)^title:\s*['\"]?(.*?)['\"]?$", matter[1]),
         )
-    return _from_html(MarkdownIt().enable("table").render(text), path, title[1] if title else "")
+    parser = MarkdownIt().enable("table")
+    for kind in ("html_inline", "html_block"):
+        parser.add_render_rule(
+            kind, lambda _, tokens, at, *__: _OTHER_TAG.sub("&lt;", tokens[at].content)
+        )
+    return _from_html(parser.render(text), path, title[1] if title else "")
 
 
 def _html(path: Path) -> Document:
@@ -115,7 +123,9 @@ def _from_html(html: str, path: Path, title: str = "") -> Document:
     from bs4 import BeautifulSoup
 
     with warnings.catch_warnings(action="ignore"):  # It warns of text that looks like a file name.
-        page = BeautifulSoup(html, "html.parser")
+        page = BeautifulSoup(html, "html5lib")
+    for raised in page.find_all("sup"):
+        raised.insert(0, "^")
     sections: list[tuple[dict[int, str], list[str]]] = [({}, [])]
     for level, text in _walk(page):
         if level:
@@ -161,7 +171,9 @@ def _walk(page: Any) -> Iterator[tuple[int, str]]:
 def _rows(table: Any) -> Iterator[str]:
     """A row may be far from its header, in another passage, so each cell names its column."""
     rows = [row.find_all(["th", "td"]) for row in table.find_all("tr")]
-    texts = [[" ".join(cell.get_text(" ").split()) for cell in row] for row in rows]
+    texts = [
+        [" ".join("".join(text for _, text in _walk(cell)).split()) for cell in row] for row in rows
+    ]
     has_header = len(rows) > 1 and all(cell.name == "th" for cell in rows[0])
     header = texts.pop(0) if has_header else []
     yield from (caption.get_text() for caption in table.find_all("caption"))

@@ -75,7 +75,18 @@ def _has_a_text_per_line(file: DataFile, head: Sequence[str]) -> bool:
                 f"{file.path} could have a text per line, or columns with {mark!r} between them."
             )
             file.ask(cause, columns=["text"], separator=mark)
+    if sum(map(_runs_on, head, head[1:])) > max(1, 0.2 * len(head)):
+        file.ask(
+            f"{file.path} seems to be wrapped prose, and not a text per line. To read it as a "
+            "document, put it in a folder and give that. Otherwise:",
+            columns=["text"],
+        )
     return True
+
+
+def _runs_on(line: str, following: str) -> bool:
+    """Whether a sentence begins within the line, and goes on in the next."""
+    return bool(re.search(r"[.!?] [A-Z][^.!?]*$", line.strip())) and following.strip()[0].islower()
 
 
 def _sentences(file: DataFile) -> Iterator[Entry]:

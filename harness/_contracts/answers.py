@@ -11,6 +11,7 @@ UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Line_Break=Complex_Con
 """In these scripts, no space need follow a word."""
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
+_TYPOGRAPHIC = str.maketrans("\u2018\u2019\u201c\u201d\u2010\u2011\u2013\u2212", "''\"\"----")
 _ARTICLE = regex.compile(r"\b(?:a|an|the)\b")
 _UNSPACED_LETTER = regex.compile(rf"{UNSPACED}\p{{M}}*")
 _WIDE_MARK = regex.compile(r"(?=\p{P})[\u3000-\u303f\uff00-\uffef]")
@@ -35,7 +36,12 @@ def exact_match(golds: Sequence[str], answer: str) -> float:
 
 
 def match(golds: Sequence[str], answer: str) -> float:
-    """Whether a right answer occurs in it as whole words."""
+    """Whether a right answer occurs in it as whole words, with its own quotes or plain ones."""
+    plain = [gold.translate(_TYPOGRAPHIC) for gold in golds], answer.translate(_TYPOGRAPHIC)
+    return _occurs(golds, answer) or (plain != ([*golds], answer) and _occurs(*plain)) or 0
+
+
+def _occurs(golds: Sequence[str], answer: str) -> int:
     text = normalise(answer)
     found = (gold for gold in _normalised(golds) if gold in text)
     whole = (regex.search(rf"(?<!\w){regex.escape(gold)}(?!\w)", text) for gold in found)

@@ -11,6 +11,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
+from .._contracts.answers import UNSPACED
 from .._contracts.hashing import digest
 from .._contracts.stages import Edit, MaskedLM, ModelStage, Pretraining
 from .._contracts.tasks import Example
@@ -28,6 +29,8 @@ _UNSPACED_ENDS = re.compile("[\u3002\uff01\uff1f\u0964]")
 _DISTINCTIVE_LENGTH = 20
 _SYLLABLE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
 """Each of these counts as two letters."""
+_WORD = regex.compile(rf"{UNSPACED}|(?:(?!{UNSPACED})\w)+")
+_LEAST_WORDS = 3
 _WINDOW, _STRIDE = 12, 9
 """A text's windows at this stride include one within the start of any sentence that it has."""
 
@@ -74,6 +77,38 @@ def without_passages(stage: ModelStage, unseen: Sequence[Example]) -> tuple[Mode
     if isinstance(stage, Edit):
         return replace(stage, knowledge=kept(stage.knowledge)), len(repeating)
     return replace(stage, texts=kept(texts), spans=kept(stage.spans)), len(repeating)
+
+
+class Questions:
+    """Finds scored questions in a text, whatever their length, case and punctuation."""
+
+    def __init__(self, examples: Iterable[Example]) -> None:
+        self._by_start: dict[tuple[str, ...], set[tuple[str, ...]]] = {}
+        for example in (example for example in examples if example.answers):
+            words = tuple(map(str.casefold, _WORD.findall(example.pair or example.text)))
+            if len(words) >= _LEAST_WORDS:
+                self._by_start.setdefault(words[:_LEAST_WORDS], set()).add(words)
+
+    def removed_from(self, text: str) -> str:
+        found = list(_WORD.finditer(text)) if self._by_start else []
+        words, kept, end = tuple(word[0].casefold() for word in found), list[str](), 0
+        for start, word in enumerate(found):
+            for asked in self._by_start.get(words[start : start + _LEAST_WORDS], ()):
+                if words[start : start + len(asked)] == asked:
+                    kept.append(text[end : word.start()])
+                    end = max(end, found[start + len(asked) - 1].end())
+        return "".join([*kept, text[end:]])
+
+
+def without_questions(stage: ModelStage, unseen: Sequence[Example]) -> tuple[ModelStage, int]:
+    """The stage without the scored questions that its texts quote, and how many texts did.
+
+    The rest of such a text stays. In an FAQ, it is the knowledge that retrieval gets too.
+    """
+    if not isinstance(stage, MaskedLM) or stage.spans or not any(e.answers for e in unseen):
+        return stage, 0
+    texts = list(map(Questions(unseen).removed_from, stage.texts))
+    return replace(stage, texts=texts), sum(map(str.__ne__, texts, stage.texts))
 
 
 def stage_texts(stage: ModelStage) -> Sequence[str]:
@@ -157,6 +192,8 @@ def _shared(passage: str, known: Collection[str]) -> list[str]:
 
 def quotes(texts: Sequence[str], example: Example) -> bool:
     """Whether the texts repeat a passage of the example."""
+    if example.answers and any(Questions([example]).removed_from(text) != text for text in texts):
+        return True
     letters = "\n".join(map(_only_letters, texts))
     return any(
         _shared(passage, [part for part in _distinctive(passage) if part in letters])

@@ -19,7 +19,7 @@ from .._plugins.registry import Catalog, Registry
 from .context import RunContext
 from .general_text import general_text
 from .inputs import FoldInputs, Inputs, sample
-from .leaks import without_passages, without_repeats
+from .leaks import without_passages, without_questions, without_repeats
 from .letters import even_shuffle, must_shuffle
 from .plan import Plan, PlannedCell
 from .run import Run, weight_fingerprints
@@ -218,8 +218,9 @@ def _model_stages(
         stages = [s if isinstance(s, Edit) else replace(s, hold_out=False) for s in stages]
     if context.reads_generated:
         return stages, 0
-    cleaned = [without_passages(stage, unseen) for stage in stages]
-    return [stage for stage, _ in cleaned], sum(count for _, count in cleaned)
+    unasked = [without_questions(stage, unseen) for stage in stages]
+    cleaned = [without_passages(stage, unseen) for stage, _ in unasked]
+    return [stage for stage, _ in cleaned], sum(count for _, count in (*unasked, *cleaned))
 
 
 def _why_not_this_model(cell: PlannedCell, model: ModelFiles) -> str | None:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from statistics import median_low
 
 from .._contracts.errors import HarnessError, MissingInputError, unknown
@@ -189,7 +190,16 @@ def _check_names(request: Request, inputs: Inputs) -> None:
     for name in request.settings:
         inputs.task(name)
     for name in request.task:
-        task = inputs.task(name)
+        task, own = inputs.task(name), Path(name).expanduser()
+        if (
+            request.knowledge
+            and own.is_file()
+            and own.resolve() == Path(request.knowledge).expanduser().resolve()
+        ):
+            raise HarnessError(
+                f"{name} is both the task and the knowledge, so the model would be given the "
+                "scored answers. Give --knowledge your documents."
+            )
         if request.score_on not in task.splits:
             raise HarnessError(
                 f"{task.title} has no labelled {request.score_on} split. Leave out --score-on."
@@ -330,7 +340,8 @@ def _check_prompting(request: Request, task: Task, model: Model, *, decoder: boo
     if task.shape is Shape.GENERATION and not decoder:
         raise HarnessError(
             f"The answers to {task.title} are generated, which the encoder {model.name} cannot "
-            "do. Give --model a decoder, or leave it out."
+            "do. Give --model a decoder, or leave it out. If the answers are classes, set `shape` "
+            "in the task's TOML file."
         )
     if request.shots and not (decoder and task.shape in ANSWERED_IN_WORDS):
         raise HarnessError(

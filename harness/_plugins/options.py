@@ -194,7 +194,10 @@ def configure_class(
     name, given = _given_options(spec, assignments)
     declared = _declared_options(cls)
     hints = get_type_hints(cls, include_extras=True)
-    usual = {option: value for option, value in caps.items() if option in declared}
+    # Through the same checks as a typed value, or 64 would not be the 64.0 of a kept model.
+    usual = {
+        o: _validate(f"{name}.{o}", spell(v), hints[o]) for o, v in caps.items() if o in declared
+    }
     values: dict[str, Any] = {}
     wrapped, usual_wrapped = {}, {}
     for option, default in declared.items():

@@ -150,7 +150,10 @@ def _describe_selection(run: Run, validation: Loaded[Example]) -> Note:
 def method_notes(run: Run) -> Iterator[Note]:
     """On this row alone. The table puts the row's name before each."""
     title = run.cell.task.title
-    if run.texts_left_out:
+    if run.texts_left_out and run.cell.shape is Shape.GENERATION:
+        quoting = count(run.texts_left_out, "text")
+        yield f"its stages leave out the scored questions of {title} that are quoted in {quoting}."
+    elif run.texts_left_out:
         yield (
             f"its stages leave out {count(run.texts_left_out, 'text')} for repeating a scored or "
             f"validation passage of {title}."

@@ -58,7 +58,8 @@ def test_exports_give_the_harnesss_answers_without_it(compare, harness, tmp_path
     base = tiny.save_chat("llama", tmp_path / "base")
     compare(f"--injectors {ROWS} --task q.csv --knowledge docs --keep-models --model", base)
     assert "a model for transformers" in harness("export", kept("continue"), "whole").out
-    assert "a peft adapter" in harness("export", kept("lora"), "adapter").out
+    outcome = harness("export", kept("lora"), "adapter")
+    assert ("a peft adapter" in outcome.out, "warning" in outcome.err) == (True, False)
     assert harness("export --merge", kept("lora"), "merged").status == 0
     command = [sys.executable, "-c", ELSEWHERE, json.dumps(QUESTIONS), "whole", "adapter", "merged"]
     found = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)

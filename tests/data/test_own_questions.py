@@ -91,6 +91,12 @@ def test_unknown_columns_are_asked_about():
         read("q.csv", "question,hint,answer\nWho?,She came first,Ada\nWhen?,It is a year,1975\n")
 
 
+def test_two_columns_that_could_be_the_answer_are_asked_about():
+    with pytest.raises(HarnessError, match='# answers = "ground_truth"'):
+        read("q.csv", "question,answer,ground_truth\nWho?,No idea,Ada\nWhen?,Never,1975\n")
+    assert read("q.toml", 'file = "q.csv"\nanswers = "ground_truth"')[1][0].answers == ("Ada",)
+
+
 def test_an_empty_answer_names_its_line():
     with pytest.raises(HarnessError, match=r"line 3: the answer.*q\.toml"):
         read("q.csv", "question,answer\nWho?,Ada\nWhen?,\n")

@@ -88,6 +88,26 @@ def test_a_pdf_keeps_its_pages_and_names_those_without_text():
     assert "river_otters.pdf (page 2)" in loaded.caveats[0].text
 
 
+def test_angle_brackets_in_markdown_are_text_unless_they_are_usual_html():
+    [passage] = load(
+        {"a.md": b"Run <script> on <b>List<String></b>.\n\n<key>\n\nIt is 10<sup>3</sup>."}
+    ).items
+    assert passage.text == "a: Run <script> on List<String>. <key> It is 10^3."
+
+
+def test_html_may_leave_out_end_tags():
+    [passage] = load({"a.html": b"<table><tr><th>Item<th>Price<tr><td>tea<td>3</table>"}).items
+    assert passage.text == "a: Item: tea; Price: 3."
+
+
+def test_wrapped_prose_is_not_read_as_a_text_per_line():
+    with pytest.raises(HarnessError, match="put it in a folder"):
+        load(
+            {"a.txt": b"Owls hunt. They\nfly at night. Otters\nswim all day. They\neat fish."},
+            "docs/a.txt",
+        )
+
+
 def test_a_tables_cells_name_their_columns():
     [passage] = load({"a.md": b"| Name | Legs |\n|---|---|\n| owl | 2 |\n| cat | 4 |"}).items
     assert passage.text == "a: Name: owl; Legs: 2. Name: cat; Legs: 4."

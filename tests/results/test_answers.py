@@ -18,6 +18,7 @@ from harness._contracts.answers import exact_match, match, token_f1
         (["caf\xe9"], "cafe\u0301", (1, 1, 1)),
         (["caf\xe9"], "cafe", (0, 0, 0)),
         (["Oslo"], "\u201cOslo\u201d", (1, 0, 0)),
+        (["O\u2019Brien", "10\u201312"], "O'Brien", (1, 0, 0)),
         (["x y y"], "y y y z", (0, 0, 4 / 7)),
         (["竹子"], "熊猫吃竹子。", (1, 0, 4 / 7)),
         (["दूध"], "वह दूधिया है", (0, 0, 0)),

@@ -197,7 +197,7 @@ def test_no_scored_question_or_answer_reaches_training_a_stage_or_a_shot(watch, 
     others = [(f"{text}?", f"good {n}") for n, text in enumerate(tiny.sentences(6))]
     write_questions("task/dev.csv", scored)
     write_questions("task/train.csv", [*copies, *others])
-    Path("docs/faq.txt").write_text(f"{scored[0][0]} {scored[0][1]}.")
+    Path("docs/faq.txt").write_text(f"{scored[0][0].title()} It is old.")
     watch("./task", epochs=1, shots=2, max_length=256)
     assert {is_training for is_training, *_ in Watcher.seen} == {True, False}
     for is_training, prompt, answer, _ in Watcher.seen:
@@ -217,8 +217,17 @@ def test_no_scored_question_or_answer_reaches_training_a_stage_or_a_shot(watch, 
     board = api.compare(
         "continue:epochs=1", "./task", knowledge="docs", model=chat, seeds=1, epochs=0, workers=0
     )
-    assert sorted(set(texts)) == sorted(f"{noun}: it {verb} me." for noun, verb in FACTS.items())
-    assert "leave out 1 text" in " ".join(board.cells[1].method_notes)
+    assert sorted(set(texts)) == sorted(
+        ["faq: ? It is old.", *(f"{noun}: it {verb} me." for noun, verb in FACTS.items())]
+    )
+    assert "that are quoted in 1 text" in " ".join(board.cells[1].method_notes)
+
+
+def test_even_a_short_question_in_the_documents_is_a_leak(compare, chat):
+    write_questions("q.csv", [("who is CEO?", "owl"), ("the dog?", "xyz")])
+    Path("docs/questions.txt").write_text("Who is CEO, owl")
+    compare("--injectors concat --task q.csv --knowledge docs --model", chat)
+    assert "leak" in [caveat["kind"] for caveat in tiny.cells()["concat + bm25"]["caveats"]]
 
 
 def test_shots_without_a_template_are_joined_as_text(watch, stock_models):
@@ -234,6 +243,7 @@ def test_shots_without_a_template_are_joined_as_text(watch, stock_models):
         ("--shots 2", "no training split from which to take --shots"),
         ("--epochs 1", "has no training split"),
         ("--injectors concat", "comes with no knowledge"),
+        ("--knowledge q.csv", "both the task and the knowledge"),
         ("--forgetting absent.txt", "There is no file absent.txt"),
     ],
 )

@@ -2,22 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from datetime import date, time
 from pathlib import Path
 
 from ..._contracts.data import Record
 from ..._contracts.tasks import Decoding, Example, Shape
 from ..advice import UnsettledError, excerpt, option
-from ..columns import clean, value_of, values_of
+from ..columns import are_numbers, clean, repeats, value_of, values_of
 from . import names as known
 from .candidates import parse_collection
-from .roles import column_names, is_category
+from .roles import column_names
 from .spec import FILE, Spec
 
 _STEP, _SENTENCE = 32, 24
 """In tokens: the cap on an answer grows in such steps, and has room for a sentence around it."""
 
 
-def as_questions(records: Sequence[Record], spec: Spec, *, trains: bool) -> Spec:
+def as_questions(path: Path, records: Sequence[Record], spec: Spec, *, trains: bool) -> Spec:
     """The settings with those added that a file of questions and answers implies, if it is one."""
     names = [name for name in column_names(records) if name not in spec.ignore]
     named = [name for name in names if known.WRITTEN.fullmatch(name)]
@@ -25,6 +26,16 @@ def as_questions(records: Sequence[Record], spec: Spec, *, trains: bool) -> Spec
     is_stated = spec.shape is Shape.GENERATION or (spec.answers and not spec.shape)
     if not (is_stated or _seems_so(records, names, answers, spec, trains=trains)):
         return spec
+    # Beside `ground_truth`, an `answer` may be some system's, and a `reference` may be a page.
+    if len([name for name in answers if "aliases" not in name]) > 1 and not spec.answers:
+        examples = {name: excerpt(values_of(records[:1], name)[0]) for name in answers}
+        raise UnsettledError(
+            f"{path}: cannot tell which of {' and '.join(map(repr, answers))} are right answers.",
+            [
+                *(option("answers", name, f"such as {text}") for name, text in examples.items()),
+                option("answers", list(answers), "if all are"),
+            ],
+        )
     unused = [name for name in names if name not in (*spec.given_columns, *answers)]
     passages = [name for name in unused if known.GOLD_PASSAGE.fullmatch(name)]
     implied = {
@@ -32,7 +43,11 @@ def as_questions(records: Sequence[Record], spec: Spec, *, trains: bool) -> Spec
         "answers": answers,
         "label": answers[0] if answers else None,
         "facts": spec.facts or ([] if spec.pair else passages),
-        "ignore": [*spec.ignore, *filter(known.WHERE_FROM.fullmatch, unused)],
+        "ignore": [
+            *spec.ignore,
+            *filter(known.WHERE_FROM.fullmatch, unused),
+            *({*named} & {*unused}),
+        ],
     }
     return spec.model_copy(update=implied)
 
@@ -51,9 +66,10 @@ def _seems_so(
     is_asked = spec.text or any(map(known.QUESTION.fullmatch, names))
     if not (is_asked and answers and all(map(known.WRITTEN.fullmatch, answers))):
         return False
-    # A few answers that recur, such as yes and no, are classes if there is a file to train on.
+    # With a file to train on, answers that recur are classes, and fractions are a regression.
     values = values_of(records, answers[0])
-    return not (trains and (is_category(values) or len(set(values)) <= len(values) / 5))
+    has_fractions = are_numbers(values) and any(re.search(r"[.,]\d*[1-9]", v) for v in values)
+    return not (trains and (repeats(values) or has_fractions))
 
 
 def check_separator(path: Path, records: Sequence[Record], spec: Spec) -> None:
@@ -99,6 +115,10 @@ def _cell(record: Record, column: str) -> object:
 
 def _spellings(record: Record, column: str, value: object) -> list[str]:
     value = value.get("text", value) if isinstance(value, Mapping) else value
+    if isinstance(value, date | time):
+        raise record.error(
+            f"{column!r} holds a date or a time, whose spelling is lost; format that column as text"
+        )
     is_plain = isinstance(value, float | bool)
     text = str(value) if is_plain else clean(record.with_values({column: value}).text(column))
     # pandas writes 1975.0 for a year, in a column that has a fraction or a gap.

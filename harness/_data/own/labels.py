@@ -88,6 +88,9 @@ def choose_labels(records: Sequence[Record], column: str, spec: Spec) -> Labels:
     def read(record: Record) -> int:
         if (label := read_label(record, column)) not in places:
             cause = f"is not one of training's: {', '.join(classes)}"
+            cause += f'; for written answers, set shape = "generation" in {FILE}' * (
+                column == "answer"
+            )
             raise record.error(f"the label {record[column]!r} {cause}")
         return places[label]
 

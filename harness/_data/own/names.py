@@ -36,8 +36,9 @@ WRITTEN = re.compile(
 GOLD_PASSAGE = re.compile(r"((gold|reference)[ _-])?(passage|context|paragraph|evidence)s?|article")
 WHERE_FROM = re.compile(
     r"(source[ _-]?)?(doc|document|file|path|page|section|title)([ _-]?name)?|source|.*answer_start"
+    r"|notes?|comments?|explanation|rationale|difficulty|category|topic"
 )
-"""Beside a question and its answers, these say where the answer can be found."""
+"""Beside a question and its answers, these are about the answer, such as where it can be found."""
 
 ANNOTATIONS = ("humanscore", "clarity", "turkidanonymized", "question.question_concept")
 """The metadata of OpenBookQA and CommonsenseQA."""

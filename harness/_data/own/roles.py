@@ -74,7 +74,7 @@ def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
 
     varying = [name for name in left if len(set(free[name])) > 1]
     # An id that repeats, such as `intent_id`, may be the label, and is likelier than metadata.
-    ids = [name for name in unnamed if is_id(name) and is_category(values_of(records, name))]
+    ids = [name for name in unnamed if is_id(name) and _is_category(values_of(records, name))]
     labels = labels or (_last_label(free, varying, texts) if unclear or not ids else [])
     last = [n for n in unclear if n not in labels] or [n for n in varying if n not in labels]
     texts = texts or (last if len(last) == 1 else [])
@@ -82,7 +82,7 @@ def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
     rivals = [name for name in varying if name not in (*labels, *texts, *unclear)]
 
     # Once the user has named the text, or the label, its rivals are only worth a warning.
-    may_be_text = [n for n in unclear if not (is_category(free[n]) or are_numbers(free[n]))]
+    may_be_text = [n for n in unclear if not (_is_category(free[n]) or are_numbers(free[n]))]
     blocking = [] if spec.text else may_be_text if spec.label else unclear
     if separators or blocking or not texts or len(labels) != 1:
         causes = [
@@ -107,7 +107,7 @@ def choose_roles(path: Path, records: Sequence[Record], spec: Spec) -> Roles:
     return Roles(texts, choices, labels[0], ignored, doubts)
 
 
-def is_category(values: Sequence[str]) -> bool:
+def _is_category(values: Sequence[str]) -> bool:
     return 1 < len(set(values)) <= 20 and repeats(values)
 
 
@@ -218,6 +218,8 @@ def _options(
         yield from [
             line + ", for the model to write" for line in each("answers", [*labels, *others])
         ]
+    if columns and not labels:
+        yield option("answers", list(columns), "if all are right, for the model to write")
     if not (spec.choices or is_own):
         families: dict[str, list[str]] = {}
         for name in [*columns, *others]:

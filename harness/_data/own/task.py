@@ -109,7 +109,7 @@ def folder_task(
     lead = "train" if "train" in files else "dev"  # Its file shows how all are laid out.
     path = files[lead][0]
     records = _read_rows(files[lead], label_files.get(lead, ()), spec, header=None)
-    spec = as_questions(records, spec, trains=lead == "train")
+    spec = as_questions(path, records, spec, trains=lead == "train")
     has_label = any(name in records[0] for name in (spec.label or "label", *LABELS, *ANSWERS))
     if not (has_label or spec.label) and lead in (beside := likely_label_files(folder, files)):
         raise UnsettledError(
