@@ -1,6 +1,7 @@
 """Leaderboards of synthetic predictions."""
 
 from dataclasses import asdict, replace
+from types import SimpleNamespace
 
 import numpy as np
 from scipy.special import ndtri
@@ -46,7 +47,9 @@ def cell(method, predictions, of, model="m", **changes):
         reason=None,
         examples=len(of.gold),
         seeds=list(range(len(predictions))),
-        metrics=score_subset(of, predictions, range(len(of.gold))),
+        metrics=score_subset(
+            of, SimpleNamespace(predictions=predictions, example_scores={}), range(len(of.gold))
+        ),
         groups={},
         cost={"train_seconds": [3.0] * len(predictions)},
         stages=[],

@@ -48,16 +48,16 @@ def quick_collections():
     gc.freeze()
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture
 def general_text(isolated, tmp_path):
     """Two synthetic articles in place of WikiText-2, in the cache so that workers find them too."""
     folder = tmp_path / "cache" / "data" / "wikitext-2"
     folder.mkdir(parents=True)
     lines = [
         "= A =",
-        "the good bird is a frog . " * 15,
+        "the good bird is a frog . " * 20,
         "= B =",
-        "a calm goat is the horse , " * 15,
+        "a calm goat is the horse , " * 20,
     ]
     (folder / "wiki.test.raw").write_text("\n".join(lines))
     return folder

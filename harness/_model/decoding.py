@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cached_property
+from inspect import signature
 from typing import Any, NamedTuple
 
 import torch
@@ -57,6 +59,12 @@ class Prefixes:
     _cache: Any = None
     _mask: Tensor = field(default_factory=lambda: torch.empty(0))
 
+    @cached_property
+    def _keyword(self) -> str:
+        """transformers has renamed it."""
+        is_new = "cache" in signature(type(self.stock).forward).parameters
+        return "cache" if is_new else "past_key_values"
+
     def read(self, rows: Sequence[Row]) -> Tensor:
         """Each row's last state. Only a last token is computed, if every row has one more."""
         embeddings = self.stock.get_input_embeddings()
@@ -78,10 +86,10 @@ class Prefixes:
                 input_ids=ids,
                 attention_mask=self._mask,
                 position_ids=positions,
-                past_key_values=self._cache,
                 use_cache=True,
+                **{self._keyword: self._cache},
             )
-        self._cache = output.past_key_values
+        self._cache = output[self._keyword]
         self.places = {row.ids: place for place, row in enumerate(rows)}
         states: Tensor = output.last_hidden_state[:, -1].float()
         return states

@@ -327,7 +327,7 @@ def test_a_folder_is_compared_with_a_held_out_split_and_its_path_stays_private(
     assert harness(f"predict {cell['runs'][0]} own/test.csv").out in ("bad\n", "good\n")
     assert harness("data show own --json").json["missing"] == ["test"]
     assert "no labels" in compare("--injectors none --task own --score-on test").err
-    assert "is not a folder" in compare("--injectors none --task ./absent").err
+    assert "no file or folder" in compare("--injectors none --task ./absent").err
     Path("new.csv").write_text("text,review\nx,a\ny,\n")
     assert (
         "line 3: the text, 'review', is empty" in harness(f"predict {cell['runs'][0]} new.csv").err

@@ -81,7 +81,7 @@ def test_a_users_file(file, content, expected):
         ("a.tsv", "relation\ttail\neats\tmice\n", "expected the columns"),
         ("a.jsonl", '{"text": 3.5}', "'text' should be text"),
         ("a.txt", "\n", "a.txt is empty"),
-        ("a.pdf", "", "No plugin reads a.pdf"),
+        ("a.odt", "", "No plugin reads a.odt"),
     ],
 )
 def test_a_users_file_that_cannot_be_read_is_refused(file, content, message):

@@ -44,11 +44,11 @@ def test_a_pickle_with_more_than_weights_is_refused(compare, models):
 
 
 @pytest.mark.parametrize("beside_weights", [True, False])
-def test_a_peft_adapter_is_refused_by_name(compare, models, trained, beside_weights):
+def test_an_incomplete_peft_adapter_is_refused_by_name(compare, models, trained, beside_weights):
     shutil.copytree(models["bert"], "tuned") if beside_weights else Path("tuned").mkdir()
     Path("tuned/adapter_config.json").write_text('{"peft_type": "LORA"}')
     outcome = compare("--injectors none --model tuned")
-    assert (outcome.status, trained, "it has a PEFT adapter" in outcome.err) == (2, [], True)
+    assert (outcome.status, trained, "Cannot use the adapter" in outcome.err) == (2, [], True)
 
 
 @pytest.fixture

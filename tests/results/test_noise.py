@@ -23,7 +23,7 @@ def stage_of(run):
     return json.loads(Path(f"results/runs/{run}.json").read_bytes())["stages"][0]
 
 
-def test_each_seed_has_its_own_stage_which_tasks_and_folds_share(compare, trained):
+def test_each_seed_has_its_own_stage_which_tasks_and_folds_share(compare, trained, general_text):
     compare(f"--injectors {STAGED} --task toy,toy-score --seeds 2 --folds 2 --workers 0")
     assert sum("pretraining" in title for title in trained) == 2
     staged = tiny.cells()[STAGED.replace(":batch_size=8", "") + ":batch_size=8", "toy"]

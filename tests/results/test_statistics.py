@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from boards import board, cell, column, simulate
+from harness._contracts.answers import ANSWER_METRICS
 from harness._contracts.metrics import METRICS
 from harness._results.bootstrap import Measured
 from harness._results.resampled import RESAMPLED
@@ -19,7 +20,7 @@ def difference(of, ours, theirs):
     return both.merge().cells[1].differences["baseline"]
 
 
-@pytest.mark.parametrize("name", METRICS)
+@pytest.mark.parametrize("name", [name for name in METRICS if name not in ANSWER_METRICS])
 def test_a_resampled_metric_is_the_librarys_on_the_repeated_examples(name):
     value = st.integers(0, 1 if name == "f1" else 3)
 

@@ -105,12 +105,7 @@ def test_the_cache_is_shown_and_cleared_and_results_stay(compare, harness, train
     compare(LINE)
     Path("cache/mine.txt").touch()
     sizes = harness("cache --json").json["bytes"]
-    assert [kind for kind, size in sizes.items() if size] == [
-        "data",
-        "prepared",
-        "retrieval",
-        "stages",
-    ]
+    assert [kind for kind, size in sizes.items() if size] == ["retrieval", "stages"]
     assert harness("cache clear stages").status == 0
     assert harness("cache show --json").json["bytes"] == sizes | {"stages": 0}
     assert "Did you mean 'stages'?" in harness("cache clear stage").err

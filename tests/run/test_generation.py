@@ -306,7 +306,9 @@ def test_folds_train_on_the_other_rows_of_a_file(compare, chat):
     assert [*answers().text] == QUESTIONS
 
 
-def test_forgetting_has_an_interval_and_changing_its_text_repeats_no_stage(compare, chat, trained):
+def test_forgetting_has_an_interval_and_changing_its_text_repeats_no_stage(
+    compare, chat, trained, general_text
+):
     line = "--injectors continue:epochs=2:learning_rate=0.01 --task q.csv --knowledge docs"
     line += " --seeds 2"
     Path("general.txt").write_text("\n".join([*tiny.sentences(9), f"cat: it {FACTS['cat']} me."]))

@@ -29,7 +29,7 @@ def comparison(device, layers, workers):
     plan = SimpleNamespace(request=request, device=SimpleNamespace(kind=device))
     data = SimpleNamespace(
         model=SimpleNamespace(info=info, config={"vocab_size": 30_000}),
-        train=SimpleNamespace(items=[Example("word " * 60)]),
+        splits=[SimpleNamespace(items=[Example("word " * 60)])],
     )
     cell = SimpleNamespace(method=SimpleNamespace(retrieving=None))
     run = SimpleNamespace(plan=plan, cell=cell, schedule=PRESETS["standard"].schedule, **vars(data))

@@ -43,7 +43,7 @@ def notes(cell):
     return " ".join([*cell["notes"], *cell["method_notes"]])
 
 
-def test_an_edit_is_seeded_cached_timed_and_measured_for_forgetting(compare, plugins):
+def test_an_edit_is_seeded_cached_timed_and_measured_for_forgetting(compare, plugins, general_text):
     offer(plugins, edit=editor(scramble, calls := []))
     assert compare("--injectors edit --task toy-cloze --seeds 2 --keep-models").status == 0
     assert calls == [(tiny.entries(), 0), (tiny.entries(), 1)]

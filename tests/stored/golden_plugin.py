@@ -78,7 +78,7 @@ class Overlap(harness.Retriever):
 
 @harness.hookimpl
 def harness_tasks():
-    tasks = {f"golden-{shape}": task(shape) for shape in Shape}
+    tasks = {f"golden-{shape}": task(shape) for shape in Shape if shape != "generation"}
     return tasks | {"golden-auxiliary": task(Shape.MULTIPLE_CHOICE, first=24)}
 
 

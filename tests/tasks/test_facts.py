@@ -173,7 +173,7 @@ def write_own(triples=None, wordings=None):
     Path("wordings.csv").write_text(wordings or usual_wordings)
 
 
-def test_the_manual_leads_from_a_csv_to_the_scorecard(harness, models):
+def test_the_manual_leads_from_a_csv_to_the_scorecard(harness, models, general_text):
     write_own()
     small = f"--model {models['bert']} --seeds 2 --precision fp32 --device cpu"
     for line in blocks("facts.md", "sh")[1].splitlines():
@@ -444,7 +444,7 @@ def test_general_loss_is_the_stock_models(stock_models):
     assert ours == pytest.approx(torch.stack(losses).mean().item(), abs=1e-4)
 
 
-def test_forgetting_is_shown_for_any_row_with_a_stage(compare):
+def test_forgetting_is_shown_for_any_row_with_a_stage(compare, general_text):
     rows = "continue:learning_rate=0.03:epochs=5,continue:learning_rate=1e-9,kadapter:epochs=1,lora"
     assert "Forgetting" in compare(f"--injectors {rows}").out
     _, strong, weak, beside, stageless = (c.forgetting for c in Leaderboard.read("results").cells)
@@ -460,7 +460,7 @@ def test_a_gain_in_one_group_and_a_loss_in_another_each_get_their_verdict(compar
     column = replace(board.tasks["toy-choice"], gold=gold, groups=groups, clusters=None)
 
     def right_on(cell, group):
-        from harness._results.scores import group_members, score_subset
+        from harness._results.scores import with_scores
 
         seeds = [
             [
@@ -468,10 +468,7 @@ def test_a_gain_in_one_group_and_a_loss_in_another_each_get_their_verdict(compar
                 for n, (y, g) in enumerate(zip(gold, groups, strict=True))
             ]
         ] * 2
-        scores = {name: score_subset(column, seeds, m) for name, m in group_members(column).items()}
-        return replace(
-            cell, predictions=seeds, metrics=score_subset(column, seeds, range(200)), groups=scores
-        )
+        return with_scores(replace(cell, predictions=seeds), column)
 
     cells = [right_on(*pair) for pair in zip(board.cells, ("easy", "hard"), strict=True)]
     merged = replace(board, tasks={"toy-choice": column}, cells=cells).merge()
