@@ -24,15 +24,16 @@ def generate(
     writer = _Writer(model, preprocessor)
     # Prompts of one length need no padding.
     order = sorted(range(len(examples)), key=lambda index: model.tokens(examples[index]))
-    with trainer.progress.track("Answering", len(examples)) as advance, model.watching(trainer):
+    ordered = [examples[index] for index in order]
+    batches = len(list(trainer.micro_batches(writer, ordered)))
+    with trainer.progress.track("Answering", batches) as advance, model.watching(trainer):
 
         def answer(batch: Sequence[Encoded]) -> list[Answer]:
             answers = writer.answer(batch)
-            for _ in answers:
-                advance()
+            advance()
             return answers
 
-        parts = trainer.evaluate(writer, [examples[index] for index in order], answer)
+        parts = trainer.evaluate(writer, ordered, answer)
     by_index = dict(zip(order, (each for part in parts for each in part), strict=True))
     return [by_index[index] for index in range(len(examples))]
 
