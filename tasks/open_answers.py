@@ -72,7 +72,7 @@ def _generation(
     )
     return Generation(
         dev=[question.example for question in chosen],
-        knowledge=[passage for question in chosen for passage in question.passages],
+        knowledge=list(dict.fromkeys(p for question in chosen for p in question.passages)),
         knowledge_title=f"{title}'s passages",
         caveats=[Caveat(partial_copy, "data")] if rows < (data.size or 0) else [],
     )
