@@ -92,7 +92,7 @@ def _word(path: Path) -> Document:
 def _markdown(path: Path) -> Document:
     from markdown_it import MarkdownIt
 
-    text, title = read_text(path), None
+    text, title = read_text(path).replace("\xa0", " "), None
     if matter := _FRONT_MATTER.match(text):
         text, title = (
             text[matter.end() :],

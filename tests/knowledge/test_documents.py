@@ -62,7 +62,7 @@ def pdf(*pages):
         ("a.MD", MARKDOWN.replace("\n", "\r\n").encode("utf-16")),
         (
             "a.md",
-            MARKDOWN.replace("\xe9", "e\u0301").replace("eat ", "eat\xa0").encode("utf-8-sig"),
+            MARKDOWN.replace("\xe9", "e\u0301").replace(" ", "\xa0").encode("utf-8-sig"),
         ),
         ("a.md", MARKDOWN.replace("# Otters", "---\ntitle: 'Otters'\ntags: x\n---", 1).encode()),
         ("a.html", HTML.encode()),

@@ -5,6 +5,8 @@ import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import SkipTest
 
 import pytest
 import torch
@@ -16,6 +18,7 @@ import tiny
 from harness import Leaderboard
 from harness._model import decoding, stock
 from harness.nn import Encoder
+from harness.testing import checks
 
 FACTS = {noun: tiny.VERBS[number % 6] for number, noun in enumerate(tiny.NOUNS)}
 QUESTIONS = [f"the {noun}{' and a good person' * (n % 3)}?" for n, noun in enumerate(FACTS)]
@@ -374,3 +377,46 @@ def test_candidates_in_a_template_score_as_lm_evals(compare, real_data, tmp_path
         expected = sum(sample[key] for sample in samples) / 200
         assert tiny.cells()["none"]["metrics"][ours]["mean"] == pytest.approx(expected)
         print(f"\n{ours}: {expected:.1%}")
+
+
+def test_a_task_with_candidates_can_also_be_answered_without_them(compare, plugins, stock_models):
+    def blanks(count, seed):
+        return [
+            api.Example(text, label=n % 2, choices=("owl", "fox"), blank=(at, at + 1), group=group)
+            for n, sentence in enumerate(tiny.sentences(count, seed))
+            for text, group in ((f"{sentence} _.", "last"), (f"_ {sentence}", "first"))
+            for at in [text.index("_")]
+        ]
+
+    task = tiny.task(api.Shape.CLOZE, ("accuracy",), blanks, decoding=api.Decoding())
+    plugins["blanks"] = SimpleNamespace(harness_tasks=api.hookimpl(lambda: {"blanks": task}))
+    shown = compare("--injectors none --task blanks --epochs 0 --model", stock_models("gpt2")).out
+    last, first = blanks(12, 1)[:2]
+    prompts = [last.text.removesuffix(" _."), f"Fill in the blank: {first.text}\nAnswer:"]
+    assert [*answers().generated[:2]] == plain_answers(stock_models("gpt2"), prompts)
+    [cell] = Leaderboard.read("results").cells
+    assert cell.score == cell.metrics["accuracy"].mean > 0
+    assert all("match" in scores for scores in (cell.metrics, *cell.groups.values()))
+    assert "last, match" in shown
+
+
+class Lengthening(Encoder):
+    """Its hook makes every state depend on how many tokens the pass has."""
+
+    def forward(self, batch):
+        longest = max(map(len, batch.rows))
+        with self.backbone.words.register_forward_hook(lambda _, __, out: out * (longest % 3)):
+            return super().forward(batch)
+
+
+@pytest.mark.parametrize("caches", [True, False])
+def test_the_checks_find_an_injector_that_a_cache_changes(plugins, monkeypatch, caches):
+    class Hooked(api.Injector):
+        def wrap(self, backbone, context):
+            return Lengthening(backbone)
+
+    monkeypatch.setattr(Lengthening, "decodes_with_cache", caches)
+    plugins["mine"] = SimpleNamespace(harness_injectors=api.hookimpl(lambda: {"hooked": Hooked}))
+    [check] = (check for check in checks("hooked") if "a cache" in check.title)
+    with pytest.raises(AssertionError if caches else SkipTest, match=r"cache|without one"):
+        check()
