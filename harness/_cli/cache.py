@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Context, Typer
 
 from .._contracts.errors import HarnessError, summarise, unknown
-from .._storage import cache_dir
+from .._storage import cache_dir, has_checksums
 from .arguments import AsJson, numbers_table
 
 app = Typer(help="Show what the cache holds, or clear it.")
@@ -55,8 +55,7 @@ def clear(
     for folder in (cache_dir() / kind for kind in dict.fromkeys(kinds or _KINDS)):
         if not folder.exists():
             continue
-        has_our_locks = any(folder.glob(".locks")) or any(folder.glob("*/.locks"))
-        if any(folder.iterdir()) and not has_our_locks:
+        if not _is_ours(folder):
             raise HarnessError(
                 f"{folder} was not made by the harness, and is left. Check HARNESS_CACHE."
             )
@@ -66,6 +65,14 @@ def clear(
         except OSError as error:
             raise HarnessError(f"Cannot delete {folder}. {summarise(error)}") from error
         print(f"Freed {size / 1e6:,.1f} MB in {folder}")
+
+
+def _is_ours(folder: Path) -> bool:
+    if folder.name == "data":  # Any attempt at a download leaves a lock among the user's data.
+        others = (path for path in folder.glob("[!.]*") if not has_checksums(path))
+        if any(path.is_file() or any(path.glob("[!.]*")) for path in others):
+            return False
+    return any(folder.glob(".locks")) or any(folder.glob("*/.locks")) or not any(folder.iterdir())
 
 
 def _size(folder: Path) -> int:

@@ -115,5 +115,6 @@ def test_the_cache_is_shown_and_cleared_and_results_stay(compare, harness, train
     assert (compare(LINE).status, trained) == (0, [])
 
     Path("cache/data/rte").mkdir(parents=True)
+    Path("cache/data/rte/train.tsv").write_text("The user's own copy.")
     assert "was not made by the harness" in harness("cache clear").err
-    assert Path("cache/data/rte").is_dir()
+    assert Path("cache/data/rte/train.tsv").is_file()
