@@ -177,10 +177,14 @@ class Bootstrap:
         # Folds can differ by more than their seeds and examples explain, through their training.
         between = _of_mean(np.sum([side.mean(0) for side in by_fold], 0))
         of_training = max(0, between - of_runs - of_examples)
-        for side, (within, _) in zip(by_fold, list(variances), strict=True) if staged else ():
-            # A stage moves all of its seed's folds together, so only the seeds' means show it.
-            variances.append((of_stage := max(0, _of_mean(side.mean(1)) - within), len(side) - 1))
-            of_runs += of_stage
+        if staged:
+            # A stage moves all of its seed's folds together, so only the seeds' means show it. That
+            # they agree may be luck, so all of this variance has the seeds' degrees of freedom.
+            variances = [
+                (max(within, _of_mean(side.mean(1))), len(side) - 1)
+                for side, (within, _) in zip(by_fold, variances, strict=True)
+            ]
+            of_runs = sum(variance for variance, _ in variances)
         sharing, seeds = 1 + folds / (folds - 1), min(map(len, sides))
         # With one seed, only the spread of the folds shows the luck of a run.
         variances.append((sharing * of_examples, self._clusters - 1 if seeds > 1 else count - 1))

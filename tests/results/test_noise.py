@@ -111,9 +111,15 @@ def test_offsets_between_folds_give_no_verdict():
 @pytest.mark.parametrize("seeds", [1, 2, 3, 5])
 @pytest.mark.parametrize("simulate", [regression_difference, stage_difference, stage_without_folds])
 def test_false_verdicts_are_at_most_five_percent(simulate, seeds):
-    share = false_verdicts(simulate, seeds, 500)
+    # With five stages the true rate is close to 5%, and 500 trials measure it only to 2 points.
+    is_close = seeds == 5 and simulate is not regression_difference
+    share = false_verdicts(simulate, seeds, 2000 if is_close else 500)
     print(simulate.__name__, seeds, f"{share:.1%}")
     assert share <= 0.05
+
+
+def test_two_stages_that_agree_by_luck_give_no_verdict_across_folds():
+    assert false_verdicts(stage_difference, 2, 60) <= 0.05
 
 
 def test_a_stages_luck_widens_the_interval_and_one_stage_gives_none():
