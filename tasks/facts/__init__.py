@@ -69,8 +69,9 @@ class Facts(Generator):
         )
 
 
-_LEARNT = 0.1
-"""The facts count as learnt when their loss has fallen to this share of what it was."""
+_LEARNT = 0.03
+"""The facts count as learnt when their loss has fallen to this share of what it was. At a
+tenth it can be a whole nat, so that most objects are still unlikely."""
 
 
 def _settings(rate: float, stage: tuple[int, float], adapters: tuple[int, float]) -> Settings:
