@@ -30,6 +30,12 @@ def advising(toml: Path | None, new: str, *first: str) -> Iterator[None]:
         raise HarnessError("\n".join([str(error), where, "", *lines])) from error
 
 
+def toml_for(path: Path) -> tuple[Path, str]:
+    """The TOML file for a data file that is given by its path, and the advice to save it there."""
+    toml = path.with_name(f"{path.name.partition('.')[0]}.toml")
+    return toml, f"Save this as {toml}, and give that file in place of this one."
+
+
 def setting(key: str, value: object) -> str:
     """A line that is sure to be right."""
     if isinstance(value, Mapping):

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from .._contracts.data import Record
 from .._contracts.errors import HarnessError, unknown, warn
-from .advice import UnsettledError, advising, option, setting
+from .advice import UnsettledError, advising, option, setting, toml_for
 from .columns import Forms, clean, is_metadata, order_options, values_of
 from .formats import read_toml
 from .tables import matching, read_table, suffix_of
@@ -191,8 +191,7 @@ class DataFile:
             raise UnsettledError(cause, options)
 
     def _advising(self) -> AbstractContextManager[None]:
-        toml = self.path.with_name(f"{self.path.name.partition('.')[0]}.toml")
-        where = f"Save this as {toml}, and give that file in place of this one."
+        _, where = toml_for(self.path)
         return advising(self.toml, where, setting("file", self.path.name))
 
 

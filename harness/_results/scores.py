@@ -45,7 +45,9 @@ def metric_names(cell: Cell, column: TaskColumn) -> list[str]:
 def with_scores(cell: Cell, column: TaskColumn) -> Cell:
     """The cell with its metrics on all the examples and on each group."""
     names = metric_names(cell, column)
-    scores = partial(score_subset, column, cell, names=names)
+    # Found once, and not again for each group.
+    known = {n: seeds for n in names if (seeds := example_scores(column, cell, n)) is not None}
+    scores = partial(score_subset, column, replace(cell, example_scores=known), names=names)
     return replace(
         cell,
         metrics=scores(range(len(column.gold))),

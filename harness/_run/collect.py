@@ -125,7 +125,7 @@ def _quote(
     save_texts(folder, cell.key, of_cell)
     if baseline is experiment or baseline.cell.status != "complete":
         return {}
-    written = (_answers(baseline), _answers(experiment))
+    written = (_answers(baseline), of_cell().answers)
     return {cell.key: find_changes(column, cell, baseline.cell, of_examples(), of_cell(), written)}
 
 

@@ -154,16 +154,11 @@ def write_kept(
 
 def copy_tokenizer(source: Path, target: Path) -> None:
     """With any chat template, and the settings for generation."""
+    of_the_model = (_MANIFEST, "adapter_config.json", ".index.json")
     for file in source.iterdir():
-        is_wanted = file.suffix in (".json", ".model", ".jinja") or file.name in (
-            "vocab.txt",
-            "merges.txt",
-        )
-        if (
-            is_wanted
-            and not file.name.endswith((_MANIFEST, "adapter_config.json", ".index.json"))
-            and file.name != "config.json"
-        ):
+        if file.name == "config.json" or file.name.endswith(of_the_model):
+            continue
+        if file.suffix in (".json", ".model", ".jinja") or file.name in ("vocab.txt", "merges.txt"):
             shutil.copyfile(file, target / file.name)
 
 

@@ -14,7 +14,7 @@ from ..._contracts.errors import Caveat, HarnessError, MissingInputError
 from ..._contracts.tasks import WITH_CANDIDATES, Example, Prompt, Shape, Task
 from ..._progress import Progress
 from ..._storage import cache_dir, discard_damaged, locked, write_checksums
-from ..advice import UnsettledError, advising, setting
+from ..advice import UnsettledError, advising, setting, toml_for
 from ..columns import clean, value_of
 from ..described import DataFile
 from ..locate import fetch_splits
@@ -40,9 +40,9 @@ def own_task(name: str, progress: Progress, *, download: bool) -> Task:
         spec = Spec.read(folder / FILE) if (folder / FILE).is_file() else Spec()
         advise = partial(advising, folder / FILE, f"Save this as {folder / FILE}.")
     elif path.is_file():
-        folder, toml = path.parent, path.with_name(f"{path.name.partition('.')[0]}.toml")
+        folder = path.parent
         spec = Spec.read(path) if path.suffix == ".toml" else Spec(file=path.name)
-        advise = partial(_advising_on_file, path, toml)
+        advise = partial(_advising_on_file, path)
     else:
         raise HarnessError(
             f"There is no file or folder {name}. Give a file of questions, a folder that holds "
@@ -57,10 +57,10 @@ def own_task(name: str, progress: Progress, *, download: bool) -> Task:
 
 
 @contextmanager
-def _advising_on_file(path: Path, toml: Path) -> Iterator[None]:
+def _advising_on_file(path: Path) -> Iterator[None]:
     """A file that is given by its path has its settings in a TOML file of its own name."""
     first, is_toml = setting("file", path.name), path.suffix == ".toml"
-    where = f"Save this as {toml}, and give that file in place of this one."
+    toml, where = toml_for(path)
     try:
         with advising(path if is_toml else None, where, first):
             yield
