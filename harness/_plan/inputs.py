@@ -184,7 +184,7 @@ class Inputs:
         def make() -> list[Fold]:
             found = self.available_splits(task)
             # Only the test split may be absent, and the table says which splits it has.
-            names = [n for n in self.task(task).splits if n != "test" or n in found]
+            names = [n for n in self.task(task).splits if n in ("train", "dev", *found)]
             names.sort(key=lambda name: (name != "train", name != "dev", name))
             return make_folds(self.task(task), {n: self.split(task, n) for n in names}, count)
 
