@@ -22,7 +22,16 @@ from ._contracts.metrics import Metric
 from ._contracts.models import Model, ModelInfo
 from ._contracts.reporting import Chart, Format, Line, RunEvent
 from ._contracts.results import Cell, Difference, Score, TaskColumn
-from ._contracts.stages import Auxiliary, Edit, MaskedLM, Pretraining, Stage
+from ._contracts.stages import (
+    Augmentation,
+    Auxiliary,
+    Edit,
+    MaskedLM,
+    Pretraining,
+    Question,
+    Stage,
+    Write,
+)
 from ._contracts.tasks import Decoding, Example, Prompt, Settings, Shape, Task
 from ._data.described import DataFile
 from ._data.formats import read_members, read_toml, read_xml
@@ -34,6 +43,7 @@ from ._storage import replacing
 
 __all__ = [
     "ArraySearch",
+    "Augmentation",
     "Auxiliary",
     "Caveat",
     "Cell",
@@ -70,6 +80,7 @@ __all__ = [
     "Passage",
     "Pretraining",
     "Prompt",
+    "Question",
     "Record",
     "Retriever",
     "RetrievingInjector",
@@ -82,6 +93,7 @@ __all__ = [
     "Task",
     "TaskColumn",
     "Triple",
+    "Write",
     "by_name",
     "compare",
     "hookimpl",

@@ -1,12 +1,13 @@
 """The public API for an injector's model. Importing it imports torch."""
 
-from ._contracts.nn.backbone import Added, Backbone, Memory, Steps
+from ._contracts.nn.backbone import Added, Backbone, Memory, Prefix, Steps
 from ._contracts.nn.encoder import Batch, Description, Encoder
 from ._contracts.nn.roles import Role, weight_matrix
 from ._contracts.nn.rows import Packed, Row, distinct, indices
 from ._contracts.nn.tokenizer import Tokenizer
 from ._model.batching import in_pieces
 from ._model.frozen import Frozen, SentenceVectors
+from ._model.reuse import cached, general_rows
 
 __all__ = [
     "Added",
@@ -17,12 +18,15 @@ __all__ = [
     "Frozen",
     "Memory",
     "Packed",
+    "Prefix",
     "Role",
     "Row",
     "SentenceVectors",
     "Steps",
     "Tokenizer",
+    "cached",
     "distinct",
+    "general_rows",
     "in_pieces",
     "indices",
     "weight_matrix",

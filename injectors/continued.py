@@ -4,13 +4,14 @@ from typing import Annotated
 
 from annotated_types import Gt, Lt
 
-from harness import Context, Injector, MaskedLM
+from harness import Context, MaskedLM
 
 from .corpus import LossOn, corpus
+from .stage_options import StageOptions
 
 
 @dataclass(frozen=True)
-class ContinuedPretraining(Injector):
+class ContinuedPretraining(StageOptions):
     """The model's own pretraining on the knowledge source, then plain fine-tuning."""
 
     results_version = "continue/1"
@@ -43,5 +44,6 @@ class ContinuedPretraining(Injector):
                 max_length=self.max_length,
                 max_texts=self.max_texts,
                 until=self.until,
+                **self.stage_options(context),
             )
         ]

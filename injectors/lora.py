@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from annotated_types import Ge, Gt, Lt
 
-from harness import Context, HarnessError, Injector, MaskedLM, ModelInfo, Shape
+from harness import Context, HarnessError, MaskedLM, ModelInfo, Shape
 
 from .corpus import LossOn, corpus
+from .stage_options import StageOptions
 
 if TYPE_CHECKING:
     from harness.nn import Backbone, Encoder
 
 
 @dataclass(frozen=True)
-class LoRA(Injector):
+class LoRA(StageOptions):
     """Low-rank adapters in a frozen model, which can learn the knowledge before the task."""
 
     results_version = "lora/2"
@@ -52,6 +53,8 @@ class LoRA(Injector):
         return None
 
     def stages(self, context: Context) -> list[MaskedLM]:
+        if self.augments and not self.stage_epochs:
+            raise HarnessError("lora has no stage to augment here. Add stage_epochs=5.")
         if not self.stage_epochs:
             return []
         texts, spans = corpus(context, self.loss_on, self.wordings)
@@ -66,38 +69,16 @@ class LoRA(Injector):
                 max_length=self.stage_max_length,
                 max_texts=self.max_texts,
                 until=self.until,
+                **self.stage_options(context),
             )
         ]
 
     def wrap(self, backbone: Backbone, context: Context) -> Encoder:
-        from peft import LoraConfig, inject_adapter_in_model
-        from transformers.pytorch_utils import Conv1D
-
         from harness.nn import Encoder
 
-        from .lora_targets import connect_adapters, find_targets
+        from .lora_targets import add_adapters
 
-        targets = find_targets(backbone, everything=self.targets == "all")
-        if self.dropout and targets.parameters:
-            raise HarnessError(
-                f"LoRA has no dropout for {targets.parameters[0]}, which is not in a linear layer: "
-                "peft adds its adapter to the weight itself. Use lora:dropout=0."
-            )
-        layers = map(backbone.get_submodule, targets.modules)
-        config = LoraConfig(
-            r=self.rank,
-            lora_alpha=self.alpha,  # type: ignore[arg-type]
-            lora_dropout=self.dropout,
-            target_modules=targets.modules,
-            target_parameters=targets.parameters,
-            fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers),
-        )
-        # It changes the backbone in place, and freezes all of it but the adapters.
-        inject_adapter_in_model(config, backbone)
-        for weight in backbone.parameters():
-            if weight.requires_grad:  # peft gives an adapter the dtype of its layer.
-                weight.data = weight.data.float()
-        connect_adapters(backbone)
+        add_adapters(backbone, self.rank, self.alpha, self.dropout, self.targets == "all")
         encoder = Encoder(backbone)
         encoder.trains_pretrained_heads = False
         return encoder

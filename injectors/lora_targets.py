@@ -1,8 +1,9 @@
-"""Which weights of a model get LoRA's adapters, whatever kinds of layers it has."""
+"""Gives a model LoRA's adapters, whatever kinds of layers it has."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
+from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners import lora
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
@@ -25,6 +26,32 @@ class Targets(NamedTuple):
     modules: list[str]
     parameters: list[str]
     """Matrices that are in no linear layer, as those of a mixture's experts and router are."""
+
+
+def add_adapters(
+    backbone: Backbone, rank: int, alpha: float, dropout: float, everything: bool
+) -> None:
+    """It changes the backbone in place, and freezes all of it but the adapters."""
+    targets = find_targets(backbone, everything=everything)
+    if dropout and targets.parameters:
+        raise HarnessError(
+            f"LoRA has no dropout for {targets.parameters[0]}, which is not in a linear layer: "
+            "peft adds its adapter to the weight itself. Use lora:dropout=0."
+        )
+    layers = map(backbone.get_submodule, targets.modules)
+    config = LoraConfig(
+        r=rank,
+        lora_alpha=alpha,  # type: ignore[arg-type]
+        lora_dropout=dropout,
+        target_modules=targets.modules,
+        target_parameters=targets.parameters,
+        fan_in_fan_out=any(isinstance(layer, Conv1D) for layer in layers),
+    )
+    inject_adapter_in_model(config, backbone)
+    for weight in backbone.parameters():
+        if weight.requires_grad:  # peft gives an adapter the dtype of its layer.
+            weight.data = weight.data.float()
+    connect_adapters(backbone)
 
 
 def find_targets(backbone: Backbone, *, everything: bool) -> Targets:

@@ -7,14 +7,16 @@ from typing import Annotated
 
 from annotated_types import Gt
 
-from harness import Auxiliary, Context, HarnessError, Injector, MaskedLM, Shape, Stage
+from harness import Auxiliary, Context, HarnessError, MaskedLM, Shape, Stage
+
+from .stage_options import StageOptions
 
 _AUTO = ("auto",)
 _WHO_OR_HOW = re.compile(r"\W*(who|how)\b", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Stagewise(Injector):
+class Stagewise(StageOptions):
     """Masked LM and next sentence on passages, then the task with auxiliary questions mixed in."""
 
     results_version = "stagewise/1"
@@ -37,14 +39,16 @@ class Stagewise(Injector):
 
     def _passages(self, context: Context) -> Iterator[MaskedLM]:
         if self.corpora:
+            passages = [entry for name in self.corpora for entry in context.knowledge(name)]
             yield MaskedLM(
-                texts=[entry.text for name in self.corpora for entry in context.knowledge(name)],
+                texts=[passage.text for passage in passages],
                 next_sentence=True,
                 epochs=self.epochs,
                 learning_rate=self.learning_rate,
                 batch_size=self.batch_size,
                 max_length=self.max_length,
                 max_texts=self.max_passages,
+                **self.stage_options(context, passages),
             )
 
     def _questions(self, context: Context) -> Iterator[Auxiliary]:

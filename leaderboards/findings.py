@@ -35,6 +35,8 @@ def _findings(cell: Cell, board: Leaderboard) -> Iterator[str]:
     useless = {k: d.verdict for k, d in cell.differences.items() if k in ("random", "empty")}
     if useless:
         yield _against_useless_knowledge(useless)
+    if repeat := cell.differences.get("repeat"):
+        yield f"the written texts {_PHRASES[repeat.verdict]} repeating the passages for as long."
     gold = next((other for other in board.cells if _is_gold_control(other, cell)), None)
     if gold and (shortfall := cell.differences.get("gold")):
         # The empty control is the fairer reference, since it has the injector's parameters.

@@ -13,6 +13,7 @@ _REFERENCES = {
     "random": "random control",
     "empty": "empty control",
     "gold": "gold facts",
+    "repeat": "repeat control",
 }
 
 

@@ -1,6 +1,6 @@
 """BM25, as bm25s computes it, on stems and, in scripts without spaces, character pairs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -43,6 +43,13 @@ class BM25(Retriever):
         return {name: version(name).partition(".")[0] for name in ("bm25s", "PyStemmer")}
 
     def index(self, entries: Sequence[Entry], cache: Path) -> Search:
+        terms, best = self.open(entries, cache)
+        return lambda queries: (best(terms(query), self.k) for query in queries)
+
+    def open(
+        self, entries: Sequence[Entry], cache: Path
+    ) -> tuple[Callable[[str], list[str]], Callable[[list[str], int], list[Hit]]]:
+        """A function from a text to its terms, and one from terms to so many of the best hits."""
         import bm25s
 
         from .postings import Postings
@@ -59,9 +66,4 @@ class BM25(Retriever):
             index.index(documents, show_progress=False)
             index.save(cache, show_progress=False)
         postings = Postings(index.scores)
-
-        def search(queries: Sequence[str]) -> Iterator[list[Hit]]:
-            for query in queries:
-                yield postings.best(index.get_tokens_ids(terms(query)), self.k)
-
-        return search
+        return terms, lambda words, k: postings.best(index.get_tokens_ids(words), k)

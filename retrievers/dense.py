@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from annotated_types import Gt, Le
 
-from harness import Entry, HarnessError, Hit, Model, Retriever, Search
+from harness import Entry, HarnessError, Hit, Model, Passage, Retriever, Search
 
 if TYPE_CHECKING:
     from .brute_force import BruteForceIndex
@@ -34,13 +34,13 @@ _E5_INSTRUCTION = (
 class Dense(Retriever):
     """The entries of the keys nearest to the text. A hit scores its cosine similarity."""
 
-    results_version = "dense/2"
+    results_version = "dense/3"
     uses_device = True
 
     model: Model = MINILM
     k: Annotated[int, Gt(0), Le(_GPU_MOST)] = 8
     embed: Literal["keys", "texts"] = "keys"
-    """There are far fewer keys. An entry without one is embedded by its text."""
+    """There are far fewer keys. A passage, or an entry without a key, is embedded by its text."""
     exact_up_to: Annotated[int, Gt(0)] = 100_000
     """A larger index is searched approximately."""
     query_prompt: str | None = "auto"
@@ -71,7 +71,9 @@ class Dense(Retriever):
 
         by_key: dict[str, list[int]] = {}
         for number, entry in enumerate(entries):
-            by_key.setdefault((self.embed == "keys" and entry.key) or entry.text, []).append(number)
+            # A passage's key is its document's title, which says little of the passage.
+            key = entry.key if self.embed == "keys" and not isinstance(entry, Passage) else ""
+            by_key.setdefault(key or entry.text, []).append(number)
         members, embedder = list(by_key.values()), Embedder(self.model.folder, self.device)
         for_query, for_document = embedder.prompts or _e5_prompts(self.model)
         for_query = _prompt(self.query_prompt, for_query)

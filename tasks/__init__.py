@@ -2,7 +2,18 @@
 
 from harness import KnowledgeSource, Task, hookimpl
 
-from . import disease, facts, glue, open_answers, open_book, probe, questions, reading, winograd
+from . import (
+    counterfact,
+    disease,
+    facts,
+    glue,
+    open_answers,
+    open_book,
+    probe,
+    questions,
+    reading,
+    winograd,
+)
 
 
 @hookimpl
@@ -16,6 +27,7 @@ def harness_tasks() -> dict[str, Task]:
         **open_answers.TASKS,
         **reading.TASKS,
         "facts": facts.TASK,
+        "counterfact": counterfact.TASK,
         "disease": disease.TASK,
     }
 

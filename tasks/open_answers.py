@@ -4,10 +4,11 @@ import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 from random import Random
 from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
-from annotated_types import Gt
+from annotated_types import Ge, Gt
 
 from harness import (
     Caveat,
@@ -17,6 +18,7 @@ from harness import (
     Files,
     Generation,
     Generator,
+    HarnessError,
     Hub,
     Loader,
     Passage,
@@ -142,11 +144,24 @@ class Squad(_Questions):
 
     passages: Count = 50
     """A sample of this many is the knowledge, and all their questions are scored. Dev has 2,067."""
+    among: Path | None = None
+    """Sample only passages that this table has as `context`, as a file of written texts does."""
+    skip: Annotated[int, Ge(0)] = 0
+    """Pass over so many first, to choose settings on other passages than are scored."""
 
     def generate(self, load: Loader) -> Generation:
         questions = load("SQuAD dev", data := _squad("validation", 10_570, "dev-v1.1.json*"))
         passages = list(dict.fromkeys(question.example.cluster for question in questions))
-        chosen = set(_sample(passages, self.passages))
+        if self.among:
+            listed = {" ".join(row.text("context").split()) for row in read_table(self.among)}
+            bodies = (p for question in questions for p in question.passages)
+            among = {p.text for p in bodies if p.text.removeprefix(f"{p.key}: ") in listed}
+            if not (passages := [passage for passage in passages if passage in among]):
+                raise HarnessError(f"{self.among} has no passage of SQuAD dev. Give another file.")
+        if self.skip >= len(passages):
+            raise HarnessError(f"SQuAD has {len(passages):,} passages to sample. Lower `skip`.")
+        skipped = _sample(passages, self.skip)
+        chosen = set(_sample(passages, self.skip + self.passages)).difference(skipped)
         own = [question for question in questions if question.example.cluster in chosen]
         return _generation("SQuAD", data, len(questions), own)
 

@@ -149,11 +149,17 @@ class Sandbox:
         return save_model(self.folder / "decoder", decoder=True)
 
     def offline(self, catalog: Catalog[Any], spec: str) -> str:
-        """`spec`, with the tiny model for any option that names a model."""
+        """`spec`, with the tiny model for each option whose default is a model.
+
+        One whose field has the metadata `pretrained` cannot work with random weights.
+        """
 
         def model_options(configured: Configured[Any]) -> Iterator[str]:
             for field in fields(configured.plugin):
-                if isinstance(getattr(configured.plugin, field.name), Model):
+                is_random = isinstance(field.default, Model) and not field.metadata.get(
+                    "pretrained"
+                )
+                if is_random and isinstance(getattr(configured.plugin, field.name), Model):
                     yield field.name
             for option, inner in configured.wrapped.items():
                 yield from (f"{option}.{name}" for name in model_options(inner))
@@ -205,7 +211,10 @@ class Sandbox:
         )
         plan = make_plan(request, inputs)
         [run] = load_runs(plan, plan.cells[-1])
-        if run.unsupported and (self.decoder or not run.cell.fine_tunes):
+        needs_decoder = not run.cell.method.injector.plugin.why_unsupported(
+            replace(run.model.info, decoder=True), shape
+        )
+        if run.unsupported and (self.decoder or needs_decoder or not run.cell.fine_tunes):
             raise SkipTest(run.unsupported)
         # A stage's own settings suit a large corpus, and would change next to nothing here.
         stages = [

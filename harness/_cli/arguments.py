@@ -47,7 +47,7 @@ Select = Annotated[
     _option("last|holdout|dev", "The validation set.  [default: last; holdout for a grid]"),
 ]
 Controls = Annotated[
-    Names, _option("random,empty,gold", "Add rows with useless knowledge, or with gold facts.")
+    Names, _option("KIND,...", "Add rows to test against: random, empty, gold or repeat.")
 ]
 MaxLength = Annotated[int | None, _option("N", "Tokens per example.")]
 Limit = Annotated[int | None, _option("N", "Train on a sample of N examples.")]

@@ -17,7 +17,7 @@ _KINDS = {
     "data": "downloaded data sets",
     "prepared": "parsed knowledge, and checks that need not be repeated",
     "retrieval": "indexes and hits",
-    "stages": "weights after pretraining, and their checkpoints",
+    "stages": "weights after stages, their checkpoints, written texts and covariances",
     "vectors": "frozen sentence vectors",
 }
 

@@ -73,6 +73,11 @@ class Injector(Configurable):
     for_documents: ClassVar[Mapping[str, object]] = {}
     """Defaults for its options where the knowledge is documents, or the answers are generated."""
 
+    @property
+    def augments(self) -> bool:
+        """Whether a `MaskedLM` stage of it has an `augmentation`. It then has a repeat control."""
+        return False
+
     def own_rate(self, usual: float) -> float:
         """Its default learning rate for fine-tuning, given the rate that the other rows use."""
         return usual

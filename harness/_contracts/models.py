@@ -39,6 +39,8 @@ class ModelInfo:
     """Whether it was saved with the language-model head that `Backbone.logits` needs."""
     memory: bool = True
     """Whether `Steps.memory` can add keys and values to its attention."""
+    prefix: bool = True
+    """Whether every layer has attention, as `Backbone.prefix` needs."""
 
 
 @dataclass(frozen=True)

@@ -81,6 +81,7 @@ class Architecture:
             projections=any(queries),
             mlp=bool(layers) and all(find_projections(layer, "mlp_output") for layer in layers),
             memory=pluggable and set(queries) == {1},
+            prefix=bool(layers) and all(queries),
         )
 
     def has_vocabulary_head(self, tensors: Collection[str]) -> bool:

@@ -26,7 +26,7 @@ from .._contracts.nn.backbone import Memory
 from .._contracts.nn.rows import Packed, indices
 from .batching import Tree, visible_in
 
-_PREFIX = "harness_"
+_PREFIX, _STEP = "harness_", "harness_step"
 _HARMLESS = ("position_ids", "cache_position", "s_aux")
 """Tensors for the attention function that it ignores, or that are the same for every token."""
 
@@ -150,6 +150,30 @@ def _attend(
     return blocks.unpad(torch.cat(parts) if len(parts) > 1 else parts[0])[:, None], None
 
 
+def _attend_one_token(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
+) -> tuple[Tensor, None]:
+    """The heads that share a key head ask as its tokens would, so that no key is repeated."""
+    rows, heads, _, size = query.shape
+    grouped = query.reshape(rows, key.shape[1], -1, size)
+    scale = options.get("scaling")
+    mixed = scaled_dot_product_attention(grouped, key, value, attention_mask, scale=scale)
+    return mixed.reshape(rows, 1, heads, -1), None
+
+
+@contextmanager
+def attending_stepwise(config: Any, *, enabled: bool) -> Iterator[None]:
+    """For a step of decoding, in which each row has one new token."""
+    earlier = config._attn_implementation
+    config._attn_implementation = _STEP if enabled and earlier == "sdpa" else earlier
+    try:
+        yield
+    finally:
+        config._attn_implementation = earlier
+
+
+AttentionInterface.register(_STEP, _attend_one_token)
+AttentionMaskInterface.register(_STEP, AttentionMaskInterface()["sdpa"])
 for _name in ("sdpa", "eager"):
     AttentionInterface.register(_PREFIX + _name, _attend)
     AttentionMaskInterface.register(_PREFIX + _name, _make_mask)

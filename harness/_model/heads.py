@@ -1,6 +1,6 @@
 """One head per task shape, the same for every injector."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
 import torch
@@ -98,6 +98,8 @@ class Likelihood(Candidates):
         if features is not None or pretrained.vocabulary is None:
             raise HarnessError("This task needs token states, and the model's language-model head.")
         self.vocabulary = pretrained.vocabulary
+        self.combine: Callable[[Tensor], Tensor]
+        """The encoder's, for states that have several passes."""
 
     def score_rows(self, states: Tensor, examples: Sequence[Encoded]) -> Tensor:
         return torch.stack([part.sum() for part in self.log_probabilities(states, examples)])
@@ -112,8 +114,8 @@ class Likelihood(Candidates):
     def logits(self, states: Tensor) -> Tensor:
         """`[reads, vocabulary]`, in fp32, since bf16 would round two of them into a tie."""
         with in_fp32(self.vocabulary):
-            logits: Tensor = self.vocabulary(states.float())
-        return logits
+            logits: Tensor = self.vocabulary(states.flatten(0, -2).float())
+        return self.combine(logits.view(*states.shape[:2], -1)) if states.ndim == 3 else logits
 
     def predict_normalised(self, scores: Tensor, examples: Sequence[Encoded]) -> list[float]:
         """For `accuracy_norm`: the best candidate by its score per character."""

@@ -11,11 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from .._contracts.errors import HarnessError
-from .._contracts.nn.backbone import Added, Memory, Steps
+from .._contracts.nn.backbone import Added, Memory, Prefix, Steps
 from .._contracts.nn.roles import find_projections
 from .architecture import first_position
 from .attention import Sequences, attending, remembering
 from .batching import over_budget, recomputed, visible_in
+from .prefixes import as_cache, cache_keyword, prefix_mask
 
 Layers = Sequence[tuple[nn.Module, str | None]]
 """Each layer, with the name of the norm that gives its output. A pre-norm layer has none."""
@@ -34,6 +35,7 @@ class Pass:
     layers: Layers = ()
     steps: Steps | None = None
     words: Tensor | None = None
+    prefix: Prefix | None = None
     _layers_done = 0
     _in_steps = False
     """Steps may run the model themselves, and this pass's hooks must then do nothing."""
@@ -47,7 +49,8 @@ class Pass:
             for layer, norm in self.layers if self.steps or over_budget(len(packed.ids)) else ():
                 forward = partial(self._layer, layer, layer.forward, norm)
                 hooks.enter_context(replacing_forward(layer, forward))
-            states = self.stock(**self._inputs(), **({"use_cache": False} if caches else {}))[0]
+            caching = {"use_cache": bool(self.prefix)} if caches else {}
+            states = self.stock(**self._inputs(), **caching)[0]
         if self.steps and not self._layers_done:
             raise HarnessError(
                 f"A {self.stock.config.model_type} model has no layers that an injector can step "
@@ -80,6 +83,11 @@ class Pass:
         if trees and not self.end_to_end:
             # Additive, which every attention implementation reads alike.
             inputs["attention_mask"] = visible_in(trees, real.device).float().log()
+        if self.prefix:
+            before = prefix_mask(self.prefix, len(real))
+            inputs["attention_mask"] = torch.cat([before, real], dim=1)
+            inputs["position_ids"] = inputs["attention_mask"].cumsum(1)[:, before.shape[1] :] - 1
+            inputs[cache_keyword(self.stock)] = as_cache(self.prefix, len(real))
         return inputs
 
     def _embedded(self, _: nn.Module, __: object, embedded: Tensor) -> Tensor:
@@ -132,7 +140,9 @@ class Pass:
             total = first_output(output) + term
             return total if isinstance(output, Tensor) else (total, *output[1:])
 
-        return recomputed(compute, states) if over_budget(tokens) else compute(states)
+        # A second call would add its keys and values to the prefix again.
+        is_large = over_budget(tokens) and not self.prefix
+        return recomputed(compute, states) if is_large else compute(states)
 
 
 def first_output(output: Any) -> Any:

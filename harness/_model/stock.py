@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from .._contracts.errors import HarnessError
-from .._contracts.nn.backbone import Backbone, Steps
+from .._contracts.nn.backbone import Backbone, Prefix, Steps
 from .._contracts.nn.rows import Packed, Row, indices
 from .._contracts.nn.tokenizer import Tokenizer
 from . import architecture
@@ -20,8 +20,9 @@ from .attention import Sequences
 from .batching import PASS_COST, Tree, group_by_length, in_pieces, merge_prefixes, original_order
 from .bert import Dropout
 from .casting import in_fp32
-from .decoding import ACTIVE_CACHE, Prefixes
+from .decoding import ACTIVE_CACHE
 from .passes import Pass, first_output
+from .prefixes import Reader, read_prefix
 
 Item = TypeVar("Item", Row, Tree)
 
@@ -109,7 +110,7 @@ class StockBackbone(Backbone):
         self._check_lengths(rows)
         if (cache := ACTIVE_CACHE.get()) and self._can_cache(rows):
             with self._autocast():
-                return cache.read(self.stock, rows)
+                return cache.reader(self.stock, is_plain=self._is_plain).read(rows)
         longest = min(_LARGEST_TREE, self._trusted_length) if self._shares_prefixes else 0
         return self._in_groups(self._read_trees, merge_prefixes(rows, longest))
 
@@ -119,7 +120,36 @@ class StockBackbone(Backbone):
 
     @cached_property
     def _caches(self) -> bool:
-        return self._traits.causal and has_exact_cache(self.stock)
+        return self._is_plain or (self._traits.causal and has_exact_cache(self.stock))
+
+    @cached_property
+    def _is_plain(self) -> bool:
+        fits = self._traits.end_to_end and self.takes_prefix
+        return fits and has_exact_cache(self.stock, is_plain=True)
+
+    @cached_property
+    def takes_prefix(self) -> bool:
+        return self.decoder and self._traits.causal and has_exact_prefix(self.stock)
+
+    def prefix(self, rows: Sequence[Row]) -> Prefix:
+        if not self.takes_prefix:
+            raise HarnessError(
+                f"A {self.stock.config.model_type} model keeps more than keys and values of its "
+                "earlier tokens, so it takes no prefix of them. Use another model."
+            )
+        self._check_lengths(rows)
+        with self._autocast():
+            return read_prefix(self.stock, [row.ids for row in rows])
+
+    def run_after(self, prefix: Prefix, packed: Packed, steps: Steps | None = None) -> Tensor:
+        rows, cache = packed.rows, ACTIVE_CACHE.get()
+        # The cache pads between the prefix and a shorter row, and a window would count that.
+        window = architecture.window(self.stock.config.get_text_config())
+        with self._autocast():
+            if cache and not (steps or window) and self._can_cache(rows):
+                return cache.reader(self.stock, is_plain=self._is_plain).read(rows, prefix)
+            sequences = Sequences(packed)
+            return Pass(self.stock, sequences, False, self._layers, steps, prefix=prefix).read()
 
     def _read_trees(self, trees: Sequence[Tree]) -> Tensor:
         packed = Packed([tree.row for tree in trees], self.device)
@@ -208,19 +238,36 @@ def find_traits(stock: Any) -> Traits:
     return Traits(causal, ignores_padding, end_to_end, follows_trees)
 
 
-def has_exact_cache(stock: Any) -> bool:
+def has_exact_cache(stock: Any, *, is_plain: bool = False) -> bool:
     """Whether its cache survives padding on the left, and a row's leaving the batch."""
     steps = [[(_LONG, 5), (_SHORT, 2)], [(_LONG, 6), (_SHORT, 3)], [(_SHORT, 4)]]
     with trying(stock):
-        whole, prefixes = {row: _read(stock, [row]) for row in (_LONG, _SHORT)}, Prefixes(stock)
+        whole = {row: _read(stock, [row]) for row in (_LONG, _SHORT)}
+        reader = Reader(stock, is_plain)
         try:
-            cached = [prefixes.read([Row(row.ids[:n], n) for row, n in step]) for step in steps]
+            cached = [reader.read([Row(row.ids[:n], n) for row, n in step]) for step in steps]
         except torch.OutOfMemoryError:
             raise
         except Exception:  # A recurrent model has a cache of another kind, or none.
             return False
     expected = torch.stack([whole[row][length - 1] for step in steps for row, length in step])
     return _alike(expected, torch.cat(cached))
+
+
+def has_exact_prefix(stock: Any) -> bool:
+    """Whether keys and values alone carry all that a row's start gives the rest of it."""
+    cuts = {_LONG: 3, _SHORT: 2}
+    tails = [Row(row.ids[at:], len(row) - at).reading_all() for row, at in cuts.items()]
+    with trying(stock):
+        expected = torch.cat([_read(stock, [row])[at:] for row, at in cuts.items()])
+        try:
+            prefix = read_prefix(stock, [row.ids[:at] for row, at in cuts.items()])
+            sequences = Sequences(Packed(tails, expected.device))
+            return _alike(expected, Pass(stock, sequences, False, prefix=prefix).read())
+        except torch.OutOfMemoryError:
+            raise
+        except Exception:  # As in `has_exact_cache`.
+            return False
 
 
 def _read(

@@ -1,17 +1,18 @@
-"""The general text on which forgetting is measured."""
+"""General text: that on which forgetting is measured, and that which stages may use."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
 from .._contracts.answers import count_words
-from .._contracts.errors import MissingInputError
+from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.hashing import digest
 from .._contracts.knowledge import Entry
-from .._contracts.stages import ModelStage
+from .._contracts.stages import Edit, ModelStage
 from .._contracts.tasks import Example
 from .inputs import Inputs
-from .leaks import find_repeating, quotes, stage_texts
+from .leaks import find_repeating, quotes, stage_texts, unscored
 
 DEFAULT = "wikitext-2"
 _WORDS, _WORDS_READ, _MOST_TEXTS = 4_000, 100, 200
@@ -48,6 +49,43 @@ def general_text(inputs: Inputs, asked: str | None, stages: Sequence[ModelStage]
         cause = f"{source.title} has too few texts that the stages do not train on"
         return GeneralText("", (), f"{cause}. Give --forgetting other text")
     return GeneralText(source.title, texts)
+
+
+def for_stage(
+    inputs: Inputs,
+    stage: ModelStage,
+    forgetting: str | None,
+    unseen: Sequence[Example],
+    *,
+    decoder: bool,
+) -> GeneralText:
+    """What the stage replays or estimates from. It has no texts if the model is to write them.
+
+    No text is from a document of which forgetting measures a part.
+    """
+    is_used = isinstance(stage, Edit) or stage.replay or stage.kl
+    # An edit may not ask for any, so it needs no source that it has not named.
+    usual = None if decoder or isinstance(stage, Edit) else DEFAULT
+    if not (is_used and (name := stage.general_text or usual)):
+        return GeneralText("the model's own samples" if is_used else "")
+    source = inputs.knowledge(name)
+    measured = sample_texts(source.items) if name == DEFAULT else []
+    with suppress(MissingInputError):  # Then nothing is measured.
+        if forgetting != "none":
+            measured += sample_texts(inputs.knowledge(forgetting or DEFAULT).items)
+    repeating = find_repeating([entry.text for entry in source.items], measured)
+    documents = {source.items[index].key or source.items[index].text for index in repeating}
+    others = [
+        entry
+        for entry in source.items
+        if (entry.key or entry.text) not in documents and entry.text not in measured
+    ]
+    if not (texts := [entry.text for entry in unscored(others, unseen, passages=True)]):
+        raise HarnessError(
+            f"Forgetting is measured on all the documents of {source.title}, so a stage cannot use "
+            "any. Give general_text other text than --forgetting."
+        )
+    return GeneralText(source.title, sorted(set(texts), key=digest))
 
 
 def sample_texts(entries: Sequence[Entry]) -> list[str]:

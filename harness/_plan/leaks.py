@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import regex
@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from .._contracts.answers import UNSPACED
 from .._contracts.hashing import digest
-from .._contracts.stages import Edit, MaskedLM, ModelStage, Pretraining
+from .._contracts.knowledge import Entry
+from .._contracts.stages import Edit, MaskedLM, ModelStage, Pretraining, Question
 from .._contracts.tasks import Example
 from .._data.load import Loaded
 from .._data.prepared import MANY, remembered
@@ -64,7 +65,7 @@ def without_passages(stage: ModelStage, unseen: Sequence[Example]) -> tuple[Mode
             for e in stage.examples
         ]
     else:
-        texts = stage_texts(stage)
+        texts = _own_texts(stage)
     repeating = {i for i in find_repeating(texts, passages) if plain(texts[i]) not in gold}
     if not repeating:
         return stage, 0
@@ -105,13 +106,54 @@ def without_questions(stage: ModelStage, unseen: Sequence[Example]) -> tuple[Mod
 
     The rest of such a text stays. In an FAQ, it is the knowledge that retrieval gets too.
     """
-    if not isinstance(stage, MaskedLM) or stage.spans or not any(e.answers for e in unseen):
+    if isinstance(stage, Edit) or not any(example.answers for example in unseen):
         return stage, 0
-    texts = list(map(Questions(unseen).removed_from, stage.texts))
+    clean = Questions(unseen).removed_from
+    if isinstance(stage, Pretraining):
+        examples = [
+            replace(e, facts=tuple(map(clean, e.facts)))
+            for e in stage.examples
+            if clean(e.query) == e.query
+        ]
+        return replace(stage, examples=examples), len({*stage.examples} - {*examples})
+    if stage.spans:
+        return stage, 0
+    texts = list(map(clean, stage.texts))
     return replace(stage, texts=texts), sum(map(str.__ne__, texts, stage.texts))
 
 
+Made = TypeVar("Made", Entry, str | Question)
+
+
+def unscored(items: Sequence[Made], unseen: Sequence[Example], *, passages: bool) -> list[Made]:
+    """What a writer reads or writes, without the scored questions and, if asked, their passages.
+
+    A question that equals a scored one goes whole, with its answer.
+    """
+    questions, gold = Questions(unseen), {plain(fact) for e in unseen for fact in e.facts}
+    kept, texts = list[Any](), list[str]()
+    for item in items:
+        text = item if isinstance(item, str) else item.text
+        if isinstance(item, Question):
+            text = f"{text} {item.answer}"
+        if (cleaned := questions.removed_from(text)) == text:
+            kept.append(item)
+        elif isinstance(item, Question) or not cleaned.strip(" ?"):
+            continue
+        else:
+            kept.append(cleaned if isinstance(item, str) else item._replace(text=cleaned))
+        texts.append(cleaned)
+    repeating = find_repeating(texts, _passages(unseen)) if passages else ()
+    return [item for n, item in enumerate(kept) if n not in repeating or plain(texts[n]) in gold]
+
+
 def stage_texts(stage: ModelStage) -> Sequence[str]:
+    """With the passages from which more are written."""
+    augmentation = None if isinstance(stage, Edit) else stage.augmentation
+    return [*_own_texts(stage), *(e.text for e in (augmentation.passages if augmentation else ()))]
+
+
+def _own_texts(stage: ModelStage) -> Sequence[str]:
     if isinstance(stage, Pretraining):
         return ["\n".join([example.query, *example.facts]) for example in stage.examples]
     return stage.texts if isinstance(stage, MaskedLM) else [e.text for e in stage.knowledge]

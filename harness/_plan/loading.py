@@ -7,9 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from .._contracts.errors import HarnessError, MissingInputError
+from .._contracts.hashing import digest
 from .._contracts.injectors import Injector
 from .._contracts.knowledge import Entry, Retriever
-from .._contracts.stages import Auxiliary, Edit, MaskedLM, ModelStage, Stage, trains_encoder
+from .._contracts.models import Model
+from .._contracts.stages import (
+    Auxiliary,
+    Edit,
+    MaskedLM,
+    ModelStage,
+    Pretraining,
+    Stage,
+    trains_encoder,
+)
 from .._contracts.tasks import ANSWERED_IN_WORDS, Example, Shape, unlabelled
 from .._data.load import Loaded, check_examples
 from .._data.splits import Fold, check_validation
@@ -17,9 +27,9 @@ from .._model.files import ModelFiles
 from .._plugins.options import Configured
 from .._plugins.registry import Catalog, Registry
 from .context import RunContext
-from .general_text import general_text
+from .general_text import for_stage, general_text
 from .inputs import FoldInputs, Inputs, sample
-from .leaks import without_passages, without_questions, without_repeats
+from .leaks import unscored, without_passages, without_questions, without_repeats
 from .letters import even_shuffle, must_shuffle
 from .plan import Plan, PlannedCell
 from .run import Run, weight_fingerprints
@@ -105,12 +115,16 @@ def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
     for part in method.parts:
         for option in part.models:
             inputs.fetch(option)
+    for stage in stages:
+        if not isinstance(stage, Edit) and stage.augmentation and stage.augmentation.writer:
+            _check_writer(stage.augmentation.writer, inputs.model_files(stage.augmentation.writer))
 
     is_uneven = cell.decoder and (
         must_shuffle(cell.task.prompt, scored.items)
         or (cell.fine_tunes and must_shuffle(cell.training_prompt, train.items))
     )
-    return Run(
+    forgetting = plan.request.forgetting
+    run = Run(
         plan=plan,
         cell=cell,
         schedule=cell.grid[0],
@@ -124,12 +138,15 @@ def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
         knowledge=context.sources.get(cell.knowledge) if method.retriever else None,
         context=context,
         stages=stages,
-        weight_fingerprints=weight_fingerprints(stages, cell, context, plan),
         grouping=_grouping(cell, inputs),
         unsupported=unsupported or _why_stages_fall_short(cell, model, asked),
         chat=chat,
         solved=solved,
-        general=general_text(plan.inputs, plan.request.forgetting, stages),
+        general=general_text(plan.inputs, forgetting, stages),
+        stage_general=[
+            for_stage(plan.inputs, stage, forgetting, unseen, decoder=cell.decoder)
+            for stage in stages
+        ],
         texts_left_out=left_out,
         shuffle=even_shuffle(scored.items) if is_uneven else 0,
         facts_in_source={
@@ -138,6 +155,15 @@ def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
             if (share := inputs.share_in_source(scored, source)) is not None
         },
     )
+    return replace(run, weight_fingerprints=weight_fingerprints(run))
+
+
+def _check_writer(writer: Model, files: ModelFiles) -> None:
+    if not (files.info.decoder and "vocabulary" in files.heads):
+        raise HarnessError(
+            f"{writer.name} cannot write, since it is no decoder with a language-model head. Name "
+            "a chat model as the writer, such as HuggingFaceTB/SmolLM2-360M-Instruct."
+        )
 
 
 def _grouping(
@@ -216,11 +242,22 @@ def _model_stages(
     stages = [stage for stage in asked if isinstance(stage, ModelStage)]
     if context.reads_generated or cell.on_documents:  # The task may ask about any of the texts.
         stages = [s if isinstance(s, Edit) else replace(s, hold_out=False) for s in stages]
+    stages = [_for_writer(s, unseen, passages=not context.reads_generated) for s in stages]
     if context.reads_generated:
         return stages, 0
     unasked = [without_questions(stage, unseen) for stage in stages]
     cleaned = [without_passages(stage, unseen) for stage, _ in unasked]
     return [stage for stage, _ in cleaned], sum(count for _, count in (*unasked, *cleaned))
+
+
+def _for_writer(stage: ModelStage, unseen: Sequence[Example], *, passages: bool) -> ModelStage:
+    if isinstance(stage, Edit) or not stage.augmentation:
+        return stage
+    cleaned = unscored(stage.augmentation.passages, unseen, passages=passages)
+    chosen = {*sorted((entry.text for entry in cleaned), key=digest)[: stage.max_texts]}
+    given = replace(stage.augmentation, passages=[e for e in cleaned if e.text in chosen])
+    # A text cannot be held out from its own rewrites.
+    return replace(stage, augmentation=given, hold_out=False)
 
 
 def _why_not_this_model(cell: PlannedCell, model: ModelFiles) -> str | None:
@@ -243,7 +280,8 @@ def _why_stages_fall_short(
     cell: PlannedCell, model: ModelFiles, stages: Sequence[Stage]
 ) -> str | None:
     method = cell.method
-    pretrains = any(isinstance(stage, MaskedLM) for stage in stages)
+    trainings = [stage for stage in stages if isinstance(stage, MaskedLM | Pretraining)]
+    pretrains = any(isinstance(s, MaskedLM) or s.replay or s.kl for s in trainings)
     if (pretrains or cell.predicts_words) and "vocabulary" not in model.heads:
         head = "language-model" if cell.decoder else "masked-LM"
         return f"The model was saved without its {head} head, which this needs."

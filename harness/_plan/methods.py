@@ -24,8 +24,9 @@ class Method:
     injector: Configured[Injector]
     retriever: Configured[Retriever] | None
     control: str | None = None
-    """`random` or `empty` for a row whose knowledge is made useless, or `gold` for one that is
-    given each example's gold facts."""
+    """`random` or `empty` for a row whose knowledge is made useless, `gold` for one that is
+    given each example's gold facts, or `repeat` for one that repeats passages in place of rewrites.
+    """
     per_candidate: bool = False
     """Whether each candidate retrieves its own descriptions."""
 
@@ -65,6 +66,8 @@ class Method:
 
     def controlled(self, control: str) -> "Method | None":
         """This method's control of that kind, if it has one."""
+        if control == "repeat":
+            return replace(self, control=control) if self.injector.plugin.augments else None
         if self.retrieving and control == "random":
             return replace(self, control=control)
         if self.retrieving:
@@ -135,7 +138,7 @@ def check_methods(request: Request, registry: Registry, tasks: Sequence[Task]) -
     used = []
     for task in tasks:
         methods = choose_methods(request, registry, task, {}).values()
-        used += [part.name for method in methods for part in method.parts]
+        used += [part.label.partition(":")[0] for method in methods for part in method.parts]
         if request.batches == "shared":
             used.append(choose_retrievers(request, registry, task)[0].name)
     reject_unused(parse_assignments(request.set), used)

@@ -93,7 +93,7 @@ class Request(Hyperparameters):
     folds: Annotated[int, Field(ge=2, le=100), _Number] | None = None
     against: str | None = None
     select: Literal["last", "holdout", "dev"] | None = None
-    controls: Annotated[list[Literal["random", "empty", "gold"]], _Commas, _Distinct] = []
+    controls: Annotated[list[Literal["random", "empty", "gold", "repeat"]], _Commas, _Distinct] = []
     limit: Positive | None = None
     train_on: str | dict[Shape, str] | None = None
     formulation: Literal["auto", "cloze", "multiple-choice"] = "auto"

@@ -13,7 +13,7 @@ from .._contracts.hashing import changed_fields, digest, run_fingerprint
 from .._contracts.knowledge import Entry, Retriever
 from .._contracts.metrics import metric_digests
 from .._contracts.stages import Edit, MaskedLM, ModelStage, trains_encoder
-from .._contracts.tasks import Example
+from .._contracts.tasks import Example, Prompt, Shape
 from .._data.load import Loaded, digest_items
 from .._data.own.naming import short_name
 from .._data.splits import Fold
@@ -53,7 +53,7 @@ class Run:
     context: RunContext
     stages: Sequence[ModelStage]
     """What changes the model before fine-tuning, in order."""
-    weight_fingerprints: Sequence[str]
+    weight_fingerprints: Sequence[str] = ()
     """Of the pretrained weights, and then of each stage's recipe, which has no seed."""
     grouping: tuple[Configured[Retriever], Loaded[Entry]] | None
     """Under `--batches shared`, the retrieval that decides the batches of every row."""
@@ -65,6 +65,8 @@ class Run:
     """Under `--shots`, the training examples from which those are drawn."""
     general: GeneralText
     """What the stages' forgetting is measured on."""
+    stage_general: Sequence[GeneralText]
+    """For each stage, the general text that it uses."""
     texts_left_out: int
     """How many of the stages' texts repeated a scored or validation passage."""
     shuffle: int
@@ -83,6 +85,18 @@ class Run:
         """Every data set that the run reads."""
         asked: list[Loaded[Any]] = [*self.context.splits.values(), *self.context.sources.values()]
         return [*self.splits, *filter(None, [self.solved]), *asked]
+
+    @property
+    def unseen(self) -> list[Example]:
+        """The examples that nothing may be trained on."""
+        return [*self.scored.items, *(self.validation.items if self.validation else ())]
+
+    @property
+    def asking(self) -> tuple[Prompt | None, bool]:
+        """For a stage's questions: the task's prompt, and whether its examples have two texts."""
+        if self.cell.shape is not Shape.GENERATION:
+            return None, True
+        return self.cell.task.prompt, any(example.pair for example in self.scored.items)
 
     @property
     def seed(self) -> int:
@@ -164,12 +178,10 @@ class Run:
         return identity
 
 
-def weight_fingerprints(
-    stages: Sequence[ModelStage], cell: PlannedCell, context: RunContext, plan: Plan
-) -> list[str]:
+def weight_fingerprints(run: Run) -> list[str]:
     """Of the pretrained weights, and then of each stage's recipe. A run adds its seed."""
-    chain = [cell.model.digest]
-    for stage in stages:
+    cell, context, chain = run.cell, run.context, [run.cell.model.digest]
+    for stage, general in zip(run.stages, run.stage_general, strict=True):
         fields: dict[str, Any]
         if isinstance(stage, Edit):
             fields = {"title": stage.title, "knowledge": digest_items(stage.knowledge)}
@@ -178,15 +190,29 @@ def weight_fingerprints(
         else:
             examples = [[e.text, e.pair, e.label, *e.facts] for e in stage.examples]
             fields = changed_fields(stage) | {"examples": examples}
+            if any(answers := [e.answers for e in stage.examples]):
+                fields |= {"answers": [answers, _wording(run)]}
+        fields.pop("general_text", None)  # It may be a path.
+        fields |= {"general_text": general.digest} if general.texts else {}
+        if augmentation := fields.get("augmentation"):
+            writer, unseen = augmentation.writer or cell.model, [e.query for e in run.unseen]
+            passages = digest_items(augmentation.passages)
+            fields["augmentation"] = [writer.digest, passages, digest(unseen), _wording(run)]
         # These run the injector's own code, which may use all that the context gave it.
-        if isinstance(stage, Edit) or trains_encoder(stage):
+        if isinstance(stage, Edit) or trains_encoder(stage) or augmentation:
             read = (context.sources, context.triple_sources, context.splits)
             digests = [[loaded.digest for loaded in by_name.values()] for by_name in read]
             injector = cell.method.injector.identity
             fields |= {"injector": [injector, context.shape, digests, _task_names(cell)]}
         fields |= {"shuffled": True} if cell.method.control == "random" else {}
-        chain.append(digest([chain[-1], fields, _numerics(plan)]))
+        fields |= {"repeated": True} if cell.method.control == "repeat" and augmentation else {}
+        chain.append(digest([chain[-1], fields, _numerics(run.plan)]))
     return chain
+
+
+def _wording(run: Run) -> list[object]:
+    prompt, paired = run.asking
+    return [prompt and astuple(prompt), paired, run.chat]
 
 
 def _task_names(cell: PlannedCell) -> list[str]:

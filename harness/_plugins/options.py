@@ -3,7 +3,7 @@
 import inspect
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
 from types import GenericAlias, NoneType, UnionType
@@ -29,6 +29,8 @@ _OF_A_ROW = {"lr": Annotated[float, Gt(0)], "retriever": str}
 """Every injector takes these options, which are the harness's to apply."""
 _RESERVED = {*_OF_A_ROW, "adaptation", "fine_tunes", "reads_task_name"}
 """No injector may have an option of its own with one of these names."""
+_RERANK = "rerank"
+"""Every retriever takes this option, unless it has one of that name itself."""
 _DEEPEST = 8
 """Plugins that wrap each other to a greater depth are taken to go round in a circle."""
 
@@ -47,6 +49,8 @@ class Configured(Generic[Plugin]):
     """An injector's `retriever`, which this row uses in place of the comparison's."""
     wrapped: Mapping[str, "Configured[Any]"] = field(default_factory=dict)
     """The plugins that its options hold, by option."""
+    spelling: str = field(default="", compare=False)
+    """Its label, if it was asked for in a shorter form."""
 
     def __hash__(self) -> int:
         return hash(self.label)
@@ -73,7 +77,7 @@ class Configured(Generic[Plugin]):
             for key, value in self.options.items()
             if key not in self.defaults or value != self.defaults[key]
         ]
-        return ":".join([self.name, *changed])
+        return self.spelling or ":".join([self.name, *changed])
 
     @property
     def models(self) -> list[Model]:
@@ -103,7 +107,7 @@ class Configured(Generic[Plugin]):
         for option, value in _values(self.plugin).items():
             owner = next(base for base in cls.__mro__ if option in inspect.get_annotations(base))
             # A built-in's plain default is covered by its version, so a new option redoes no run.
-            is_covered = is_ours(owner.__module__) and vars(owner).get("results_version")
+            is_covered = is_ours(owner.__module__) and not owner.__module__.startswith("harness.")
             if option in changed or isinstance(value, Model) or not is_covered:
                 options[option] = self._content(option, value)
         return {
@@ -193,6 +197,8 @@ def configure_class(
     """Without a registry, an option that names another plugin keeps just the name."""
     name, given = _given_options(spec, assignments)
     declared = _declared_options(cls)
+    if registry and issubclass(cls, Retriever) and _RERANK in given.keys() - declared.keys():
+        return _reranked(name, given, caps, registry, depth)
     hints = get_type_hints(cls, include_extras=True)
     # Through the same checks as a typed value, or 64 would not be the 64.0 of a kept model.
     usual = {
@@ -217,12 +223,31 @@ def configure_class(
     of_row = _OF_A_ROW if issubclass(cls, Injector) and not depth else {}
     for option, text in given.items():
         if option not in (*declared, *of_row):
-            raise unknown(f"option of {name}", option, [*declared, *of_row])
+            of_any = [_RERANK] if issubclass(cls, Retriever) else of_row
+            raise unknown(f"option of {name}", option, [*declared, *of_any])
         values[option] = _validate(f"{name}.{option}", text, (hints | of_row)[option])
     rate, retriever = (values.pop(option, None) if of_row else None for option in _OF_A_ROW)
     defaults = Configured(name, cls(**usual), {}, wrapped=usual_wrapped).options
     defaults |= {option: str(declared[option]).partition(":")[0] for option in wrapped}
     return Configured(name, cls(**usual | values), defaults, rate, retriever, wrapped)
+
+
+def _reranked(
+    name: str, given: dict[str, Written], caps: Mapping[str, object], registry: Registry, depth: int
+) -> Configured[Any]:
+    """`bm25:rerank=MODEL` stands for `rerank:first=bm25:model=MODEL`, and keeps its spelling."""
+    model, most = given.pop(_RERANK), given.pop("rerank_depth", None)
+    if str(model).lower() == "none":
+        return configure_class(
+            registry.retrievers[name], name, {name: given}, caps, registry, depth
+        )
+    options = {"first": name, "model": model, **{f"first.{k}": v for k, v in given.items()}}
+    assignments = {_RERANK: options | ({"depth": most} if most else {})}
+    outer = configure_class(
+        registry.retrievers[_RERANK], _RERANK, assignments, caps, registry, depth
+    )
+    label = f"{outer.wrapped['first'].label}:{_RERANK}={outer.options['model']}"
+    return replace(outer, spelling=label + (f":rerank_depth={most}" if most else ""))
 
 
 def _given_options(

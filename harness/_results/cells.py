@@ -220,6 +220,7 @@ def _join_stages(
         distinct = {report["fingerprint"]: report for report in reports}.values()
         stage = {**reports[0], "seconds": time([report["seconds"] for report in distinct])}
         stage.pop("general_rises", None)
+        stage.pop("preparing_seconds", None)
         for name in ("epochs", "capped", "runs_on_gpu"):
             if values := [report[name] for report in distinct if name in report]:
                 stage[name] = max(values)

@@ -35,6 +35,7 @@ def run_notes(described: Description, cell: Cell, folds: Sequence[Result]) -> It
         yield _describe_matches(cell, title, folds)
     for stage, report in zip(described.stages, cell.stages, strict=False):
         yield _describe_stage(stage, report)
+        yield from _describe_additions(stage, report)
         if report["capped"] and not cell.control:
             yield Caveat(
                 f"its stage for {title} stopped at its cap of {report['epochs']} epochs before "
@@ -124,6 +125,21 @@ def _describe_stage(stage: StageDescription, report: Mapping[str, Any]) -> Note:
         f"{objective} for {most}{count(report['epochs'], 'epoch')} on {texts}; {stage.loss} "
         f"{loss['before']:.2f} before, {loss['after']:.2f} after."
     )
+
+
+def _describe_additions(stage: StageDescription, report: Mapping[str, Any]) -> Iterator[str]:
+    if report.get("note"):
+        yield str(report["note"])
+    if stage.against_forgetting:
+        yield f"against forgetting, its stage has {stage.against_forgetting}."
+    if stage.augmentation:
+        kinds = (count(report[f"written_{kind}s"], kind) for kind in ("text", "question"))
+        yield (
+            f"its stage trains on {' and '.join(kinds)} ({stage.augmentation}), the same for every "
+            f"seed. Its time includes {report['writing_seconds']:,.0f} s for them."
+        )
+        if scored := report["written_scored"]:
+            yield f"a scored question or passage was taken out of {scored:,} of the written items."
 
 
 def prediction_warnings(cell: Cell, column: TaskColumn, bootstrap: Bootstrap) -> Iterator[Caveat]:

@@ -32,6 +32,9 @@ class StageDescription:
     max_texts: int | None = None
     next_sentence: bool = False
     sources: str = ""
+    augmentation: str = ""
+    against_forgetting: str = ""
+    """How general text is mixed in, if it is."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,11 +26,24 @@ class Shuffled(MaskedLM):
 def as_control(stage: ModelStage, seed: int) -> ModelStage:
     """The same amount of work, on data that has lost its knowledge."""
     random = np.random.default_rng(derive_seed(seed, "control"))
-    if isinstance(stage, MaskedLM):
-        return _shuffle_spans(stage, random) if stage.spans else Shuffled(**vars(stage))
     if isinstance(stage, Edit):
         return replace(stage, knowledge=_shuffle_entries(stage.knowledge, random))
-    examples = stage.examples
+    if stage.augmentation:  # An encoder may read these, as the start of a cartridge does.
+        passages = _shuffle_entries(stage.augmentation.passages, random)
+        stage = replace(stage, augmentation=replace(stage.augmentation, passages=passages))
+    if isinstance(stage, MaskedLM):
+        return _shuffle_spans(stage, random) if stage.spans else Shuffled(**vars(stage))
+    return replace(stage, examples=_shuffle_examples(stage.examples, random))
+
+
+def written_as_control(examples: Sequence[Example], seed: int) -> list[Example]:
+    return _shuffle_examples(examples, np.random.default_rng(derive_seed(seed, "written")))
+
+
+def _shuffle_examples(examples: Sequence[Example], random: np.random.Generator) -> list[Example]:
+    """A written answer states its fact by itself, so its words are shuffled too."""
+    asked = [example for example in examples if example.answers]
+    examples = [example for example in examples if not example.answers]
     pairs, labels = (random.permutation(len(examples)) for _ in range(2))
     texts = [_shuffle_words(example.text, random) for example in examples]
     facts = random.permutation(len(examples))
@@ -38,7 +51,11 @@ def as_control(stage: ModelStage, seed: int) -> ModelStage:
         Example(text, examples[pair].pair, label=examples[label].label, facts=examples[fact].facts)
         for text, pair, label, fact in zip(texts, pairs, labels, facts, strict=True)
     ]
-    return replace(stage, examples=shuffled)
+    for example, other in zip(asked, random.permutation(len(asked)), strict=True):
+        answer, given = _shuffle_words(asked[other].answers[0], random), asked[other].facts
+        given = tuple(_shuffle_words(fact, random) for fact in given)
+        shuffled.append(replace(example, answers=(answer,), facts=given))
+    return shuffled
 
 
 def _shuffle_entries(entries: Sequence[Entry], random: np.random.Generator) -> list[Entry]:

@@ -61,7 +61,7 @@ def describe_runs(runs: Sequence[Run]) -> Description:
         precision=plan.device.precision,
         grid=[(point.learning_rate, point.batch_size) for point in planned.grid],
         sample=len(run.train.items) if is_sample or is_beside_trial else None,
-        stages=[describe_stage(stage, run) for stage in run.stages],
+        stages=[describe_stage(run, place) for place in range(len(run.stages))],
         scored_title=run.scored.title,
         validation_title=run.validation.title if run.validation else "",
         gold_facts=digest([example.facts for example in run.scored.items]),

@@ -18,7 +18,7 @@ from .jobs import Comparison, Job, stage_path
 from .memory import peak_memory
 from .optimizer import Optimizer
 from .runner import Runner
-from .stages import each_stage, prepare_stage
+from .stages import each_stage
 from .trainer import Item, Items, Matches, Objective, Trainer, plan_batches
 
 _BATCHES_SIZED = 500
@@ -127,15 +127,17 @@ def estimate_jobs(comparison: Comparison) -> Iterator[Forecast]:
 
 def _stage(runner: Runner, run: Run, weights: str) -> Estimate | None:
     pretrained = runner.load(run.model)
-    stage, _, encoder = next(found for found in each_stage(pretrained, run) if found[1] == weights)
-    if isinstance(stage, Edit):
+    trainer, place = runner.trainer(), run.stage_fingerprints.index(weights)
+    data, encoder = next(islice(each_stage(pretrained, run, trainer), place, None))
+    if isinstance(stage := run.stages[place], Edit) or stage.augmentation:
+        what = stage.title if isinstance(stage, Edit) else "the stage"
+        why = "has no steps to time" if isinstance(stage, Edit) else "has yet to write its data"
         runner.progress.say(
-            f"warning: the estimate leaves out {stage.title} of {run.cell.method.label}, which has "
-            "no steps to time."
+            f"warning: the estimate leaves out {what} of {run.cell.method.label}, which {why}."
         )
         return None
-    prepared = prepare_stage(pretrained, encoder, stage, run.repeat)
-    return estimate_training(runner.trainer(), prepared.model, prepared.training, prepared.schedule)
+    prepared = data.prepare(pretrained, encoder)
+    return estimate_training(trainer, *prepared.trained, prepared.schedule)
 
 
 def _fine_tuning(runner: Runner, run: Run) -> Estimate:

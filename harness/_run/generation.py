@@ -6,14 +6,14 @@ from contextlib import nullcontext
 from .._contracts.errors import HarnessError
 from .._contracts.nn.backbone import Backbone
 from .._contracts.nn.tokenizer import Tokens
-from .._model.decoding import Answer, Cache, greedy
+from .._model.decoding import Answer, Cache, decode
 from .._model.examples import Encoded
 from .._model.heads import Likelihood
 from .encoding import Preprocessor
 from .task_model import TaskModel
 from .trainer import Objective, Trainer
 
-_LIGHTER = 4
+LIGHTER = 4
 """How many times more tokens fit than in training, since only keys and values are kept."""
 
 
@@ -50,7 +50,7 @@ class _Writer(Objective[Encoded]):
         return self.model.backbone
 
     def tokens(self, item: Encoded) -> int:
-        return (self.model.tokens(item) + self._decoding.max_tokens) // _LIGHTER + 1
+        return (self.model.tokens(item) + self._decoding.max_tokens) // LIGHTER + 1
 
     def answer(self, batch: Sequence[Encoded]) -> list[Answer]:
         model, cache = self.model, Cache()
@@ -65,4 +65,4 @@ class _Writer(Objective[Encoded]):
                 raise HarnessError("The model's scores are not finite. Try a lower --lr.")
             return tokens
 
-        return greedy(next_tokens, len(batch), self.backbone.tokenizer, self._decoding, self._ends)
+        return decode(next_tokens, len(batch), self.backbone.tokenizer, self._decoding, self._ends)

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import torch
@@ -178,26 +177,30 @@ class MaskedModel(Objective[Masked]):
         parts = zip(self.each_loss(micro_batch), counts, strict=False)
         return torch.stack([losses.sum() / count for losses, count in parts])
 
-    def each_loss(self, items: Sequence[Masked]) -> list[Tensor]:
-        """That of each target token, and then any next-sentence loss of each item."""
+    def states(self, items: Sequence[Masked]) -> tuple[Tensor, Tensor]:
+        """Those that predict the target tokens, and those of an encoder's [CLS]."""
         rows = [item.row for item in items]
         states = (
             self.encoder(Batch(rows, [()] * len(rows))) if self.encoder else self.backbone(rows)
         )
         reads = np.array([read for item in items for read in item.row.reads])
-        # An encoder's [CLS] predicts no word.
         is_first = (reads == 0) & (not self.backbone.decoder)
+        words, first = (indices(np.flatnonzero(w), states.device) for w in (~is_first, is_first))
+        return states.index_select(0, words), states.index_select(0, first)
 
-        def losses(head: torch.nn.Module, where: Any, targets: Sequence[int]) -> Tensor:
-            chosen = states.index_select(0, indices(np.flatnonzero(where), states.device))
+    def each_loss(self, items: Sequence[Masked]) -> list[Tensor]:
+        """That of each target token, and then any next-sentence loss of each item."""
+        words, first = self.states(items)
+
+        def losses(head: torch.nn.Module, states: Tensor, targets: Sequence[int]) -> Tensor:
             with self.backbone._autocast():
                 return cross_entropy(
-                    head(chosen), indices(targets, states.device), reduction="none"
+                    head(states), indices(targets, states.device), reduction="none"
                 )
 
-        found = [losses(self.vocabulary, ~is_first, [t for item in items for t in item.targets])]
+        found = [losses(self.vocabulary, words, [t for item in items for t in item.targets])]
         if self.next_sentence:
-            found.append(losses(self.next_sentence, is_first, [item.unrelated for item in items]))
+            found.append(losses(self.next_sentence, first, [item.unrelated for item in items]))
         return found
 
     def loss(self, micro_batch: Sequence[Masked], batch: Sequence[Masked]) -> Tensor:

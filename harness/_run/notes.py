@@ -221,6 +221,8 @@ def _describe_control(run: Run) -> Note:
             "gold facts in place of retrieval.",
             "upper-bound",
         )
+    if run.cell.method.control == "repeat":
+        return "a control, which repeats the passages for as many tokens as the written texts have."
     if run.cell.method.control == "empty":
         return "a control, with the same parameters and steps, and nothing retrieved."
     parts = ["as many descriptions, drawn at random"] if run.cell.method.retriever else []
@@ -233,8 +235,8 @@ def _describe_control(run: Run) -> Note:
     return f"a control, with {' and '.join(parts)}."
 
 
-def describe_stage(stage: ModelStage, run: Run) -> StageDescription:
-    if isinstance(stage, Edit):
+def describe_stage(run: Run, place: int) -> StageDescription:
+    if isinstance(stage := run.stages[place], Edit):
         return StageDescription(title=stage.title)
     kind = "causal" if run.cell.decoder else "masked"
     title, loss = f"{kind} LM", f"{kind}-LM loss"
@@ -242,8 +244,14 @@ def describe_stage(stage: ModelStage, run: Run) -> StageDescription:
         title, loss = stage.title, "loss"
     elif stage.spans:
         title += " with the loss on each fact's object"
+    uses = [f"replay in {stage.replay:.0%} of its draws"] if stage.replay else []
+    uses += [f"a KL term of weight {stage.kl:g}"] if stage.kl else []
+    general = run.stage_general[place].title
+    is_augmented = stage.augmentation and run.cell.method.control != "repeat"
     return StageDescription(
         title=title,
+        augmentation=stage.augmentation.title if stage.augmentation and is_augmented else "",
+        against_forgetting=f"{' and '.join(uses)}, on {general}" if uses else "",
         loss=f"{'held-out' if stage.hold_out else 'training'} {loss}",
         epochs=stage.epochs,
         max_texts=stage.max_texts,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Generic
 
 import torch
@@ -12,8 +13,9 @@ from .._contracts.hashing import derive_seed
 from .._contracts.nn.backbone import Backbone
 from .._contracts.nn.encoder import Batch, Encoder
 from .._contracts.stages import MaskedLM, Pretraining
-from .._contracts.tasks import Shape
+from .._contracts.tasks import Decoding, Example, Shape
 from .._model.examples import Encoded
+from .._model.prompting import Prompting
 from .._plan.presets import Schedule
 from .checkpoint import Checkpoint
 from .corpus import split_examples
@@ -21,6 +23,8 @@ from .encoding import Fact, Preprocessor
 from .trainer import Item, Items, Objective, Trainer
 
 ROUNDS = 3
+_ANSWER_TOKENS = 96
+"""The most of a written answer that is trained on."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,12 @@ class PreparedStage(Generic[Item]):
     report: Mapping[str, Any]
     """What is known of it before it trains."""
     until: float | None = None
+    anchored: tuple[Objective[Any], Items[Any]] | None = None
+    """What is trained in place of `model` on `training`, if general text is mixed in."""
+
+    @property
+    def trained(self) -> tuple[Objective[Any], Items[Any]]:
+        return self.anchored or (self.model, self.training)
 
 
 def stage_schedule(stage: MaskedLM | Pretraining, backbone: Backbone) -> Schedule:
@@ -63,7 +73,7 @@ def train_stage(
         seed = derive_seed(stage.seed, "round", number) if number else stage.seed
         name = f"{title}, round {number + 1}" if number else title
         with checkpoint.measuring(trainer.device.kind):
-            trainer.train(stage.model, stage.training, schedule, seed, name, checkpoint=checkpoint)
+            trainer.train(*stage.trained, schedule, seed, name, checkpoint=checkpoint)
         used.append(checkpoint)
         after, epochs = held_out_loss(), epochs + schedule.epochs
         if is_enough := stage.until is None or after <= stage.until * before:
@@ -74,7 +84,8 @@ def train_stage(
         "capped": not is_enough,
         "held_out_loss": {"before": before, "after": after},
         "peak_memory_bytes": max(checkpoint.peak_memory for checkpoint in used),
-        "seconds": sum(checkpoint.seconds for checkpoint in used),
+        "seconds": sum(checkpoint.seconds for checkpoint in used)
+        + sum(stage.report.get(f"{part}_seconds", 0) for part in ("writing", "preparing")),
     } | trainer.sharing.record
 
 
@@ -88,25 +99,55 @@ class OwnObjective(Objective[Encoded]):
         return self.encoder.backbone
 
     def loss(self, micro_batch: Sequence[Encoded], batch: Sequence[Encoded]) -> Tensor:
-        rows = [example.rows[0] for example in micro_batch]
         labels = torch.tensor([0 if e.label is None else e.label for e in micro_batch])
-        given = Batch(rows, [example.knowledge[0] for example in micro_batch])
+        given = _as_batch(micro_batch)
         losses = self.encoder.stage_loss(self._stage, given, labels.to(self.backbone.device))
         return losses.float().mean() * len(micro_batch) / len(batch)
 
     def tokens(self, item: Encoded) -> int:
-        return self.encoder.tokens(item.rows[0], item.knowledge[0])
+        logits = self.logit_tokens(sum(map(len, item.targets)))
+        return self.encoder.tokens(item.rows[0], item.knowledge[0]) + logits
+
+    def show(self, items: Sequence[Encoded], trainer: Trainer) -> None:
+        """Give the encoder all its rows, with those that share descriptions side by side."""
+        distinct = {(e.rows, *(d.ids for d in e.knowledge[0])): e for e in items}.values()
+        ordered = sorted(distinct, key=lambda item: [d.ids for d in item.knowledge[0]])
+        prepare = partial(self.encoder.prepare_stage, self._stage)
+        trainer.evaluate(self, ordered, lambda part: prepare(_as_batch(part)))
+
+
+def _as_batch(examples: Sequence[Encoded]) -> Batch:
+    return Batch([e.rows[0] for e in examples], [e.knowledge[0] for e in examples])
+
+
+def encode_stage_examples(
+    examples: Sequence[Example], encoder: Encoder, max_length: int, prompting: Prompting
+) -> list[Encoded]:
+    """Those with answers come last. A decoder is asked those, and an encoder reads them as text."""
+    reading = Preprocessor(encoder=encoder, shape=Shape.CLASSIFICATION, max_length=max_length)
+    decoding = Decoding(max_tokens=min(_ANSWER_TOKENS, max_length // 2))
+    asking = replace(reading, shape=Shape.GENERATION, prompting=prompting, decoding=decoding)
+    plain, asked = [e for e in examples if not e.answers], [e for e in examples if e.answers]
+    if not encoder.backbone.decoder:
+        plain, asked = plain + [Example(as_text(e), facts=e.facts) for e in asked], []
+    return [
+        item
+        for preprocessor, own in ((reading, plain), (asking, asked))
+        if own
+        for item in preprocessor.encode_answered(own, [[list(map(Fact, e.facts))] for e in own])
+    ]
+
+
+def as_text(example: Example) -> str:
+    return " ".join(filter(None, [example.text, example.pair, *example.answers[:1]]))
 
 
 def prepare_own_objective(
-    encoder: Encoder, stage: Pretraining, seed: int
+    encoder: Encoder, stage: Pretraining, seed: int, prompting: Prompting
 ) -> PreparedStage[Encoded]:
     schedule = stage_schedule(stage, encoder.backbone)
-    preprocessor = Preprocessor(
-        encoder=encoder, shape=Shape.CLASSIFICATION, max_length=schedule.max_length
-    )
     held_out, training = (
-        preprocessor.encode(examples, [[list(map(Fact, e.facts))] for e in examples])
+        encode_stage_examples(examples, encoder, schedule.max_length, prompting)
         for examples in split_examples(stage, seed)
     )
     if not (held_out and training):
@@ -117,4 +158,4 @@ def prepare_own_objective(
         "texts_available": len(stage.examples),
         "held_out_texts": len(held_out),
     }
-    return PreparedStage(model, training, held_out, model.loss, schedule, seed, counts)
+    return PreparedStage(model, training, held_out, model.loss, schedule, seed, counts, stage.until)

@@ -1,7 +1,6 @@
 """The weights that fine-tuning starts from: pretrained, then changed by each stage, and cached."""
 
 import json
-import time
 from collections.abc import Iterator, Mapping
 from functools import partial
 from statistics import fmean
@@ -15,20 +14,20 @@ from torch import Tensor, nn
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
 from .._contracts.nn.encoder import Encoder
-from .._contracts.stages import Edit, MaskedLM, ModelStage, Pretraining, trains_encoder
+from .._contracts.stages import Edit, ModelStage, trains_encoder
 from .._data.prepared import remembered
 from .._model.batching import budgeted
 from .._model.pretrained import Pretrained
+from .._model.reuse import Ledger
 from .._plan.run import Run
 from .._progress import Progress
 from .._storage import DamagedError, locked, save_tensors, verify_tensors
 from .checkpoint import Checkpoint, WeightChanges, set_weights, weights_of
-from .corpus import as_control
 from .forgetting import general_losses
 from .jobs import stage_path
-from .language_model import prepare_masked_lm
 from .memory import peak_memory
-from .stage_training import ROUNDS, PreparedStage, prepare_own_objective, train_stage
+from .stage_data import StageData
+from .stage_training import ROUNDS, train_stage
 from .task_model import wrap
 from .trainer import Trainer
 
@@ -43,27 +42,28 @@ def apply_stages(
 
     If a stage trains the injector's encoder, that is returned too.
     """
-    reports, encoder, earlier = [], None, run.weight_fingerprints[0]
-    for stage, fingerprint, encoder in each_stage(pretrained, run):
-        measure = partial(_general_losses, pretrained, encoder, stage, run, trainer)
-        # Without an encoder, what is measured first is the same for every row and seed.
-        before = measure([fingerprint, "before"] if encoder else earlier)
+    reports, encoder, after = [], None, None
+    for data, encoder in each_stage(pretrained, run, trainer):
+        stage, fingerprint = run.stages[data.place], run.stage_fingerprints[data.place]
+        measure = partial(_general_losses, pretrained, stage, run, trainer)
+        # What is measured first is the same for every row and seed.
+        before = measure(None, run.weight_fingerprints[0]) if after is None else after
         with locked(stage_path(fingerprint)):
             cached = _restore(_whole_model(pretrained, encoder), fingerprint, trainer.progress)
-            report = cached or _apply(pretrained, encoder, stage, fingerprint, run, trainer)
-        after, earlier = measure(fingerprint), fingerprint
-        means = {"before": fmean(before), "after": fmean(after)} if before else None
-        rises = [round(b - a, 5) for a, b in zip(before, after, strict=True)]
+            report = cached or _apply(pretrained, encoder, data, fingerprint)
+        after = measure(encoder, fingerprint)
+        means = {"before": fmean(before), "after": fmean(after)} if before and after else None
+        rises = [round(b - a, 5) for a, b in zip(before, after, strict=True)] if means else []
         reports.append(report | {"general_loss": means, "general_rises": rises})
     return encoder, reports
 
 
 def _general_losses(
     pretrained: Pretrained,
-    encoder: Encoder | None,
     stage: ModelStage,
     run: Run,
     trainer: Trainer,
+    encoder: Encoder | None,
     weights: object,
 ) -> list[float]:
     """They are cached under `weights`, apart from the stage, which the text has no effect on."""
@@ -81,51 +81,37 @@ def _general_losses(
 
 
 def each_stage(
-    pretrained: Pretrained, run: Run
-) -> Iterator[tuple[ModelStage, str, Encoder | None]]:
-    """Each stage with its fingerprint, and with the encoder, ready for it, if it trains that."""
+    pretrained: Pretrained, run: Run, trainer: Trainer
+) -> Iterator[tuple[StageData, Encoder | None]]:
+    """Each stage with the encoder, ready for it, if it trains that."""
     encoder = None
-    for asked, fingerprint in zip(run.stages, run.stage_fingerprints, strict=True):
-        stage = as_control(asked, run.repeat) if run.cell.method.control == "random" else asked
-        if trains_encoder(stage) and not isinstance(stage, Edit):
+    for place, stage in enumerate(run.stages):
+        data = StageData(run, place, trainer, Ledger(trainer.progress))
+        if trains_encoder(stage) and not isinstance(stage := data.stage, Edit):
             if encoder is None:
                 # Folds share the stage, and so the weights that the injector adds.
                 torch.manual_seed(derive_seed(run.repeat, "encoder"))
                 encoder = wrap(run.cell.method.injector.plugin, pretrained.backbone, run.context)
             pretrained.enter_stage(encoder, stage)
-        yield stage, fingerprint, encoder
-
-
-def prepare_stage(
-    pretrained: Pretrained, encoder: Encoder | None, stage: MaskedLM | Pretraining, seed: int
-) -> PreparedStage[Any]:
-    if isinstance(stage, MaskedLM):
-        return prepare_masked_lm(pretrained, stage, seed, encoder)
-    assert encoder is not None
-    return prepare_own_objective(encoder, stage, seed)
+        yield data, encoder
 
 
 def _apply(
-    pretrained: Pretrained,
-    encoder: Encoder | None,
-    stage: ModelStage,
-    fingerprint: str,
-    run: Run,
-    trainer: Trainer,
+    pretrained: Pretrained, encoder: Encoder | None, data: StageData, fingerprint: str
 ) -> Report:
     """Do the stage, and cache what it changed."""
+    run, trainer, stage = data.run, data.trainer, data.run.stages[data.place]
     model = _whole_model(pretrained, encoder)
     added = {name for name, p in model.named_parameters() if p not in pretrained.original}
     changes, checkpoints = WeightChanges(model, added if encoder else ()), []
     title = f"{run.cell.method.label}: pretraining, seed {run.repeat}"
     if isinstance(stage, Edit):
-        report = _edit(pretrained, stage, run.repeat, trainer)
+        report = _edit(pretrained, data)
     else:
         interval, path = run.plan.request.checkpoint_seconds, stage_path(fingerprint)
         files = (path.with_suffix(f".{number}.checkpoint") for number in range(ROUNDS))
         checkpoints = [Checkpoint(file, interval, trainer.progress) for file in files]
-        prepared = prepare_stage(pretrained, encoder, stage, run.repeat)
-        report = train_stage(prepared, trainer, title, checkpoints)
+        report = train_stage(data.prepare(pretrained, encoder), trainer, title, checkpoints)
     changed = changes.weights()
     if isinstance(stage, Edit) and not all(t.isfinite().all() for t in changed.values()):
         raise HarnessError(f"The stage {stage.title!r} left weights that are not finite.")
@@ -136,17 +122,23 @@ def _apply(
     return report
 
 
-def _edit(pretrained: Pretrained, stage: Edit, seed: int, trainer: Trainer) -> Report:
+def _edit(pretrained: Pretrained, data: StageData) -> Report:
     """It runs on the device, with dropout and autocast off, and may compute gradients."""
 
     def shapes() -> dict[str, torch.Size]:
         return {name: weight.shape for name, weight in weights_of(pretrained).items()}
 
+    stage, seed, trainer = data.stage, data.run.repeat, data.trainer
+    assert isinstance(stage, Edit)
     pretrained.to(trainer.device.kind).eval()
     torch.manual_seed(derive_seed(seed, "edit"))
-    before, started = shapes(), time.monotonic()
-    with peak_memory(trainer.device.kind) as peak, budgeted(trainer.budget(pretrained.backbone)):
-        stage.apply(pretrained.backbone, stage.knowledge, seed)
+    before, started = shapes(), data.ledger.clock()
+    with (
+        peak_memory(trainer.device.kind) as peak,
+        budgeted(trainer.budget(pretrained.backbone)),
+        data.editing(pretrained).active(),
+    ):
+        note = stage.apply(pretrained.backbone, stage.knowledge, seed)
         memory = peak()
     if shapes() != before:
         raise HarnessError(
@@ -158,7 +150,8 @@ def _edit(pretrained: Pretrained, stage: Edit, seed: int, trainer: Trainer) -> R
         "texts": len(stage.knowledge),
         "epochs": 0,
         "capped": False,
-        "seconds": time.monotonic() - started,
+        "seconds": data.ledger.clock() - started,
+        "note": note if isinstance(note, str) else "",
         "peak_memory_bytes": memory,
     } | trainer.sharing.record
 

@@ -16,7 +16,7 @@ from .._contracts.nn.encoder import Batch, Encoder
 from .._contracts.nn.rows import indices
 from .._model.batching import common_prefix, original_order
 from .._model.examples import Encoded
-from .._model.heads import head_for
+from .._model.heads import Likelihood, head_for
 from .._model.pretrained import Pretrained
 from .trainer import Objective, Trainer
 
@@ -59,6 +59,8 @@ class TaskModel(Objective[Encoded]):
         start = torch.manual_seed(derive_seed(seed, "head")).get_state()
         self.head = head_for(context.shape, classes, pretrained, self.encoder.features)
         self.is_random |= not torch.equal(start, torch.get_rng_state())
+        if isinstance(self.head, Likelihood):
+            self.head.combine = self.encoder.combine
 
     @property
     def backbone(self) -> Backbone:
@@ -92,7 +94,8 @@ class TaskModel(Objective[Encoded]):
         states: Tensor = self.encoder(batch)
         reads = sum(len(row.reads) for row in batch.rows)
         expected = (reads, self.encoder.features or self.backbone.hidden_size)
-        if states.shape != expected:
+        has_passes = states.ndim == 3 and isinstance(self.head, Likelihood)
+        if (states.shape[::2] if has_passes else states.shape) != expected:
             raise HarnessError(
                 f"{type(self.encoder).__name__}.forward gave {list(states.shape)}, and the head "
                 f"needs {list(expected)}: one vector for each position in each row's `reads`."

@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from annotated_types import Gt
 
-from harness import Context, Example, Injector, MaskedLM, ModelInfo, Pretraining, Shape, Stage
+from harness import Context, Example, HarnessError, MaskedLM, ModelInfo, Pretraining, Shape, Stage
+
+from ..stage_options import StageOptions
 
 if TYPE_CHECKING:
     from harness.nn import Backbone, Encoder
 
 
 @dataclass(frozen=True)
-class KAdapter(Injector):
+class KAdapter(StageOptions):
     """An adapter that learns the knowledge beside the frozen model, and is then frozen itself."""
 
     results_version = "kadapter/1"
@@ -36,9 +38,15 @@ class KAdapter(Injector):
     def stages(self, context: Context) -> list[Stage]:
         names = ("epochs", "learning_rate", "batch_size", "max_length", "max_texts")
         settings: dict[str, Any] = {name: getattr(self, name) for name in names}
+        settings |= self.stage_options(context)
         if not (relations := _relations(context)):
             texts = [entry.text for entry in context.knowledge()]
             return [MaskedLM(texts=texts, wrapped=True, **settings)]
+        if self.augments:
+            raise HarnessError(
+                "kadapter classifies the relations of these triples, and written texts have none. "
+                "Leave out augment, or give it plain text."
+            )
         # Without the entry's sentence, whose wording gives the relation away.
         examples = [Example(t.key, t.tail, label=relations[t.relation]) for t in context.triples()]
         return [Pretraining(title="relation classification", examples=examples, **settings)]

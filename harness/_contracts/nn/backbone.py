@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -34,6 +34,17 @@ class Memory(NamedTuple):
     """`[rows, entries]`, added to their logits. It is -inf for padding."""
 
 
+class Prefix(NamedTuple):
+    """A decoder's keys and values for tokens that stand before each row.
+
+    Each layer has `[rows, heads, tokens, size]`, padded on the left. One row may stand for all.
+    """
+
+    keys: Sequence[Tensor]
+    values: Sequence[Tensor]
+    lengths: Sequence[int]
+
+
 class Steps:
     """What an injector does at each layer during `Backbone.run`. Override what you need.
 
@@ -51,6 +62,10 @@ class Steps:
     def memory(self, layer: int) -> Memory | None:
         """More keys and values for the layer's attention."""
         return None
+
+
+class _ReadError(Exception):
+    """Ends a pass that has given all that is wanted of it."""
 
 
 class Backbone(nn.Module):
@@ -109,6 +124,19 @@ class Backbone(nn.Module):
         """One pass, which gives `[reads, hidden]`. `words` replaces the word embeddings."""
         raise NotImplementedError
 
+    @property
+    def takes_prefix(self) -> bool:
+        """Whether `prefix` and `run_after` work, as they do for a decoder with plain attention."""
+        return False
+
+    def prefix(self, rows: Sequence[Row]) -> Prefix:
+        """The keys and values of the rows' tokens, with no gradient."""
+        raise NotImplementedError
+
+    def run_after(self, prefix: Prefix, packed: Packed, steps: Steps | None = None) -> Tensor:
+        """Like `run`, for rows that continue the prefix. Their positions count on from it."""
+        raise NotImplementedError
+
     def in_groups(self, read: Callable[[Sequence[Row]], Tensor], rows: Sequence[Row]) -> Tensor:
         """`read(rows)`, in groups that fit the token budget and need little padding.
 
@@ -146,21 +174,38 @@ class Backbone(nn.Module):
         found = (module for each in layers for module in find_projections(each, role).values())
         return {names[module]: module for module in found}
 
-    def inputs(self, projection: nn.Module, rows: Sequence[Row]) -> Tensor:
-        """What one of the `projections` is given at the rows' `reads`: `[reads, inputs]`."""
+    def inputs(self, projection: nn.Module | Sequence[nn.Module], rows: Sequence[Row]) -> Tensor:
+        """What one of the `projections` is given at the rows' `reads`: `[reads, inputs]`.
+
+        The inputs of several stand side by side. Without gradients, no later layer runs.
+        """
+        modules = [projection] if isinstance(projection, nn.Module) else projection
+        can_stop = not torch.is_grad_enabled() and len(self.layer_modules()) == self.depth
 
         def read(group: Sequence[Row]) -> Tensor:
-            packed, seen = self.pack(group), list[Tensor]()
-            with projection.register_forward_pre_hook(lambda _, given: seen.append(given[0])):
+            packed, seen = self.pack(group), {module: list[Tensor]() for module in modules}
+
+            def note(module: nn.Module, given: tuple[Tensor, ...]) -> None:
+                seen[module].append(given[0].flatten(0, -2))
+                if can_stop and all(seen.values()):
+                    raise _ReadError
+
+            with suppress(_ReadError), ExitStack() as hooks:
+                for module in modules:
+                    hooks.enter_context(module.register_forward_pre_hook(note))
                 self.run(packed)
-            if len(seen) != 1:
+            if calls := [len(own) for own in seen.values() if len(own) != 1]:
                 raise HarnessError(
-                    f"The model calls this module {len(seen)} times in a pass, and inputs() needs "
+                    f"The model calls this module {calls[0]} times in a pass, and inputs() needs "
                     "one call. Give it a projection of this backbone that layers do not share."
                 )
-            if len(tokens := seen[0].flatten(0, -2)) != len(packed.ids):
-                tokens = packed.unpad(torch.unflatten(tokens, 0, packed.real.shape))
-            return tokens.index_select(0, packed.reads).float()
+
+            def at_reads(tokens: Tensor) -> Tensor:
+                if len(tokens) != len(packed.ids):
+                    tokens = packed.unpad(torch.unflatten(tokens, 0, packed.real.shape))
+                return tokens.index_select(0, packed.reads).float()
+
+            return torch.cat([at_reads(tokens) for [tokens] in seen.values()], dim=1)
 
         return self.in_groups(read, rows)
 

@@ -80,6 +80,13 @@ class Encoder(nn.Module):
         """The hidden states at the rows' `reads` positions, or else `[rows, features]`."""
         return cast(Tensor, self.backbone(batch.rows))
 
+    def combine(self, logits: Tensor) -> Tensor:
+        """Turns `[reads, passes, vocabulary]` into the logits from which a word is predicted.
+
+        It is called if `forward` returns the states of several passes, `[reads, passes, hidden]`.
+        """
+        raise HarnessError(f"{type(self).__name__} gives several passes, so it needs combine().")
+
     def loss_term(self, batch: Batch, states: Tensor, labels: Tensor) -> Tensor | None:
         """A term to add to the task's loss: one value for each row, or their mean.
 
@@ -95,6 +102,12 @@ class Encoder(nn.Module):
 
     def enter_stage(self, stage: MaskedLM | Pretraining | None) -> None:
         """Freeze and unfreeze, before each stage that trains this encoder. None is the task."""
+
+    def prepare_stage(self, stage: Pretraining, batch: Batch) -> None:
+        """Receives all the rows of a `Pretraining` stage before it trains, as a teacher needs.
+
+        They come in batches whose neighbours share descriptions, with no gradient or dropout.
+        """
 
     def stage_loss(self, stage: Pretraining, batch: Batch, labels: Tensor) -> Tensor:
         """The loss of a `Pretraining` stage: one value for each row, or their mean."""

@@ -1,0 +1,86 @@
+"""Reads training texts and questions that were written elsewhere, and finds their passages."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from harness import Entry, HarnessError, Question, Record, read_table
+
+from .augmentation import as_lines
+
+_PASSAGE = ("passage", "context")
+_COLUMNS = (*_PASSAGE, "text", "completions", "question", "answer")
+_QUESTION, _ANSWER = (
+    re.compile(rf"^[ \t]*(?:\d+\.\s*)?\**{label}\s*\d*\s*:\**(?:\s*\d+\.\s)?", re.MULTILINE)
+    for label in ("Question", "Answer")
+)
+
+
+class Read(NamedTuple):
+    """One row of a file. SEAL's `questions` are the scored ones, and are never read."""
+
+    passage: str
+    """Only its letters and digits. It is empty if the file does not say."""
+    texts: Sequence[str]
+    pairs: Sequence[tuple[str, str]]
+
+
+def read_written(path: Path, samples: int | None) -> list[Read]:
+    if not (records := read_table(path, _COLUMNS)):
+        raise HarnessError(f"{path} has no rows. Give a file of written texts or questions.")
+    return [_read(record, samples) for record in records]
+
+
+def _read(record: Record, samples: int | None) -> Read:
+    def cell(name: str) -> str:
+        return record.text(name) if name in record and record[name] is not None else ""
+
+    if not any(name in record for name in ("text", "completions", "question")):
+        raise record.error(
+            "it needs the column `text`, or `question` and `answer`, or SEAL's `completions`, and "
+            f"has only: {', '.join(record.columns)}"
+        )
+    if bool(cell("question")) != bool(cell("answer")):
+        raise record.error("a `question` and an `answer` go together, and it has only one of them")
+    texts, pairs = [cell("text")], [(cell("question"), cell("answer"))] if cell("answer") else []
+    for completion in record.texts("completions")[:samples] if "completions" in record else ():
+        if _ANSWER.search(completion):
+            pairs += _pairs(completion)
+        else:
+            texts.append(completion)
+    passage = next(filter(None, map(cell, _PASSAGE)), "")
+    return Read(_letters(passage), list(filter(None, texts)), pairs)
+
+
+def _pairs(completion: str) -> Iterator[tuple[str, str]]:
+    """In SEAL's files, the first question's label is in the prompt."""
+    for part in _QUESTION.split(completion):
+        question, *answers = (piece.strip() for piece in _ANSWER.split(part))
+        if question and answers and answers[0]:
+            yield re.sub(r"^\d+\.\s+", "", question), answers[0].splitlines()[0]
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.casefold()))
+
+
+def passage_of(row: Read, passages: Sequence[tuple[str, Entry]]) -> Entry | None:
+    """A passage has its title before it, and a long text has become several passages."""
+    if not row.passage:
+        return Entry("")
+    return next((p for body, p in passages if row.passage in body or body in row.passage), None)
+
+
+def with_letters(passages: Sequence[Entry]) -> list[tuple[str, Entry]]:
+    pairs = ((_letters(p.text.removeprefix(f"{p.key}:")), p) for p in passages)
+    return [(body, passage) for body, passage in pairs if body]
+
+
+def written_about(rows: Sequence[Read], passages: Sequence[Entry]) -> Iterator[str | Question]:
+    """What the rows say of these passages. A row on any other passage is passed over."""
+    bodies = with_letters(passages)
+    for row in rows:
+        if (passage := passage_of(row, bodies)) is not None:
+            yield from (line for text in row.texts for line in as_lines(text, passage))
+            yield from (Question(question, answer, passage) for question, answer in row.pairs)
