@@ -7,7 +7,7 @@ from ._contracts.nn.rows import Packed, Row, distinct, indices
 from ._contracts.nn.tokenizer import Tokenizer
 from ._model.batching import in_pieces
 from ._model.frozen import Frozen, SentenceVectors
-from ._model.reuse import cached, general_rows
+from ._model.reuse import cached, general_rows, run_precision
 
 __all__ = [
     "Added",
@@ -29,5 +29,6 @@ __all__ = [
     "general_rows",
     "in_pieces",
     "indices",
+    "run_precision",
     "weight_matrix",
 ]

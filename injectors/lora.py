@@ -24,7 +24,7 @@ class LoRA(StageOptions):
     results_version = "lora/2"
     reads_task_name = False
     for_documents = MappingProxyType(
-        {"rank": 32, "alpha": 64, "targets": "all", "stage_epochs": 5}
+        {"rank": 32, "alpha": 64, "targets": "all", "stage_epochs": 5, "kl": 5}
         | {"stage_learning_rate": 5e-4, "stage_batch_size": 4, "stage_max_length": 512}
     )
 

@@ -6,9 +6,11 @@
 3. Keep the pairs that have a word of the question and a word of a candidate, and rank them by the
    sum of their two scores.
 
-In our adaptation, the first step's other facts follow the pairs, so that no query goes without.
+In our adaptation, a fact that has every word of the query comes first, and the first step's other
+facts follow the pairs, so that no query goes without.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -47,6 +49,8 @@ class TwoStep(BM25):
             for hit in first:
                 fact = words_of(hit.entry)
                 lacking, new = asked - fact, fact - asked
+                if not lacking:
+                    yield math.inf, hit.entry, hit.entry
                 found = best(sorted(lacking | new), _SEARCHED) if lacking and new else []
                 links = [h for h in found if lacking & (w := words_of(h.entry)) and new & w]
                 for link in links[: self.second_facts]:

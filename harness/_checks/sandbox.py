@@ -20,7 +20,7 @@ from unittest.mock import patch
 from .._contracts.data import Data
 from .._contracts.knowledge import Entry, Triple
 from .._contracts.models import Model
-from .._contracts.stages import Edit
+from .._contracts.stages import Edit, ModelStage
 from .._contracts.tasks import Decoding, Example, Shape, Task
 from .._data.load import Loaded
 from .._plan.inputs import Inputs
@@ -216,22 +216,22 @@ class Sandbox:
         )
         if run.unsupported and (self.decoder or needs_decoder or not run.cell.fine_tunes):
             raise SkipTest(run.unsupported)
-        # A stage's own settings suit a large corpus, and would change next to nothing here.
-        stages = [
-            stage
-            if isinstance(stage, Edit)
-            else replace(
-                stage, epochs=2, batch_size=32, learning_rate=max(stage.learning_rate, 1e-3)
-            )
-            for stage in run.stages
-        ]
-        run, runner = replace(run, stages=stages), Runner(plan)
+        run, runner = replace(run, stages=list(map(_for_a_check, run.stages))), Runner(plan)
         # With an empty cache, a second training repeats the stages.
         with self.empty_cache():
             if interrupted:
                 with suppress(_StoppedError):
                     runner.train(run, "", _stop_halfway)
             return Trial(run, runner, runner.train(run, "", lambda step, loss: None))
+
+
+def _for_a_check(stage: ModelStage) -> ModelStage:
+    """A stage's own settings suit a large corpus, and would change next to nothing here."""
+    if isinstance(stage, Edit):
+        return stage
+    if written := stage.augmentation:  # Writing is slow, even for a tiny model.
+        stage = replace(stage, augmentation=replace(written, passages=written.passages[:2]))
+    return replace(stage, epochs=2, batch_size=32, learning_rate=max(stage.learning_rate, 1e-3))
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,8 @@ from .._contracts.nn.rows import Packed, indices
 from .batching import Tree, visible_in
 
 _PREFIX, _STEP = "harness_", "harness_step"
+_LONGEST_BY_PRODUCTS = 320
+"""In tokens. The weights of longer rows would take too much memory."""
 _HARMLESS = ("position_ids", "cache_position", "s_aux")
 """Tensors for the attention function that it ignores, or that are the same for every token."""
 
@@ -146,17 +148,52 @@ def _attend(
     each = zip(
         *(blocks.split(blocks.pad(x)) for x in text), mask.by_block(query.dtype), strict=True
     )
-    parts = [own(module, *block, **options)[0].flatten(0, 1) for block in each]
+    is_plain = not (mask.is_eager or options.get("dropout")) and query.requires_grad
+
+    def attend(*block: Any) -> Tensor:
+        if is_plain and _products_are_faster(block[0]):
+            return _by_products(*block, options.get("scaling"), causal=options["is_causal"])
+        return cast(Tensor, own(module, *block, **options)[0])
+
+    parts = [attend(*block).flatten(0, 1) for block in each]
     return blocks.unpad(torch.cat(parts) if len(parts) > 1 else parts[0])[:, None], None
+
+
+def _products_are_faster(query: Tensor) -> bool:
+    """A CPU's fused kernel is slow in bf16 for a single query, and in the backward pass."""
+    is_half = query.device.type == "cpu" and torch.is_autocast_enabled("cpu")
+    return is_half and query.shape[2] <= _LONGEST_BY_PRODUCTS
+
+
+def _by_products(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor | None,
+    scale: float | None,
+    *,
+    causal: bool = False,
+) -> Tensor:
+    """Takes `[rows, heads, tokens, size]`, and gives `[rows, tokens, heads, size]`."""
+    rows, heads, tokens, size = query.shape
+    grouped = (query * (scale or size**-0.5)).reshape(rows, key.shape[1], -1, size)
+    logits = (grouped @ key.mT).view(rows, heads, tokens, -1).float()
+    if mask is not None:
+        logits = logits + (mask.float().log() if mask.dtype == torch.bool else mask)
+    elif causal:
+        logits = logits + logits.new_full((tokens, tokens), -torch.inf).triu(1)
+    mixed = logits.softmax(-1).view(*grouped.shape[:3], -1) @ value
+    return mixed.view(rows, heads, tokens, -1).transpose(1, 2)
 
 
 def _attend_one_token(
     module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, **options: Any
 ) -> tuple[Tensor, None]:
     """The heads that share a key head ask as its tokens would, so that no key is repeated."""
-    rows, heads, _, size = query.shape
+    (rows, heads, _, size), scale = query.shape, options.get("scaling")
+    if _products_are_faster(query):
+        return _by_products(query, key, value, attention_mask, scale), None
     grouped = query.reshape(rows, key.shape[1], -1, size)
-    scale = options.get("scaling")
     mixed = scaled_dot_product_attention(grouped, key, value, attention_mask, scale=scale)
     return mixed.reshape(rows, 1, heads, -1), None
 

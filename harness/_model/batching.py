@@ -116,6 +116,8 @@ def original_order(groups: Sequence[Sequence[int]], sizes: Sequence[int]) -> NDA
 
 _WORTH_SHARING = 0.2
 """The least share of a row that must be in a tree already, for the row to join it."""
+_PAIRS_PER_TOKEN = 600
+"""Attention computes even the pairs of tokens that it masks. So many cost as much as one token."""
 
 
 class Tree:
@@ -176,7 +178,9 @@ def merge_prefixes(rows: Sequence[Row], longest: int) -> list[Tree]:
     trees: list[Tree] = []
     for row in rows:
         length, shared = len(_needed(row)), len(trees[-1].shared(row)) if trees else 0
-        if shared < _WORTH_SHARING * length or len(trees[-1]) + length - shared > longest:
+        others, new = len(trees[-1]) - shared if trees else 0, length - shared
+        is_worth_it = shared >= max(_WORTH_SHARING * length, others * new / _PAIRS_PER_TOKEN)
+        if not is_worth_it or others + length > longest:
             trees.append(Tree())
         trees[-1].add(row)
     return trees

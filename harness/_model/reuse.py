@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -64,6 +64,7 @@ class Editing:
     scope: Any
     """Identifies the model as the stage found it, and the stage's general text."""
     general_rows: Callable[[int], list[Row]]
+    autocast: Callable[[], AbstractContextManager[Any]]
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -99,3 +100,8 @@ def general_rows(tokens: int) -> list[Row]:
     They are the same for every seed, and none is a text on which forgetting is measured.
     """
     return _editing("general_rows").general_rows(tokens)
+
+
+def run_precision() -> AbstractContextManager[Any]:
+    """For an `Edit`, which is otherwise in fp32: a context for passes that may be in bf16."""
+    return _editing("run_precision").autocast()

@@ -68,7 +68,12 @@ def for_stage(
     usual = None if decoder or isinstance(stage, Edit) else DEFAULT
     if not (is_used and (name := stage.general_text or usual)):
         return GeneralText("the model's own samples" if is_used else "")
-    source = inputs.knowledge(name)
+    try:
+        source = inputs.knowledge(name)
+    except MissingInputError as error:
+        raise MissingInputError(
+            f"A stage needs general text. Give general_text a file, or set kl=0 and replay=0. {error}"
+        ) from error
     measured = sample_texts(source.items) if name == DEFAULT else []
     with suppress(MissingInputError):  # Then nothing is measured.
         if forgetting != "none":

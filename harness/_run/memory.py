@@ -15,7 +15,7 @@ from .._plan.device import Device
 
 _SECONDS_BETWEEN_READINGS = 0.02
 # Enough for each layer of a pass to reuse those of the one before.
-_KERNELS_OF_A_LAYER = 16
+_KERNELS_OF_A_LAYER = 64
 _GLIBC = platform.libc_ver()[0] == "glibc"
 
 

@@ -1,6 +1,7 @@
 """Gathers what a stage works on: its own data, what is written for it, and general text."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -93,7 +94,10 @@ class StageData:
                 "general_text more."
             )
 
-        return Editing(self.ledger, scope, general_rows)
+        # An edit's gradients have no loss scale, which fp16 would need.
+        device = self.trainer.device
+        autocast = device.autocast if device.precision == "bf16" else nullcontext
+        return Editing(self.ledger, scope, general_rows, autocast)
 
     def _written(self) -> tuple[list[Example], dict[str, Any]]:
         run, asked = self.run, self.run.stages[self.place]

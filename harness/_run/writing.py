@@ -68,7 +68,7 @@ class Writer:
                 decoding = Decoding(max_tokens=_GENERAL_TOKENS, stop=())
                 return self._continue(words, words, first, decoding, 1)
 
-            yield from self._ledger.texts([self._identity, "general", first], write)
+            yield from self._ledger.texts([self._identity, "general/2", first], write)
 
     @cached_property
     def _pretrained(self) -> Pretrained:
@@ -87,9 +87,12 @@ class Writer:
 
     @cached_property
     def _words(self) -> list[str]:
+        """Those that can begin a sentence. After a fragment of a word, a model writes code."""
         tokenizer = self._pretrained.backbone.tokenizer
-        pieces = (tokenizer.decode([token]).strip() for token in range(tokenizer.size))
-        return [piece for piece in pieces if piece.isalpha()]
+        pieces = [tokenizer.decode([token]).strip() for token in range(tokenizer.size)]
+        words = [piece for piece in dict.fromkeys(pieces) if piece.isalpha()]
+        titled = [word for word in words if word.istitle() and len(word) > 3]
+        return [f"The {word}" for word in titled[::2]] + titled[1::2] or words
 
     def _asking(self, request: str) -> str:
         return self._chat.prompt("", [request]) if self._chat else f"{request}\n\n"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated
 
 from annotated_types import Gt, Lt
@@ -21,6 +22,7 @@ class Distillation(StageOptions):
     """The teacher is the model with a passage in its prompt. The student lacks the passage."""
 
     reads_task_name = False
+    for_documents = MappingProxyType({"kl": 1})
 
     augment: tuple[Kind, ...] = ("questions",)
     epochs: Annotated[int, Gt(0)] = 3

@@ -20,7 +20,7 @@ from functools import partial
 import torch
 from torch import Tensor, nn
 
-from harness.nn import Backbone, cached, general_rows, weight_matrix
+from harness.nn import Backbone, Row, cached, general_rows, run_precision, weight_matrix
 
 from . import MOST_EDITS, Editor, Request
 from .targets import contexts, find_targets, lay_out, outputs
@@ -87,19 +87,21 @@ class NullSpace(Solver):
 def edit_model(
     backbone: Backbone, edits: Sequence[Request], layers: Sequence[int], editor: Editor, seed: int
 ) -> str:
-    solver, starts, last = editor.solver(), contexts(backbone, seed), layers[-1]
+    solver, last = editor.solver(), layers[-1]
     # A mixture may have several shared experts, and one is enough.
     mlps = {n: next(iter(backbone.projections("mlp_output", n).values())) for n in layers}
     tokens = editor.general_tokens * weight_matrix(mlps[last]).shape[1]
-    estimate = partial(_covariances, backbone, list(mlps.values()), tokens)
-    covariances = cached(["covariance/1", layers, tokens], estimate)
+    general = general_rows(tokens)
+    starts = contexts(backbone, general, seed)
+    estimate = partial(_covariances, backbone, list(mlps.values()), general)
+    covariances = cached(["covariance/2", layers, tokens], estimate)
     trainable = [weight for weight in backbone.parameters() if weight.requires_grad]
     backbone.requires_grad_(False)  # Or every pass would keep what their gradients need.
 
     for first in range(0, len(edits), solver.batch_size):
         batch = edits[first : first + solver.batch_size]
         find = partial(find_targets, backbone, batch, starts, last, editor)
-        key = ["targets/1", batch, starts, last, editor.steps, editor.rate, editor.clip]
+        key = ["targets/2", batch, starts, last, editor.steps, editor.rate, editor.clip]
         targets = (find() if first else cached(key, find)).to(backbone.device)
         bare = [lay_out(backbone, edit) for edit in batch]
         for done, (layer, mlp) in enumerate(mlps.items()):
@@ -128,11 +130,12 @@ def _keys(
 
 
 @torch.no_grad()
-def _covariances(backbone: Backbone, mlps: Sequence[nn.Module], tokens: int) -> Tensor:
-    rows, width = general_rows(tokens), weight_matrix(mlps[0]).shape[1]
+def _covariances(backbone: Backbone, mlps: Sequence[nn.Module], rows: Sequence[Row]) -> Tensor:
+    width = weight_matrix(mlps[0]).shape[1]
     sums = torch.zeros(len(mlps), width, width, device=backbone.device)
     for first in range(0, len(rows), _ROWS_AT_ONCE):
-        inputs = backbone.inputs(mlps, rows[first : first + _ROWS_AT_ONCE])
+        with run_precision():
+            inputs = backbone.inputs(mlps, rows[first : first + _ROWS_AT_ONCE])
         for total, keys in zip(sums, inputs.split(width, dim=1), strict=True):
             total.addmm_(keys.T, keys)
     return sums / sum(map(len, rows))

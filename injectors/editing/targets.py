@@ -18,7 +18,7 @@ from torch import Tensor
 from torch.nn.functional import kl_div
 
 from harness import HarnessError
-from harness.nn import Backbone, Packed, Row, Steps, general_rows, indices
+from harness.nn import Backbone, Packed, Row, Steps, indices, run_precision
 
 from . import Editor, Request
 
@@ -42,10 +42,10 @@ class Prompt(NamedTuple):
         return [self.row.ids[read + 1] for read in self.row.reads]
 
 
-def contexts(backbone: Backbone, seed: int) -> list[str]:
+def contexts(backbone: Backbone, general: Sequence[Row], seed: int) -> list[str]:
     """Nothing, and then five short starts of general text."""
     tokenizer = backbone.tokenizer
-    rows = Random(seed).choices(general_rows(2_000), k=_PREFIXES)
+    rows = Random(seed).choices(general, k=_PREFIXES)
     return ["", *(f"{tokenizer.decode(row.ids[:_PREFIX_TOKENS])}. " for row in rows)]
 
 
@@ -99,8 +99,9 @@ def find_targets(
 
     order = sorted(range(len(edits)), key=tail)
     groups = (order[at : at + _EDITS_AT_ONCE] for at in range(0, len(order), _EDITS_AT_ONCE))
-    found = [_optimise(backbone, [edits[n] for n in own], starts, layer, editor) for own in groups]
-    return torch.cat(found)[indices(order, backbone.device).argsort()]
+    deltas = [_optimise(backbone, [edits[n] for n in own], starts, layer, editor) for own in groups]
+    h = outputs(backbone, [lay_out(backbone, edit) for edit in edits], layer)
+    return h + torch.cat(deltas)[indices(order, backbone.device).argsort()]
 
 
 def _optimise(
@@ -140,7 +141,7 @@ def _optimise(
         with torch.no_grad():
             room = editor.clip * h.norm(dim=1) / (scale * unit).norm(dim=1)
             unit.copy_(torch.where(going, unit * room.clamp(max=1)[:, None], earlier))
-    return h + scale * unit.detach()
+    return scale * unit.detach()
 
 
 def _runner(
@@ -159,14 +160,19 @@ def _runner(
     packed, prefix = backbone.pack(rows), None
     if any(cuts):
         heads = [Row(p.row.ids[: max(1, cut)], 0) for p, cut in zip(prompts, cuts, strict=True)]
-        prefix = backbone.prefix(heads)._replace(lengths=cuts)
+        with run_precision():
+            prefix = backbone.prefix(heads)._replace(lengths=cuts)
     steps = AtSubject(
         packed, [p.subject - cut for p, cut in zip(prompts, cuts, strict=True)], layer
     )
 
     def run(delta: Tensor) -> tuple[Tensor, Tensor]:
         steps.delta = delta
-        final = backbone.run_after(prefix, packed, steps) if prefix else backbone.run(packed, steps)
-        return backbone.logits(final).log_softmax(-1), steps.states
+        with run_precision():
+            final = (
+                backbone.run_after(prefix, packed, steps) if prefix else backbone.run(packed, steps)
+            )
+            logits = backbone.logits(final)
+        return logits.log_softmax(-1), steps.states
 
     return run

@@ -134,3 +134,10 @@ def test_data_show_tells_questions_from_knowledge(harness):
         harness("data show --json", example / "documents").json["first"][0]["source"]
         == "safety.html"
     )
+
+
+def test_the_cap_on_an_answer_covers_the_scored_file_beside_a_training_file():
+    Path("asked").mkdir()
+    Path("asked/train.csv").write_text("question,answer\nWho?,Ann\nWhen?,Today\nWhere?,Here\n")
+    Path("asked/dev.csv").write_text(f"question,answer\nWhy?,{'because ' * 30}\n")
+    assert read("./asked")[0].decoding.max_tokens == 128

@@ -16,7 +16,7 @@ import harness as api
 import oracle
 import tiny
 from harness import Leaderboard
-from harness._model import decoding, stock
+from harness._model import prefixes, stock
 from harness.nn import Encoder
 from harness.testing import checks
 
@@ -92,17 +92,17 @@ def test_a_cache_is_used_where_it_is_exact(stock_models, kind, caches):
 
 
 def test_each_token_is_computed_once(compare, stock_models, monkeypatch):
-    widths, read = [], decoding.Prefixes.read
+    begun, read = [], prefixes.Reader.read
 
     def spy(self, rows):
-        widths.append(any(row.ids[:-1] not in self.places for row in rows))
+        begun.append(any(row.ids[:-1] not in self._places for row in rows))
         return read(self, rows)
 
-    monkeypatch.setattr(decoding.Prefixes, "read", spy)
+    monkeypatch.setattr(prefixes.Reader, "read", spy)
     compare("--injectors concat --task q.csv --knowledge docs --model", stock_models("llama"))
     # For each of two rows: the trial of the cache, and then one batch of prompts.
-    assert sum(widths) == 4
-    assert len(widths) > 40
+    assert sum(begun) == 4
+    assert len(begun) > 40
 
 
 @pytest.mark.parametrize("template", [tiny.TEMPLATE, tiny.TEMPLATE.replace("<s>", "@")])

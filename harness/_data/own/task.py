@@ -4,6 +4,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -128,7 +129,14 @@ def folder_task(
         split: Generated(partial(advise()(reader.split), paths, label_files.get(split, ())))
         for split, paths in files.items()
     }
-    decoding = decoding_for(examples, spec) if spec.answers else None
+    decoding = None
+    if spec.answers:
+        answered = list(examples)
+        # The scored answers must be within reach too. A faulty split is refused when it is used.
+        for name in splits.keys() - {lead}:
+            with suppress(HarnessError):
+                answered += (row for row in splits[name].make() if isinstance(row, Example))
+        decoding = decoding_for(answered, spec)
     note = f"{title} is read as {reader.describe()}."
     doubts = [*roles.doubts, *reader.labels.doubts]
     if "dev" not in files:
