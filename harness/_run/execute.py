@@ -91,7 +91,7 @@ class WorkerProcess:
         if self._process is None or self._process.poll() is not None:
             gpu = {"CUDA_VISIBLE_DEVICES": self._gpu} if self._gpu else {}
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", f"{__package__}.worker"],
+                [sys.executable, "-P", "-c", f"from {__package__}.worker import main; main()"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 env={**os.environ, **self._config.environment, **gpu},

@@ -137,6 +137,6 @@ def serve() -> None:
         print(json.dumps(failures), file=answers, flush=True)
 
 
-if __name__ == "__main__":
+def main() -> None:
     with suppress(KeyboardInterrupt):
         serve()

@@ -165,16 +165,24 @@ def failures(name, *, decoder=False):
         "kblam",
         "knowbert",
         "attentive-reader:hidden_size=8",
+        "cad",
+        "memit:steps=2",
+        "alphaedit:steps=2",
+        "context-distill:questions=2:kl=0",
+        "cartridge:questions=2:tokens=8:kl=0",
         "window",
         "bm25",
         "dense",
+        "hybrid",
+        "two-step",
+        pytest.param("rerank", marks=pytest.mark.hub),
         "probe",
         "faulty",
         "sloppy",
     ],
 )
 def test_a_sound_plugin_passes(harness, name):
-    if name == "dense":
+    if name in ("dense", "hybrid"):
         pytest.importorskip("faiss")
     outcome = harness(f"plugins check {name}")
     assert (outcome.status, "FAIL" in outcome.out, "pass " in outcome.out) == (0, False, True), (

@@ -14,8 +14,10 @@ NAMES = sorted(path.stem for path in PUBLISHED.glob("*.json"))
 
 
 @pytest.mark.parametrize("name", NAMES)
-def test_it_is_whole_and_its_config_asks_for_it(name, monkeypatch):
-    monkeypatch.chdir(PUBLISHED.parents[1])
+def test_it_is_whole_and_its_config_asks_for_it(name, request):
+    Path("examples").symlink_to(PUBLISHED.parents[1] / "examples")
+    if "data/" in (PUBLISHED / f"{name}.toml").read_text():
+        Path("data").symlink_to(request.getfixturevalue("real_data"))
     board = Leaderboard.read(PUBLISHED / f"{name}.json")
     assert {cell.status for cell in board.cells} <= {"complete", "unsupported"}
     assert [board.fault(cell) for cell in board.cells] == [None] * len(board.cells)
