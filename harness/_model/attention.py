@@ -150,10 +150,10 @@ def _attend(
     )
     is_plain = not (mask.is_eager or options.get("dropout")) and query.requires_grad
 
-    def attend(*block: Any) -> Tensor:
-        if is_plain and _products_are_faster(block[0]):
-            return _by_products(*block, options.get("scaling"), causal=options["is_causal"])
-        return cast(Tensor, own(module, *block, **options)[0])
+    def attend(q: Tensor, k: Tensor, v: Tensor, bias: Tensor | None) -> Tensor:
+        if is_plain and _products_are_faster(q):
+            return _by_products(q, k, v, bias, options.get("scaling"), causal=options["is_causal"])
+        return cast(Tensor, own(module, q, k, v, bias, **options)[0])
 
     parts = [attend(*block).flatten(0, 1) for block in each]
     return blocks.unpad(torch.cat(parts) if len(parts) > 1 else parts[0])[:, None], None

@@ -72,7 +72,8 @@ def for_stage(
         source = inputs.knowledge(name)
     except MissingInputError as error:
         raise MissingInputError(
-            f"A stage needs general text. Give general_text a file, or set kl=0 and replay=0. {error}"
+            "A stage needs general text. Give general_text a file, or set kl=0 and replay=0. "
+            f"{error}"
         ) from error
     measured = sample_texts(source.items) if name == DEFAULT else []
     with suppress(MissingInputError):  # Then nothing is measured.

@@ -154,10 +154,8 @@ def is_control_of(control: Cell, cell: Cell) -> bool:
     ):
         return False
     fields = ["injector", "options"]
-    if control.control in (
-        "random",
-        "repeat",
-    ):  # One empty or gold row serves every retriever and source.
+    # One empty or gold row serves every retriever and source.
+    if control.control in ("random", "repeat"):
         fields += ["retriever", "retriever_options"]
         queries = {each.settings.get("query") for each in (control, cell)}
         if len(queries) > 1 or knowledge_digests(control) != knowledge_digests(cell):

@@ -23,9 +23,8 @@ GENERAL, LAYERS = tiny.sentences(150), (0, 1)
 class Plain:
     def __init__(self, folder, starts):
         self.model = transformers.AutoModelForCausalLM.from_pretrained(folder).requires_grad_(False)
-        self.ids = lambda text, t=transformers.AutoTokenizer.from_pretrained(folder): (
-            t(text).input_ids
-        )
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+        self.ids = lambda text: tokenizer(text).input_ids
         body, self.starts = self.model.base_model, starts
         self.transposed = hasattr(body, "h")
         self.blocks = body.h if self.transposed else body.layers
