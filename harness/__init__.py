@@ -21,7 +21,7 @@ from ._contracts.knowledge import (
 from ._contracts.metrics import Metric
 from ._contracts.models import Model, ModelInfo
 from ._contracts.reporting import Chart, Format, Line, RunEvent
-from ._contracts.results import Cell, Difference, Score, TaskColumn
+from ._contracts.results import Cell, Change, Difference, Score, TaskColumn
 from ._contracts.stages import (
     Augmentation,
     Auxiliary,
@@ -47,6 +47,7 @@ __all__ = [
     "Auxiliary",
     "Caveat",
     "Cell",
+    "Change",
     "Chart",
     "Context",
     "Data",

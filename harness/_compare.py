@@ -1,24 +1,32 @@
 """`harness.compare`, which takes a comparison through its steps: plan, execute and score."""
 
+import json
+import re
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ._contracts.errors import HarnessError
 from ._contracts.injectors import Injector
+from ._contracts.results import Cell
 from ._plan.inputs import Inputs
 from ._plan.objects import Objects
 from ._plan.plan import make_plan
 from ._plan.request import Request, make_request
+from ._plan.sweep import read_sweep
 from ._plugins.registry import Registry, installed_plugins
 from ._progress import ConsoleProgress
+from ._results.curves import Point, sweep_chart, sweep_points
 from ._results.files import BOARD, write_board
 from ._results.leaderboard import Leaderboard
 from ._run.announce import describe_plan, describe_work
 from ._run.collect import collect
 from ._run.execute import execute
 from ._run.jobs import Comparison
+from ._run.tuning import tune
+from ._storage import write_text
 
 _Injector = str | Injector | type[Injector]
 
@@ -41,7 +49,7 @@ def compare(
     objects = Objects(_plain({"injectors": injectors, "task": task, **options}))
     request = make_request(objects.options, Path(config) if config else None)
     registry = objects.added_to(installed_plugins(request.plugin))
-    outcome = run_comparison(plan_comparison(objects.in_this_process(request), registry))
+    outcome = do_request(objects.in_this_process(request), registry)
     if outcome.interruption:
         raise outcome.interruption
     return outcome.leaderboard
@@ -61,6 +69,51 @@ class Outcome(NamedTuple):
 
     leaderboard: Leaderboard
     interruption: KeyboardInterrupt | None
+    sweep: Sequence[Point] = ()
+    """Under `--sweep`, each row's score at each value. The leaderboard is then the last value's."""
+
+
+def do_request(request: Request, registry: Registry) -> Outcome:
+    """One comparison after any tuning, or one for each value of a sweep."""
+    if not request.sweep:
+        return run_comparison(plan_comparison(_tuned(request, registry), registry))
+    (name, requests), boards = read_sweep(request, registry), dict[str, Leaderboard]()
+    inputs = Inputs(registry, request.data_dir, ConsoleProgress(), download=True)
+    for each in requests.values():  # A bad value must not wait for the others' training.
+        make_plan(each, inputs)
+    folder = request.out / "sweep"
+    for number, (value, each) in enumerate(requests.items(), start=1):
+        inputs.progress.say(f"Sweep: {name}={value}")
+        comparison = plan_comparison(_tuned(each, registry), registry)
+        board, interruption, _ = run_comparison(comparison, folder / f"{number}-{_as_name(value)}")
+        if interruption:
+            return Outcome(board, interruption)
+        boards[value] = board
+    points = sweep_points(name, boards)
+    write_text(folder / "sweep.json", json.dumps(list(map(asdict, points)), indent=1))
+    for task in dict.fromkeys(point.task for point in points):
+        chart = sweep_chart(name, task, points)
+        drawn = registry.hook.harness_draw(chart=chart, path=folder / _as_name(task))
+        inputs.progress.say(f"Wrote {drawn} and {folder / 'sweep.json'}\n")
+    return Outcome(run_comparison(comparison).leaderboard, None, points)
+
+
+def _as_name(text: str) -> str:
+    return re.sub(r"[^\w.=-]+", "-", text)[-60:]
+
+
+def _tuned(request: Request, registry: Registry) -> Request:
+    if not request.tune:
+        return request
+    inputs = Inputs(registry, request.data_dir, ConsoleProgress(), download=True)
+
+    def trial(asked: Request) -> Sequence[Cell]:
+        outcome = run_comparison(Comparison(make_plan(asked, inputs)))
+        if outcome.interruption:
+            raise outcome.interruption
+        return outcome.leaderboard.cells
+
+    return tune(make_plan(request, inputs), trial)
 
 
 def plan_comparison(request: Request, registry: Registry) -> Comparison:

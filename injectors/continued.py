@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Annotated
@@ -31,6 +32,9 @@ class ContinuedPretraining(StageOptions):
     """The most sentences to take for each triple, where the source has several."""
     until: Annotated[float, Gt(0), Lt(1)] | None = None
     """Train for up to two more rounds, until the loss has fallen to this share of its start."""
+
+    def search_space(self) -> dict[str, Sequence[object]]:
+        return self.around("epochs", "learning_rate")
 
     def stages(self, context: Context) -> list[MaskedLM]:
         texts, spans = corpus(context, self.loss_on, self.wordings)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -23,6 +24,7 @@ class LoRA(StageOptions):
 
     results_version = "lora/2"
     reads_task_name = False
+    in_backbone = True
     for_documents = MappingProxyType(
         {"rank": 32, "alpha": 64, "targets": "all", "stage_epochs": 5, "kl": 5}
         | {"stage_learning_rate": 5e-4, "stage_batch_size": 4, "stage_max_length": 512}
@@ -46,6 +48,11 @@ class LoRA(StageOptions):
 
     def own_rate(self, usual: float) -> float:
         return 10 * usual
+
+    def search_space(self) -> dict[str, Sequence[object]]:
+        if self.stage_epochs:
+            return self.around("stage_epochs", "stage_learning_rate")
+        return {"targets": ("query-value", "all")}
 
     def why_unsupported(self, model: ModelInfo, shape: Shape) -> str | None:
         if model.model_type == "rwkv":

@@ -38,6 +38,11 @@ class StageOptions(Injector):
     def depends_on(self) -> dict[str, str]:
         return {"augmentation": "1"} if self.augment or self.augment_from else {}
 
+    def around(self, epochs: str, rate: str) -> dict[str, Sequence[object]]:
+        """A search space for a stage, given the names of its epochs and its learning rate."""
+        factors = {epochs: (2,), rate: (0.3, 3, 10)} | ({"kl": (0.2,)} if self.kl else {})
+        return {name: [getattr(self, name) * f for f in own] for name, own in factors.items()}
+
     def stage_options(self, context: Context, passages: Sequence[Entry] = ()) -> dict[str, Any]:
         """`passages` are those to augment. By default, they are the comparison's knowledge."""
         if self.writer and not self.augment:

@@ -1,7 +1,7 @@
 """Stagewise fine-tuning (Liu et al., 2019)."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -33,6 +33,9 @@ class Stagewise(StageOptions):
     batch_size: Annotated[int, Gt(0)] = 32
     max_length: Annotated[int, Gt(7)] = 350
     max_passages: Annotated[int, Gt(0)] | None = None
+
+    def search_space(self) -> dict[str, Sequence[object]]:
+        return self.around("epochs", "learning_rate")
 
     def stages(self, context: Context) -> list[Stage]:
         return [*self._passages(context), *self._questions(context)]

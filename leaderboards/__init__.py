@@ -24,7 +24,12 @@ def _document(title: str, name: str) -> Format:
 def harness_formats() -> dict[str, Format]:
     as_json = Leaderboard.to_json
     return {
-        "terminal": _document("Plain-text tables", "text:terminal"),
+        "terminal": Format(
+            title="The answer and the scores, on one screen",
+            render=partial(_render, "screen:screen"),
+            with_appendix=partial(_render, "text:full", with_appendix=True),
+        ),
+        "full": _document("Every table and note, as plain text", "text:full"),
         "markdown": _document("Markdown tables", "text:markdown"),
         "latex": _document("booktabs tables for a paper", "latex:latex"),
         "html": _document("One page, with plots and examples", "page:html"),

@@ -29,6 +29,9 @@ def make_report(formats: Callable[[str], Format]) -> Callable[..., None]:
                 help="terminal, markdown, latex, html, csv, predictions or json.",
             ),
         ] = "terminal",
+        full: Annotated[
+            bool, Option("--full", help="In the terminal, show every test, note and cost.")
+        ] = False,
         appendix: Annotated[
             bool, Option("--appendix", help="Add settings, search bounds, versions and digests.")
         ] = False,
@@ -64,6 +67,7 @@ def make_report(formats: Callable[[str], Format]) -> Callable[..., None]:
         """Show stored results in any format."""
         from .latex import latex
 
+        name = "full" if full and name == "terminal" else name
         render = formats(name).with_appendix if appendix else formats(name).render
         if render is None:
             raise HarnessError(f"The {name} format has no appendix. Use another, such as markdown.")

@@ -57,6 +57,15 @@ def number(value: float | None, template: str) -> Entry:
     return NO_VALUE if value is None else Entry(template.format(value), value=value)
 
 
+def duration(time: float) -> str:
+    if time < 0.0005:
+        return "no time"
+    for below, unit, size in ((0.9995, "ms", 0.001), (120, "s", 1), (7200, "min", 60)):
+        if time < below:
+            return f"{time / size:.{1 if unit == 's' and time < 10 else 0}f} {unit}"
+    return f"{time / 3600:,.1f} h"
+
+
 def seconds(cells: Sequence[Cell]) -> list[float]:
     """One seed's fine-tuning for all the tasks, and then its stages if there are any."""
     trainings = {cell.training: fmean(cell.cost["train_seconds"]) for cell in cells}

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from harness import Cell, Leaderboard
 
+from .answer import train_or_retrieve
 from .appendix import appendix
 from .findings import findings
 from .notes import BOLD, Notes, arrows
@@ -24,7 +25,11 @@ def html(board: Leaderboard, *, with_appendix: bool = False) -> str:
     notes = Notes(board)
     page = template.render(
         tasks=", ".join(column.title for column in board.tasks.values()),
-        summary=summary(board),
+        summary=[
+            *((lead, " ".join(own)) for lead, own in train_or_retrieve(board)),
+            *summary(board),
+        ],
+        gains=list(plots.gain_against_price(board)),
         scores=score_grid(board, notes, costs=False),
         marks=" ".join([BOLD, *arrows(board)]),
         costs=cost_grid(board),
@@ -33,7 +38,6 @@ def html(board: Leaderboard, *, with_appendix: bool = False) -> str:
         findings=findings(board),
         forest=list(plots.forest(board)),
         scorecards=list(plots.learnt_against_lost(board)),
-        cost=list(plots.score_against_cost(board)),
         losses=list(plots.loss_curves(board)),
         changes=[
             (_changes_title(board, cell), board.changes[cell.key])

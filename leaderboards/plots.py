@@ -2,18 +2,20 @@
 
 import base64
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from harness import Chart, Leaderboard, Line, replacing
+from harness import Cell, Chart, Leaderboard, Line, replacing
 
+from .answer import per_question
 from .findings import scorecards
 from .grid import seconds
-from .table import average, by_model
 from .verdicts import comparisons
 
 _COLOURS = {"better": "#1a7f37", "worse": "#c4321c"}
@@ -44,28 +46,44 @@ def forest(board: Leaderboard) -> Iterator[tuple[str, str]]:
         yield f"Differences on {column.title}", _address(figure)
 
 
-def score_against_cost(board: Leaderboard) -> Iterator[tuple[str, str]]:
-    rows = [
-        (list(cells.values()), mean)
-        for methods in by_model(board).values()
-        for cells in methods.values()
-        if (mean := average(cells, board)) is not None
-    ]
-    if not rows:
-        return
-    figure = Figure(figsize=(9, 3.8), layout="constrained")
-    axes = figure.add_subplot(xlabel="Seconds of training for one seed, stages included")
-    axes.set_ylabel("Average score, %" if len(board.tasks) > 1 else "Score, %")
+def gain_against_price(board: Leaderboard) -> Iterator[tuple[str, str]]:
+    """Narrow plots, which stand side by side on a wide screen and can be read on a phone."""
+    prices: dict[str, Callable[[Cell], float | None]] = {
+        "Seconds to prepare": lambda cell: sum(seconds([cell])),
+        "Milliseconds per question": lambda cell: 1000 * t if (t := per_question(cell)) else None,
+        # A row with no stage has no figure, although fine-tuning may make it forget.
+        "Forgetting by stages, nats per token": lambda cell: cell.forgetting if cell.stages else 0,
+    }
+    for task, column in board.tasks.items():
+        cells = [c for c in board.cells if c.task == task and not c.control]
+        cells = [cell for cell in cells if "baseline" in cell.differences]
+        # With several tasks, each gets only the first plot.
+        for label, price in islice(prices.items(), 1 if len(board.tasks) > 1 else None):
+            if any(map(price, cells)):
+                figure = _gains(board, cells, label, price)
+                figure.suptitle(literal(column.title.partition(" (")[0]), fontsize="medium")
+                yield f"Gain against {label.lower()} on {column.title}", _address(figure)
+
+
+def _gains(
+    board: Leaderboard, cells: Sequence[Cell], label: str, price: Callable[[Cell], float | None]
+) -> Figure:
+    names = [literal(fill(board.name(cell).replace(":", ": "), 44)) for cell in cells]
+    lines = sum(name.count("\n") + 1 for name in names)
+    figure = Figure(figsize=(4.4, 3.2 + 0.2 * lines), layout="constrained")
+    axes = figure.add_subplot(xlabel=label, ylabel="Gain in points, with 95% interval")
+    axes.axhline(0, color="black", linewidth=0.8)
     handles = []
-    for number, (cells, mean) in enumerate(rows):
-        marker, fill = MARKERS[number % len(MARKERS)], "none" if cells[0].control else "full"
-        handles += axes.plot(sum(seconds(cells)), 100 * mean, marker, fillstyle=fill, markersize=8)
-    axes.margins(0.1)
-    axes.set_xlim(left=0)
+    for number, cell in enumerate(cells):
+        gain, x = cell.differences["baseline"], np.nan if (at := price(cell)) is None else at
+        half = 0 if gain.high is None else 100 * (gain.high - gain.value)
+        handles += axes.plot(x, 100 * gain.value, MARKERS[number % len(MARKERS)], markersize=7)
+        axes.errorbar(x, 100 * gain.value, half, ecolor=handles[-1].get_color(), fmt="none")
+    axes.update_datalim([(0, 0)])
+    axes.autoscale_view()
     axes.grid(alpha=0.3)
-    names = [literal(board.name(cells[0])) for cells, _ in rows]
-    figure.legend(handles, names, loc="outside right upper", frameon=False)
-    yield "Score against training time", _address(figure)
+    figure.legend(handles, names, loc="outside lower left", frameon=False, fontsize="small")
+    return figure
 
 
 def learnt_against_lost(board: Leaderboard) -> Iterator[tuple[str, str]]:
@@ -87,8 +105,8 @@ def learnt_against_lost(board: Leaderboard) -> Iterator[tuple[str, str]]:
                 100 * (d.high - d.value) if d.high is not None else 0 for d in (kept, learnt)
             )
             axes.errorbar(x, y, up, across, ecolor="#8c959f", elinewidth=0.8, zorder=1, fmt="none")
-            marker, fill = MARKERS[number % len(MARKERS)], "none" if cell.control else "full"
-            handles += axes.plot(x, y, marker, fillstyle=fill, markersize=8)
+            marker, style = MARKERS[number % len(MARKERS)], "none" if cell.control else "full"
+            handles += axes.plot(x, y, marker, fillstyle=style, markersize=8)
         axes.grid(alpha=0.3)
         names = [literal(board.name(card.cell)) for card in cards]
         figure.legend(handles, names, loc="outside right upper", frameon=False)
@@ -132,7 +150,8 @@ def chart_figure(chart: Chart) -> Figure:
     figure = Figure(figsize=(8, 4.8), dpi=150, layout="constrained")
     axes = figure.add_subplot(xlabel=chart.x_label, ylabel=chart.y_label)
     axes.set_title(chart.title, fontsize="medium", parse_math=False)
-    ticks = sorted({x for line in chart.lines.values() for x in line.x})
+    present = (x for line in chart.lines.values() for x in line.x)
+    ticks = sorted({*present, *range(len(chart.ticks))})
     handles = []
     for number, line in enumerate(chart.lines.values()):
         x = [ticks.index(value) for value in line.x] if chart.categorical else line.x
@@ -141,18 +160,23 @@ def chart_figure(chart: Chart) -> Figure:
         if line.sd and any(line.sd):
             low, high = np.subtract(line.y, line.sd), np.add(line.y, line.sd)
             axes.fill_between(x, low, high, color=handles[-1].get_color(), alpha=0.15, linewidth=0)
+        if line.low and line.high:
+            colour = handles[-1].get_color()
+            axes.fill_between(x, line.low, line.high, color=colour, alpha=0.15, linewidth=0)
     if chart.categorical:
-        axes.set_xticks(range(len(ticks)), [f"{tick:g}" for tick in ticks])
+        names = list(map(literal, chart.ticks)) or [f"{tick:g}" for tick in ticks]
+        axes.set_xticks(range(len(ticks)), names)
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)
 
     banded = any(line.sd and any(line.sd) for line in chart.lines.values())
+    intervals = "With 95% intervals" if any(line.low for line in chart.lines.values()) else None
     figure.legend(
         handles,
         list(map(literal, chart.lines)),
         loc="outside lower center",
-        ncols=2 if max(map(len, chart.lines)) < 45 else 1,
+        ncols=2 if max(map(len, chart.lines), default=0) < 45 else 1,
         frameon=False,
-        title="Mean ± SD over seeds" if banded else None,
+        title="Mean ± SD over seeds" if banded else intervals,
     )
     return figure

@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from harness import Cell, Difference, Leaderboard
 
+from .answer import train_or_retrieve
 from .findings import forgotten
 from .grid import runs_on_gpu, seconds
 from .table import by_model
 
 _ONE_POINT = 0.01
-_NAMED_IN_FULL = 4
+_NAMED_IN_FULL, _MOST_ANSWERS = 4, 2
 
 Found = Sequence[tuple[Cell, Difference]]
 
@@ -32,6 +33,18 @@ def summary(board: Leaderboard) -> list[tuple[str, str]]:
         "What it cost": [*_cost(board)],
     }
     return [(lead, " ".join(parts)) for lead, parts in sentences.items() if parts]
+
+
+def answer(board: Leaderboard) -> list[tuple[str, str]]:
+    """Train or retrieve, if the table can say. Otherwise, or with many tasks, it is the summary."""
+    found = list(train_or_retrieve(board))
+    if not 0 < len(found) <= _MOST_ANSWERS:
+        return summary(board)
+    also = {
+        "What is worse": [*_worse_groups(board, _against(board, "baseline"))],
+        "What is undecided": [*_unfinished(board)],
+    }
+    return [(lead, " ".join(parts)) for lead, parts in (*found, *also.items()) if parts]
 
 
 def _against(board: Leaderboard, kind: str) -> Found:

@@ -75,7 +75,7 @@ def score_grid(board: Leaderboard, notes: Notes, *, costs: bool = True) -> Grid:
         *(["Forgetting"] if staged else ()),
         *(COSTS if costs else ()),
     )
-    grid = _grid(board, "Scores", _caption(board), header, entries, notes)
+    grid = _grid(board, "Scores", caption(board), header, entries, notes)
     if all(task.chance is None for task in board.tasks.values()):
         return grid
     chance = [*words("Any model", "chance")[-grid.labels :], *(c.chance(board) for c in columns)]
@@ -93,7 +93,7 @@ def cost_grid(board: Leaderboard) -> Grid:
 def _grid(
     board: Leaderboard,
     title: str,
-    caption: str,
+    about: str,
     header: Row,
     entries: Callable[[Methods, str], Row],
     notes: Notes | None = None,
@@ -107,7 +107,7 @@ def _grid(
 
     return Grid(
         title=title,
-        caption=caption,
+        caption=about,
         header=[*words("Model", "Method")[-labels:], *header],
         blocks=[
             [[*names(model, method), *entries(methods, method)] for method in methods]
@@ -118,7 +118,7 @@ def _grid(
     )
 
 
-def _caption(board: Leaderboard) -> str:
+def caption(board: Leaderboard) -> str:
     complete = [cell for cell in board.cells if cell.status == "complete"]
     done = [len(cell.seeds) for cell in complete if not cell.deterministic]
     least, most = min(done or [len(board.seeds)]), max(done or [len(board.seeds)])
@@ -133,10 +133,10 @@ def _caption(board: Leaderboard) -> str:
         about.append("batches that share knowledge")
     if any(cell.settings.get("query") == "candidate" for cell in board.cells):
         about.append("retrieval per candidate")
-    caption = f"{', '.join(about)}. Percent, {spread}."
+    text = f"{', '.join(about)}. Percent, {spread}."
     if any(task.folds for task in board.tasks.values()):
-        caption += " Scores with folds are cross-validated, and are not dev scores."
-    return caption
+        text += " Scores with folds are cross-validated, and are not dev scores."
+    return text
 
 
 def _columns(board: Leaderboard) -> list[_Column]:

@@ -1,11 +1,12 @@
-"""The report for a terminal, and as Markdown."""
+"""The full report as plain text, and as Markdown."""
 
 import re
 import textwrap
 from collections.abc import Callable, Iterable
 
-from harness import Leaderboard
+from harness import Change, Leaderboard
 
+from .answer import train_or_retrieve
 from .appendix import appendix
 from .findings import findings
 from .grid import Grid
@@ -13,11 +14,12 @@ from .notes import Notes
 from .table import score_grid
 from .verdicts import difference_grid
 
+WIDTH = 100
 _QUOTED = 250
 """The most characters of one text."""
 
 
-def terminal(board: Leaderboard, *, with_appendix: bool = False) -> str:
+def full(board: Leaderboard, *, with_appendix: bool = False) -> str:
     def listed(lines: Iterable[str]) -> str:
         return "\n".join(wrap(f"- {line}", "  ") for line in lines)
 
@@ -38,17 +40,21 @@ def _answers(board: Leaderboard) -> str:
                 f"baseline's answers, and broke {found.broken}."
             )
             for change in (*found.clearest_fixed[:2], *found.clearest_broken[:1]):
-                parts = [("Question", change.text), ("Right", change.gold)]
-                parts += [("Before", change.before[0]), ("After", change.after[0])]
-                parts += [("Given", text) for text in change.retrieved]
-                lines += ["", *(_labelled(*part) for part in parts)]
+                lines += ["", *quoted_change(change)]
             lines.append("")
     return "\n".join(lines).rstrip()
 
 
-def _labelled(label: str, text: str) -> str:
+def quoted_change(change: Change, most: int = _QUOTED) -> list[str]:
+    parts = [("Question", change.text), ("Right", change.gold)]
+    parts += [("Before", change.before[0]), ("After", change.after[0])]
+    parts += [("Given", text) for text in change.retrieved]
+    return [_labelled(label, text, most) for label, text in parts]
+
+
+def _labelled(label: str, text: str, most: int) -> str:
     text = " ".join(text.split())
-    text = f"{text[:_QUOTED]}..." if len(text) > _QUOTED else text
+    text = f"{text[:most]}..." if len(text) > most else text
     return wrap(f"  {label:9}{text or '(empty)'}", " " * 11)
 
 
@@ -65,6 +71,7 @@ def _report(
 ) -> str:
     notes, differences = Notes(board), difference_grid(board)
     parts = [
+        listed(f"{lead}: {' '.join(own)}" for lead, own in train_or_retrieve(board)),
         show(score_grid(board, notes)),
         listed(notes.warnings),
         show(differences) if differences else "",
@@ -76,9 +83,13 @@ def _report(
 
 
 def terminal_grid(grid: Grid) -> str:
+    return f"{wrap(grid.caption)}\n\n{tabulated(grid)}"
+
+
+def tabulated(grid: Grid) -> str:
     # A blank line parts one block from the next.
     rows = [row for block in grid.blocks for row in ([""] * len(grid.header), *block)][1:]
-    return f"{wrap(grid.caption)}\n\n{_tabulate(grid, rows, 'simple', str)}"
+    return _tabulate(grid, rows, "simple", str)
 
 
 def markdown_grid(grid: Grid) -> str:
@@ -93,7 +104,7 @@ def markdown_list(lines: Iterable[str]) -> str:
 
 
 def wrap(text: str, indent: str = "") -> str:
-    return textwrap.fill(text, 100, subsequent_indent=indent, break_on_hyphens=False)
+    return textwrap.fill(text, WIDTH, subsequent_indent=indent, break_on_hyphens=False)
 
 
 def _tabulate(

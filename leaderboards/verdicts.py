@@ -13,6 +13,7 @@ _REFERENCES = {
     "random": "random control",
     "empty": "empty control",
     "gold": "gold facts",
+    "noisy": "noisy control",
     "repeat": "repeat control",
 }
 
@@ -25,7 +26,9 @@ def comparisons(
         for kind, difference in differences.items() if cell.task == task else ():
             yield (
                 cell,
-                str(board.rival) if kind == "rival" else _REFERENCES.get(kind, kind),
+                str(board.rival)
+                if kind == "rival"
+                else _REFERENCES.get(kind, kind.replace("part:", "its part ")),
                 difference,
             )
 

@@ -147,6 +147,7 @@ def compare(harness, models):
             "--seeds": 1,
             "--device": "cpu",
             "--precision": "fp32",
+            "--format": "full",
         }
         given = [*line.split(), *more]
         rest = [part for pair in defaults.items() if pair[0] not in given for part in pair]

@@ -47,8 +47,11 @@ Select = Annotated[
     _option("last|holdout|dev", "The validation set.  [default: last; holdout for a grid]"),
 ]
 Controls = Annotated[
-    Names, _option("KIND,...", "Add rows to test against: random, empty, gold or repeat.")
+    Names, _option("KIND,...", "Add rows to test against: random, empty, gold, noisy, repeat.")
 ]
+Tune = Annotated[int | None, _option("N", "Give every row N trials on held-out examples.")]
+Space = Annotated[Names, _option("INJECTOR.OPTION=A,B", "Values for --tune. May be repeated.")]
+Sweep = Annotated[str | None, _option("NAME=A,B,C", "Compare at each value of an option or limit.")]
 MaxLength = Annotated[int | None, _option("N", "Tokens per example.")]
 Limit = Annotated[int | None, _option("N", "Train on a sample of N examples.")]
 TrainOn = Annotated[str | None, _option("TASK", "Train on this task's training split.")]

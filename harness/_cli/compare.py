@@ -1,20 +1,23 @@
 """`harness compare`, with its `--dry-run` and `--estimate`."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Annotated
 
 from typer import Context, Exit, Option
 
-from .._compare import Outcome, plan_comparison, run_comparison
+from .._compare import Outcome, do_request, plan_comparison
 from .._contracts.errors import HarnessError, MissingInputError
 from .._plan.inputs import Inputs
 from .._plan.loading import missing_inputs
 from .._plan.plan import make_plan
 from .._plan.request import Request
+from .._plan.sweep import read_sweep
 from .._plan.wording import count
 from .._plugins.registry import Registry, installed_plugins
 from .._progress import ConsoleProgress, clock
+from .._results.curves import Point
 from .._run.announce import describe_plan, describe_work
 from .._run.interruptions import Terminated
 from .._run.jobs import Comparison
@@ -45,6 +48,9 @@ def compare(
     batch_size: flags.BatchSize = None,
     select: flags.Select = None,
     controls: flags.Controls = None,
+    tune: flags.Tune = None,
+    space: flags.Space = None,
+    sweep: flags.Sweep = None,
     max_length: flags.MaxLength = None,
     limit: flags.Limit = None,
     train_on: flags.TrainOn = None,
@@ -81,15 +87,25 @@ def compare(
     request = flags.request_from(context.params)
     registry = installed_plugins(request.plugin)
     render = registry.formats[table_format].render
+    if request.sweep and table_format not in ("terminal", "json"):
+        raise HarnessError(
+            "--sweep prints a table or JSON. Give `harness report` a value's folder."
+        )
+    if estimate and (request.tune or request.sweep):
+        raise HarnessError("--estimate times one comparison. Leave out --tune and --sweep.")
     if dry_run:
-        print_dry_run(request, registry)
+        for each in read_sweep(request, registry).requests.values() if request.sweep else [request]:
+            print_dry_run(each, registry)
     elif estimate and request.executor == "slurm":
         raise HarnessError("--estimate times this machine. Drop --executor, and run it with srun.")
     elif estimate:
         print_estimates(plan_comparison(request, registry), as_json=table_format == "json")
     else:
-        outcome = run_comparison(plan_comparison(request, registry))
-        print(render(outcome.leaderboard), end="")
+        outcome = do_request(request, registry)
+        if outcome.sweep:
+            print(sweep_table(outcome.sweep, as_json=table_format == "json"))
+        else:
+            print(render(outcome.leaderboard), end="")
         raise Exit(exit_status(outcome))
 
 
@@ -99,7 +115,31 @@ FAILED, INTERRUPTED, TERMINATED = 1, 130, 143
 def exit_status(outcome: Outcome) -> int:
     if outcome.interruption:
         return TERMINATED if isinstance(outcome.interruption, Terminated) else INTERRUPTED
-    return FAILED if any(cell.status == "failed" for cell in outcome.leaderboard.cells) else 0
+    statuses = [c.status for c in outcome.leaderboard.cells] + [p.status for p in outcome.sweep]
+    return FAILED if "failed" in statuses else 0
+
+
+def sweep_table(points: Sequence[Point], *, as_json: bool) -> str:
+    if as_json:
+        return json.dumps(list(map(asdict, points)), indent=1)
+
+    def entry(point: Point) -> str:
+        if point.score is None or point.low is None or point.high is None:
+            return "–" if point.status in ("unsupported", "complete") else point.status
+        arrow = {"better": " ↑", "worse": " ↓"}.get(point.verdict or "", "")
+        return f"{100 * point.score:.1f} ± {100 * (point.high - point.score):.1f}{arrow}"
+
+    values, rows = list(dict.fromkeys(p.value for p in points)), dict[str, dict[str, str]]()
+    several = len({point.task for point in points}) > 1
+    for point in points:
+        row = f"{point.row} on {point.task}" if several else point.row
+        rows.setdefault(row, {})[point.value] = entry(point)
+    lines = [[row, *(own.get(value, "–") for value in values)] for row, own in rows.items()]
+    return (
+        f"{numbers_table(['Method', *values], lines)}\n\n"
+        "Percent, with the half-width of the 95% interval. ↑ is better than the baseline at that\n"
+        "value, and ↓ worse. Each value's own leaderboard has its warnings and notes."
+    )
 
 
 def print_dry_run(request: Request, registry: Registry) -> None:

@@ -11,6 +11,7 @@ from .._contracts.errors import HarnessError, MissingInputError
 from .._contracts.metrics import name_answer
 from .._contracts.models import Model
 from .._contracts.nn.encoder import Description
+from .._contracts.results import WITH_GOLD_FACTS
 from .._contracts.tasks import Example, Prompt, Shape
 from .._model.examples import Encoded
 from .._model.files import ModelFiles
@@ -20,9 +21,11 @@ from .._plan.context import RunContext
 from .._plan.device import choose_device
 from .._plan.inputs import Inputs
 from .._plan.methods import Method
+from .._plugins.combination import configure_injector
+from .._plugins.options import configure
 from .._run.encoding import Lookup, Preprocessor
 from .._run.generation import generate
-from .._run.kept_models import Manifest, load_kept_weights, restore_plugin
+from .._run.kept_models import Manifest, kept_options, load_kept_weights
 from .._run.memory import prepare_process
 from .._run.retrieval import Retrieval
 from .._run.task_model import TaskModel
@@ -56,8 +59,11 @@ def rebuild(
 ) -> Rebuilt:
     """The injector wraps the model as it did in training, and the kept weights go in."""
     registry, kept = inputs.registry, manifest.retriever
-    retriever = restore_plugin(registry.retrievers, kept, folder) if kept else None
-    configured = restore_plugin(registry.injectors, manifest.injector, folder)
+    retriever = (
+        configure(registry.retrievers, kept.name, kept_options(kept, folder)) if kept else None
+    )
+    options = kept_options(manifest.injector, folder)
+    configured = configure_injector(registry.injectors, manifest.injector.name, options)
     method = Method(configured, retriever, manifest.control, manifest.query == "candidate")
     for part, recorded in zip(method.parts, (manifest.injector, kept), strict=False):
         if recorded and manifest.has_changed(recorded, part):
@@ -148,7 +154,9 @@ class Predictor:
         )
 
     def predict(self, examples: Sequence[Example]) -> list[Prediction]:
-        if self._manifest.control == "gold" and not any(example.facts for example in examples):
+        if self._manifest.control in WITH_GOLD_FACTS and not any(
+            example.facts for example in examples
+        ):
             raise HarnessError(
                 f"{self._manifest.row} is a control that reads each example's gold facts, and the "
                 "input has none. Give it examples that have them, or use a model that retrieves."

@@ -70,6 +70,9 @@ class Injector(Configurable):
     reads_task_name: ClassVar[bool] = True
     """Unset this if only `stages` reads `context.task` or `context.trained_on`, or nothing does.
     Tasks that have the same training data then share one trained model."""
+    in_backbone: ClassVar[bool] = False
+    """Set this if `wrap` puts all that it adds into the backbone, as adapters are, and leaves the
+    encoder's `forward` alone. Another injector can then run that backbone, in a row `A+B`."""
     for_documents: ClassVar[Mapping[str, object]] = {}
     """Defaults for its options where the knowledge is documents, or the answers are generated."""
 
@@ -81,6 +84,13 @@ class Injector(Configurable):
     def own_rate(self, usual: float) -> float:
         """Its default learning rate for fine-tuning, given the rate that the other rows use."""
         return usual
+
+    def search_space(self) -> Mapping[str, Sequence[object]]:
+        """For `--tune`: some of its options, each with the values to try.
+
+        The harness adds the learning rate of any fine-tuning, and every option's present value.
+        """
+        return {}
 
     def why_unsupported(self, model: ModelInfo, shape: Shape) -> str | None:
         """Why it cannot run with this model, if it cannot. Its cell is then not supported."""
@@ -122,3 +132,6 @@ class RetrievingInjector(Injector):
     def needs_spans(self) -> bool:
         """Whether the encoder needs each description's `phrase`."""
         return False
+
+    def search_space(self) -> Mapping[str, Sequence[object]]:
+        return {"max_knowledge": (1, max(1, self.max_knowledge // 2), 2 * self.max_knowledge)}

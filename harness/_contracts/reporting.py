@@ -44,6 +44,9 @@ class Line:
     x: Sequence[float]
     y: Sequence[float]
     sd: Sequence[float] | None = None
+    low: Sequence[float] | None = None
+    high: Sequence[float] | None = None
+    """The ends of each point's 95% interval, in place of `sd`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,3 +59,5 @@ class Chart:
     lines: Mapping[str, Line]
     categorical: bool = False
     """Whether x takes a few values, to be spaced evenly and marked."""
+    ticks: Sequence[str] = ()
+    """The names of those values, if x holds their places from 0."""

@@ -13,6 +13,10 @@ from .errors import PREFIX, Caveat, HarnessError, unknown
 from .hashing import digest
 
 BASELINE = "none"
+WITH_GOLD_FACTS = ("gold", "noisy")
+"""The controls that are given each example's gold facts, and so are never ranked."""
+PART = "part:"
+"""Before an injector's name, it is a combination's difference from that part."""
 NORMALISED = "accuracy_norm"
 """It stands beside `accuracy` where a decoder scores candidates. No test or average uses it."""
 
@@ -150,7 +154,7 @@ class Cell:
     method_notes: Sequence[str]
     """The same about the method."""
     differences: Mapping[str, Difference] = field(default_factory=dict)
-    """From the `baseline`, each of its own controls by kind, and any `rival`."""
+    """From the `baseline`, each of its controls by kind, each `part:NAME`, and any `rival`."""
     selection: Mapping[str, Any] = field(default_factory=dict)
     """How the settings and the epoch were chosen, unless they were given."""
     losses: Mapping[str, Numbers] = field(default_factory=dict)
@@ -283,7 +287,7 @@ def find_row(name: str, rows: Iterable[tuple[str, str]], what: str = "row") -> s
     for known in (*methods, *(row for _, row in rows)):
         if "".join(known.split()) == wanted:
             return known
-    is_control = re.compile(r" \((random|empty|gold|repeat)\)").search
+    is_control = re.compile(r" \((random|empty|gold|noisy|repeat)\)").search
     found = [m for m in methods if re.split("[ :]", m)[0] == wanted and not is_control(m)]
     if len(found) > 1:
         raise HarnessError(f"{name!r} could be {' or '.join(map(repr, found))}. Give one in full.")

@@ -11,6 +11,7 @@ from .._contracts.hashing import digest
 from .._contracts.injectors import Injector
 from .._contracts.knowledge import Entry, Retriever
 from .._contracts.models import Model
+from .._contracts.results import WITH_GOLD_FACTS
 from .._contracts.stages import (
     Auxiliary,
     Edit,
@@ -24,6 +25,7 @@ from .._contracts.tasks import ANSWERED_IN_WORDS, Example, Shape, unlabelled
 from .._data.load import Loaded, check_examples
 from .._data.splits import Fold, check_validation
 from .._model.files import ModelFiles
+from .._plugins.combination import has_stages, wraps
 from .._plugins.options import Configured
 from .._plugins.registry import Catalog, Registry
 from .context import RunContext
@@ -96,11 +98,12 @@ def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
         )
     splits = [split for split in (train, scored) if split.items]
     unsupported = cell.unsupported or _why_not_this_model(cell, model)
-    if method.control == "gold" and not unsupported:
+    if method.control in WITH_GOLD_FACTS and not unsupported:
         bare = (split for split in splits if not any(example.facts for example in split.items))
         unsupported = next((f"{split.title} has no gold facts." for split in bare), None)
 
-    context, asked = _ask_injector(plan, cell, inputs, unsupported)
+    context, owned = _ask_injector(plan, cell, inputs, unsupported)
+    asked = [stage for _, stage in owned]
     unseen = [*scored.items, *(validation.items if validation else ())]
     stages, left_out = _model_stages(asked, cell, context, unseen)
     auxiliary = []
@@ -138,6 +141,7 @@ def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
         knowledge=context.sources.get(cell.knowledge) if method.retriever else None,
         context=context,
         stages=stages,
+        stage_owners=[owner for owner, stage in owned if isinstance(stage, ModelStage)],
         grouping=_grouping(cell, inputs),
         unsupported=unsupported or _why_stages_fall_short(cell, model, asked),
         chat=chat,
@@ -182,7 +186,8 @@ def _ask_injector(
     inputs: Inputs,
     unsupported: str | None,
     missing: list[str] | None = None,
-) -> tuple[RunContext, Sequence[Stage]]:
+) -> tuple[RunContext, list[tuple[Configured[Injector], Stage]]]:
+    """Each stage comes with the injector that asked for it, since a row may combine two."""
     injector = cell.method.injector
     context = RunContext(
         inputs,
@@ -195,12 +200,12 @@ def _ask_injector(
         split=cell.split,
         missing=missing,
     )
-    stages: list[Stage] = []
+    owned: list[tuple[Configured[Injector], Stage]] = []
     if not unsupported:
         if cell.method.retriever:
             context.knowledge()
-        stages = list(injector.plugin.stages(context))
-    for stage in stages:
+        owned = [(m, stage) for m in cell.method.members for stage in m.plugin.stages(context)]
+    for stage in (stages := [stage for _, stage in owned]):
         if not isinstance(stage, Stage):
             raise HarnessError(
                 f"The injector {injector.name} gave a stage of the type {type(stage).__name__}. "
@@ -215,7 +220,7 @@ def _ask_injector(
         )
     _name_outside_plugins(cell, context, inputs.registry)
     context.seal(allows_names=injector.plugin.reads_task_name)
-    return context, stages
+    return context, owned
 
 
 def _name_outside_plugins(cell: PlannedCell, context: RunContext, registry: Registry) -> None:
@@ -288,6 +293,8 @@ def _why_stages_fall_short(
     has_corpus = any(isinstance(stage, ModelStage) for stage in stages)
     if method.control == "random" and not (method.retriever or has_corpus):
         return "It has no corpus to shuffle for this task."
-    if method.has_stages and not (method.wraps or stages):
-        return "It has no stage for this task, so it would only repeat the baseline."
+    first = method.members[0].plugin
+    if has_stages(first) and not (wraps(first) or stages):
+        alone = "the baseline" if first is method.injector.plugin else "its other part"
+        return f"It has no stage for this task, so it would only repeat {alone}."
     return None

@@ -1,14 +1,15 @@
 """The rows of a table: each injector, with each retriever if it uses one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 from .._contracts.errors import HarnessError
 from .._contracts.injectors import Injector, RetrievingInjector
 from .._contracts.knowledge import Retriever
-from .._contracts.results import BASELINE
+from .._contracts.results import BASELINE, WITH_GOLD_FACTS
 from .._contracts.tasks import WITH_CANDIDATES, Shape, Task
+from .._plugins.combination import Choices, Combination, configure_injector, has_stages
 from .._plugins.options import Configured, configure, parse_assignments, reject_unused
 from .._plugins.registry import Registry
 from .request import Request
@@ -24,15 +25,20 @@ class Method:
     injector: Configured[Injector]
     retriever: Configured[Retriever] | None
     control: str | None = None
-    """`random` or `empty` for a row whose knowledge is made useless, `gold` for one that is
-    given each example's gold facts, or `repeat` for one that repeats passages in place of rewrites.
-    """
+    """`random` or `empty` for a row whose knowledge is made useless, `gold` or `noisy` for one that
+    is given each example's gold facts, or `repeat` for one that has no written texts."""
     per_candidate: bool = False
     """Whether each candidate retrieves its own descriptions."""
 
     @property
     def parts(self) -> list[Configured[Injector] | Configured[Retriever]]:
         return [self.injector, self.retriever] if self.retriever else [self.injector]
+
+    @property
+    def members(self) -> list[Configured[Injector]]:
+        """The injector, or the two that it combines. The last one runs the model."""
+        is_combined = isinstance(self.injector.plugin, Combination)
+        return list(self.injector.wrapped.values()) if is_combined else [self.injector]
 
     @property
     def label(self) -> str:
@@ -42,18 +48,14 @@ class Method:
     @property
     def retrieving(self) -> RetrievingInjector | None:
         """The injector, if it is given retrieved descriptions or gold facts in their place."""
-        injector = self.injector.plugin
+        injector = self.members[-1].plugin
         if isinstance(injector, RetrievingInjector) and injector.retrieves:
             return None if self.control == "empty" else injector
         return None
 
     @property
     def has_stages(self) -> bool:
-        return type(self.injector.plugin).stages is not Injector.stages
-
-    @property
-    def wraps(self) -> bool:
-        return type(self.injector.plugin).wrap is not Injector.wrap
+        return any(has_stages(member.plugin) for member in self.members)
 
     @contextmanager
     def verifying_source(self) -> Iterator[None]:
@@ -68,7 +70,7 @@ class Method:
         """This method's control of that kind, if it has one."""
         if control == "repeat":
             return replace(self, control=control) if self.injector.plugin.augments else None
-        if self.retrieving and control == "random":
+        if self.retrieving and control in ("random", "noisy"):
             return replace(self, control=control)
         if self.retrieving:
             return Method(self.injector, None, control)
@@ -83,10 +85,10 @@ class Method:
         if shape not in self.injector.plugin.shapes:
             return f"{self.injector.name} does not support {shape} tasks."
         needs_spans = self.retrieving and self.retrieving.needs_spans
+        if needs_spans and self.control in WITH_GOLD_FACTS:
+            return "It needs the words that matched, and gold facts are not matched to any."
         if needs_spans and self.retriever and not self.retriever.plugin.gives_spans:
             return f"It needs the words that matched, which {self.retriever.name} does not give."
-        if needs_spans and self.control == "gold":
-            return "It needs the words that matched, and gold facts are not matched to any."
         return None
 
 
@@ -98,25 +100,14 @@ def choose_retrievers(
 
 
 def choose_methods(
-    request: Request,
-    registry: Registry,
-    task: Task,
-    caps: Mapping[str, object],
-    defaults: Mapping[str, Mapping[str, object]] = {},
+    request: Request, registry: Registry, task: Task, choices: Choices
 ) -> dict[str, Method]:
     """The rows for one task, by label. Tasks can differ in their retriever and in their caps."""
     assignments = parse_assignments(request.set)
     retrievers = choose_retrievers(request, registry, task)
     per_candidate = request.query == "candidate" and task.shape in WITH_CANDIDATES
     methods: dict[str, Method] = {}
-    for spec in (BASELINE, *request.injectors):
-        own_defaults = defaults.get(spec.partition(":")[0], {})
-        injector = configure(registry.injectors, spec, assignments, {**caps, **own_defaults})
-        if spec == BASELINE and injector.rate:
-            raise HarnessError(
-                f"--set {BASELINE}.lr would leave the table without its baseline. Give --lr, or "
-                f"add a row with --injectors {BASELINE}:lr={injector.rate:g}."
-            )
+    for injector in _injectors(request, registry, choices):
         rows = [Method(injector, None)]
         if retrieving := rows[0].retrieving:
             own, chosen = injector.retriever, retrievers
@@ -133,11 +124,26 @@ def choose_methods(
     return methods
 
 
+def _injectors(
+    request: Request, registry: Registry, choices: Choices
+) -> Iterator[Configured[Injector]]:
+    """The baseline first. A combination comes after its parts, against which it is tested."""
+    assignments = parse_assignments(request.set)
+    for spec in (BASELINE, *request.injectors):
+        injector = configure_injector(registry.injectors, spec, assignments, choices)
+        if spec == BASELINE and injector.label != BASELINE and injector.rate:
+            raise HarnessError(
+                f"--set {BASELINE}.lr would leave the table without its baseline. Give --lr, or "
+                f"add a row with --injectors {BASELINE}:lr={injector.rate:g}."
+            )
+        yield from (*Method(injector, None).members, injector)
+
+
 def check_methods(request: Request, registry: Registry, tasks: Sequence[Task]) -> None:
     """Raise for an unknown name, a bad option, or a `--set` that no row would use."""
     used = []
     for task in tasks:
-        methods = choose_methods(request, registry, task, {}).values()
+        methods = choose_methods(request, registry, task, Choices({}, {}, {})).values()
         used += [part.label.partition(":")[0] for method in methods for part in method.parts]
         if request.batches == "shared":
             used.append(choose_retrievers(request, registry, task)[0].name)

@@ -24,8 +24,10 @@ from .._contracts.tasks import (
 )
 from .._data.own.naming import short_name
 from .._model.files import Outline
+from .._plugins.combination import Choices, part_names
 from .._plugins.options import Configured
 from .device import Device, choose_device
+from .held_out import HeldOutInputs
 from .inputs import Inputs, check_folds
 from .methods import Method, check_methods, choose_methods, choose_retrievers
 from .presets import PRESETS, Schedule
@@ -144,6 +146,8 @@ class Plan:
 
 def make_plan(request: Request, inputs: Inputs) -> Plan:
     _check_names(request, inputs)  # First, so that a typing mistake does not wait for torch.
+    if request.tuning:
+        inputs = HeldOutInputs(inputs, request.tuning, request.score_on)
     if request.executor == "slurm":
         device = choose_device(_slurm_device(request), request.precision, elsewhere=True)
     else:
@@ -297,10 +301,12 @@ def _task_cells(
     caps = dict(PRESETS[preset].caps)
     if on_documents := inputs.has_documents(request.knowledge) or shape is Shape.GENERATION:
         caps["max_knowledge"], injectors = _PASSAGES, inputs.registry.injectors
-        names = (spec.partition(":")[0] for spec in request.injectors)
+        names = (name for spec in request.injectors for name in part_names(injectors, spec))
         options = {n: {**injectors[n].for_documents, **options.get(n, {})} for n in names}
     if settings.max_knowledge:
         caps["max_knowledge"] = settings.max_knowledge
+    trials = request.tuning.rows_of(model.name, name) if request.tuning else {}
+    choices = Choices(caps, options, {label: row.options for label, row in trials.items()})
     grouped = request.batches == "shared"
     grouped_by = choose_retrievers(request, inputs.registry, task)[0] if grouped else None
     return {
@@ -322,7 +328,7 @@ def _task_cells(
             task_options=options,
             on_documents=on_documents,
         )
-        for label, method in choose_methods(request, inputs.registry, task, caps, options).items()
+        for label, method in choose_methods(request, inputs.registry, task, choices).items()
     }
 
 

@@ -75,6 +75,30 @@ class Hyperparameters(BaseModel):
     max_length: Annotated[int, Field(ge=8), _Number] | None = None
 
 
+class Tuned(BaseModel):
+    """The options of one row on one task, which `--tune` is trying or has chosen."""
+
+    options: dict[str, Any]
+    """Those that differ from the row's defaults."""
+    scores: list[float | None] = []
+    """Each trial's, on the held-out examples."""
+    seconds: float = 0
+
+
+class Tuning(BaseModel):
+    """Where `--tune` stands. It is a part of the request, so that a worker plans the same runs."""
+
+    budget: int
+    is_trial: bool
+    held_out: dict[str, Literal["train", "scored"]]
+    """By task, the split from which examples are held out."""
+    rows: dict[str, dict[str, dict[str, Tuned]]] = {}
+    """By model, task and injector with the user's options."""
+
+    def rows_of(self, model: str, task: str) -> dict[str, Tuned]:
+        return self.rows.get(model, {}).get(task, {})
+
+
 class Request(Hyperparameters):
     """The options of `harness compare`, named as its flags. None leaves a choice to the preset."""
 
@@ -93,7 +117,13 @@ class Request(Hyperparameters):
     folds: Annotated[int, Field(ge=2, le=100), _Number] | None = None
     against: str | None = None
     select: Literal["last", "holdout", "dev"] | None = None
-    controls: Annotated[list[Literal["random", "empty", "gold", "repeat"]], _Commas, _Distinct] = []
+    controls: Annotated[
+        list[Literal["random", "empty", "gold", "noisy", "repeat"]], _Commas, _Distinct
+    ] = []
+    tune: Positive | None = None
+    space: Annotated[list[str], BeforeValidator(_as_list)] = []
+    tuning: Tuning | None = None
+    sweep: str | None = None
     limit: Positive | None = None
     train_on: str | dict[Shape, str] | None = None
     formulation: Literal["auto", "cloze", "multiple-choice"] = "auto"
@@ -118,10 +148,16 @@ class Request(Hyperparameters):
     """Hyper-parameters for one task alone, by the task's name."""
 
     @model_validator(mode="after")
-    def _slurm_options_need_slurm(self) -> Self:
+    def _flags_fit_together(self) -> Self:
         for name in SLURM_ONLY if self.executor != "slurm" else ():
             if getattr(self, name) is not None:
                 raise HarnessError(f"--{name} is for --executor slurm. Add that, or drop it.")
+        if self.space and not self.tune:
+            raise HarnessError("--space is for --tune. Add --tune with a number of trials.")
+        if self.tune and self.folds:
+            raise HarnessError(
+                "--folds scores every labelled example, so none is left for --tune. Drop one."
+            )
         return self
 
     def schedule_for(self, task: str) -> dict[str, Any]:
@@ -137,6 +173,8 @@ def make_request(
     """A flag that was given wins over the config file, and the file over `defaults`."""
     given = {_field(key): value for key, value in flags.items() if value not in (None, ())}
     stored = {_field(key): value for key, value in read_toml(config).items()} if config else {}
+    if "tuning" in {*stored, *given}:
+        raise unknown("option", "tuning", Request.model_fields.keys() - {"tuning"})
     values = {"injectors": [], **defaults, **stored, **given}
     # These two add up.
     values["set"] = [*_assignments(stored.get("set", [])), *_assignments(given.get("set", []))]

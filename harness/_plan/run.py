@@ -10,8 +10,10 @@ from functools import cached_property
 from typing import Any
 
 from .._contracts.hashing import changed_fields, digest, run_fingerprint
+from .._contracts.injectors import Injector
 from .._contracts.knowledge import Entry, Retriever
 from .._contracts.metrics import metric_digests
+from .._contracts.results import WITH_GOLD_FACTS
 from .._contracts.stages import Edit, MaskedLM, ModelStage, trains_encoder
 from .._contracts.tasks import Example, Prompt, Shape
 from .._data.load import Loaded, digest_items
@@ -53,6 +55,8 @@ class Run:
     context: RunContext
     stages: Sequence[ModelStage]
     """What changes the model before fine-tuning, in order."""
+    stage_owners: Sequence[Configured[Injector]]
+    """The injector behind each stage. A combination therefore shares its parts' stages."""
     weight_fingerprints: Sequence[str] = ()
     """Of the pretrained weights, and then of each stage's recipe, which has no seed."""
     grouping: tuple[Configured[Retriever], Loaded[Entry]] | None
@@ -106,7 +110,8 @@ class Run:
     @property
     def trains_nothing(self) -> bool:
         """Whether it may turn out to have nothing random in it, which its result will say."""
-        return not (self.schedule.epochs or self.stages or self.cell.method.control == "random")
+        draws = self.cell.method.control in ("random", "noisy")
+        return not (self.schedule.epochs or self.stages or draws)
 
     @cached_property
     def first(self) -> "Run | None":
@@ -151,7 +156,7 @@ class Run:
             identity["task_names"] = names
         if method.per_candidate:
             identity["query"] = "candidate"
-        if method.control == "gold":
+        if method.control in WITH_GOLD_FACTS:
             # A split's own digest leaves its gold facts out, since no other row sees them.
             identity["facts"] = digest([[e.facts for e in split.items] for split in self.splits])
         if context.triple_sources:
@@ -181,7 +186,7 @@ class Run:
 def weight_fingerprints(run: Run) -> list[str]:
     """Of the pretrained weights, and then of each stage's recipe. A run adds its seed."""
     cell, context, chain = run.cell, run.context, [run.cell.model.digest]
-    for stage, general in zip(run.stages, run.stage_general, strict=True):
+    for stage, owner, general in zip(run.stages, run.stage_owners, run.stage_general, strict=True):
         fields: dict[str, Any]
         if isinstance(stage, Edit):
             fields = {"title": stage.title, "knowledge": digest_items(stage.knowledge)}
@@ -202,8 +207,7 @@ def weight_fingerprints(run: Run) -> list[str]:
         if isinstance(stage, Edit) or trains_encoder(stage) or augmentation:
             read = (context.sources, context.triple_sources, context.splits)
             digests = [[loaded.digest for loaded in by_name.values()] for by_name in read]
-            injector = cell.method.injector.identity
-            fields |= {"injector": [injector, context.shape, digests, _task_names(cell)]}
+            fields |= {"injector": [owner.identity, context.shape, digests, _task_names(cell)]}
         fields |= {"shuffled": True} if cell.method.control == "random" else {}
         fields |= {"repeated": True} if cell.method.control == "repeat" and augmentation else {}
         chain.append(digest([chain[-1], fields, _numerics(run.plan)]))

@@ -67,7 +67,9 @@ class Configured(Generic[Plugin]):
         for option, inner in self.wrapped.items():
             options[option] = inner.name
             options |= {f"{option}.{key}": value for key, value in inner.options.items()}
-        return options | ({"lr": self.rate} if self.rate else {})
+        # A combination's rate is that of a part, which shows it.
+        has_rate = self.rate and not any(inner.rate for inner in self.wrapped.values())
+        return options | ({"lr": self.rate} if has_rate else {})
 
     @property
     def label(self) -> str:
@@ -110,6 +112,7 @@ class Configured(Generic[Plugin]):
             is_covered = is_ours(owner.__module__) and not owner.__module__.startswith("harness.")
             if option in changed or isinstance(value, Model) or not is_covered:
                 options[option] = self._content(option, value)
+        options |= {name: inner.identity for name, inner in self.wrapped.items()}
         return {
             "class": "" if is_ours(cls.__module__) else cls.__qualname__,
             "source": self.source.digest,
@@ -118,8 +121,6 @@ class Configured(Generic[Plugin]):
         }
 
     def _content(self, option: str, value: object) -> object:
-        if option in self.wrapped:
-            return self.wrapped[option].identity
         if isinstance(value, list | tuple):
             return [self._content(option, item) for item in value]
         if isinstance(value, Model):
@@ -152,7 +153,7 @@ def _portable(value: object) -> object:
     return (path.name or str(value)) if (path := as_path(value)) else value
 
 
-def parse_assignments(assignments: Sequence[str]) -> dict[str, dict[str, str]]:
+def parse_assignments(assignments: Sequence[str], flag: str = "--set") -> dict[str, dict[str, str]]:
     """`--set` arguments, by plugin and then by option."""
     parsed: dict[str, dict[str, str]] = {}
     for assignment in assignments:
@@ -160,7 +161,7 @@ def parse_assignments(assignments: Sequence[str]) -> dict[str, dict[str, str]]:
         name, dot, option = target.strip().rpartition(".")
         if not (equals and dot):
             raise HarnessError(
-                f"--set {assignment} should read PLUGIN.OPTION=VALUE, as in ok.max_knowledge=16."
+                f"{flag} {assignment} should read PLUGIN.OPTION=VALUE, as in ok.max_knowledge=16."
             )
         parsed.setdefault(name, {})[option] = value.strip()
     return parsed
@@ -195,7 +196,7 @@ def configure_class(
     depth: int = 0,
 ) -> Configured[Plugin]:
     """Without a registry, an option that names another plugin keeps just the name."""
-    name, given = _given_options(spec, assignments)
+    name, given = given_options(spec, assignments)
     declared = _declared_options(cls)
     if registry and issubclass(cls, Retriever) and _RERANK in given.keys() - declared.keys():
         return _reranked(name, given, caps, registry, depth)
@@ -229,6 +230,8 @@ def configure_class(
     rate, retriever = (values.pop(option, None) if of_row else None for option in _OF_A_ROW)
     defaults = Configured(name, cls(**usual), {}, wrapped=usual_wrapped).options
     defaults |= {option: str(declared[option]).partition(":")[0] for option in wrapped}
+    if of_row and "lr" in caps:  # As `--tune` sets it.
+        defaults["lr"], rate = caps["lr"], rate or caps["lr"]
     return Configured(name, cls(**usual | values), defaults, rate, retriever, wrapped)
 
 
@@ -250,7 +253,7 @@ def _reranked(
     return replace(outer, spelling=label + (f":rerank_depth={most}" if most else ""))
 
 
-def _given_options(
+def given_options(
     spec: str, assignments: Mapping[str, Mapping[str, Written]]
 ) -> tuple[str, dict[str, Written]]:
     """The plugin's name and its options. Those of a plugin that it wraps read `first.k`."""
@@ -305,9 +308,7 @@ def _wrapped(
     depth: int,
 ) -> Configured[Any]:
     """The default's own options stay, unless another plugin is chosen."""
-    (name, options), (usual, usual_options) = (
-        _given_options(s, {}) for s in (chosen, default.spec)
-    )
+    (name, options), (usual, usual_options) = (given_options(s, {}) for s in (chosen, default.spec))
     options = {**(usual_options if name == usual else {}), **options, **inner}
     return configure_class(catalog[name], name, {name: options}, caps, catalog.registry, depth + 1)
 

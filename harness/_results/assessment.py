@@ -5,8 +5,18 @@ from dataclasses import replace
 from statistics import fmean
 from typing import NamedTuple
 
-from .._contracts.results import BASELINE, Board, Cell, Difference, LeaderboardData, TaskColumn
-from .bootstrap import Bootstrap, Measured, average
+from .._contracts.results import (
+    BASELINE,
+    PART,
+    WITH_GOLD_FACTS,
+    Board,
+    Cell,
+    Difference,
+    LeaderboardData,
+    TaskColumn,
+    Verdict,
+)
+from .bootstrap import ALPHA, Bootstrap, Measured, average
 from .notes import prediction_warnings
 from .predictions import recounted
 from .resampled import with_chance
@@ -100,6 +110,30 @@ def differences(
     return judge([subsets.difference(first, second) for first, second in pairs])
 
 
+def best_against_best(
+    tasks: Mapping[str, TaskColumn], first: Sequence[Cell], second: Sequence[Cell]
+) -> Difference:
+    """The best score of the first cells minus the best of the second.
+
+    Every pair gets an interval, and by Bonferroni's correction all of them hold at once. The
+    bounds follow from those, whichever cells are truly the best.
+    """
+    subsets, tests = Subsets(tasks, [*first, *second]), len(first) * len(second)
+    pairs = [[subsets.difference(a, b) for b in second] for a in first]
+    value = max(min(pair.value for pair in own) for own in pairs)
+    if any(pair.error is None for own in pairs for pair in own):
+        return Difference(value=value)
+    low, high = (
+        max(
+            min(pair.value + side * pair.quantile(1 - ALPHA / 2 / tests) for pair in own)
+            for own in pairs
+        )
+        for side in (-1, 1)
+    )
+    verdict: Verdict = "better" if low > 0 else "worse" if high < 0 else "inconclusive"
+    return Difference(value=value, low=low, high=high, verdict=verdict)
+
+
 def _family(
     subsets: Subsets, pairs: Sequence[Pair], *, on_groups: bool
 ) -> list[tuple[Pair, str | None, Difference]]:
@@ -130,7 +164,7 @@ def _rival_pairs(board: LeaderboardData) -> list[Pair]:
 
 
 def _references(cell: Cell, board: LeaderboardData) -> Iterator[tuple[str, Cell]]:
-    """The same model's baseline, and the cell's own controls."""
+    """The same model's baseline, the cell's own controls, and any parts that it combines."""
     if cell.score is None or cell.method == BASELINE:
         return
     for other in board.cells:
@@ -140,6 +174,28 @@ def _references(cell: Cell, board: LeaderboardData) -> Iterator[tuple[str, Cell]
             yield "baseline", other
         elif other.control and is_control_of(other, cell):
             yield other.control, other
+        elif _is_part_of(other, cell):
+            yield PART + other.injector, other
+
+
+def _is_part_of(part: Cell, cell: Cell) -> bool:
+    """A combination has each part's options under that part's name."""
+    name = part.injector
+    if (
+        part.control
+        or cell.control
+        or name not in cell.injector.split("+")
+        or name == cell.injector
+    ):
+        return False
+    options = {
+        k.removeprefix(f"{name}."): v for k, v in cell.options.items() if k.startswith(f"{name}.")
+    }
+    retrieves_alike = not part.retriever or all(
+        getattr(part, field) == getattr(cell, field) for field in ("retriever", "retriever_options")
+    )
+    same_knowledge = set(knowledge_digests(part)) <= set(knowledge_digests(cell))
+    return options == part.options and retrieves_alike and same_knowledge
 
 
 def knowledge_digests(cell: Cell) -> list[str]:
@@ -155,7 +211,7 @@ def is_control_of(control: Cell, cell: Cell) -> bool:
         return False
     fields = ["injector", "options"]
     # One empty or gold row serves every retriever and source.
-    if control.control in ("random", "repeat"):
+    if control.control in ("random", "noisy", "repeat"):
         fields += ["retriever", "retriever_options"]
         queries = {each.settings.get("query") for each in (control, cell)}
         if len(queries) > 1 or knowledge_digests(control) != knowledge_digests(cell):
@@ -169,7 +225,9 @@ def _among_best(cells: Sequence[Cell], subsets: Subsets, tests: Tests) -> dict[i
     """Each cell's `among_best`, by its id. A gold control is an upper bound, and takes no part."""
     found: dict[int, list[str]] = {id(cell): [] for cell in cells}
     for model in dict.fromkeys(cell.model for cell in cells):
-        own = [cell for cell in cells if cell.model == model and cell.control != "gold"]
+        own = [
+            cell for cell in cells if cell.model == model and cell.control not in WITH_GOLD_FACTS
+        ]
         for task in subsets.tasks:
             for group in (None, *subsets.groups(task)):
                 for cell in _on_subset([c for c in own if c.task == task], group, subsets, tests):

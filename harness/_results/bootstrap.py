@@ -118,13 +118,17 @@ class Bootstrap:
         paired = first.deterministic or second.deterministic or [*first.seeds] == [*second.seeds]
         return self._measure(*tables, paired=paired, cells=cells)
 
-    def clears(self, cell: Cell, score: float) -> bool:
-        """Whether the cell's 95% interval lies above `score`."""
+    def interval(self, cell: Cell) -> tuple[float, float]:
+        """The 95% interval of the cell's score."""
         table = self._tables[id(cell)]
         if len(table) == 1:  # The interval then covers the choice of examples alone.
             table = np.repeat(table, 2, axis=0)
-        above = self._measure(table, np.full_like(table, score), paired=True, cells=[cell])
-        return above.value > above.quantile(1 - ALPHA / 2)
+        score = self._measure(table, np.zeros_like(table), paired=True, cells=[cell])
+        half = score.quantile(1 - ALPHA / 2)
+        return score.value - half, score.value + half
+
+    def clears(self, cell: Cell, score: float) -> bool:
+        return round(self.interval(cell)[0] - score, 9) > 0
 
     def _measure(
         self, ours: Floats, theirs: Floats, *, paired: bool, cells: Sequence[Cell]

@@ -24,7 +24,8 @@ from .._contracts.results import (
     find_row,
 )
 from .._plugins.registry import Registry
-from .assessment import differences
+from .assessment import best_against_best, differences
+from .bootstrap import Bootstrap
 from .files import board_json, read_board
 from .folder import left_out, whole_table
 from .predictions import prediction_records, score_records
@@ -134,6 +135,22 @@ class Leaderboard(LeaderboardData):
         cells = _find_pairs(self, pairs, task)
         self._require_valid(cell for pair in cells for cell in pair)
         return differences(self.tasks, cells)
+
+    def best_against_best(self, first: Sequence[Cell], second: Sequence[Cell]) -> Difference:
+        """The best of some cells minus the best of others, allowing for having picked both."""
+        if not (first and second):
+            raise HarnessError("Give one cell or more on each side.")
+        find_metrics(self.tasks.values())
+        _find_pairs(self, [(a, b) for a in first for b in second], None)
+        self._require_valid([*first, *second])
+        return best_against_best(self.tasks, first, second)
+
+    def interval(self, cell: Cell) -> tuple[float, float] | None:
+        """The 95% interval of a cell's score, over its seeds and examples, if it has a score."""
+        find_metrics(self.tasks.values())
+        if cell.score is None:
+            return None
+        return Bootstrap(self.tasks[cell.task], [cell]).interval(cell)
 
     def fault(self, cell: Cell) -> str | None:
         """How a cell contradicts itself, as one in an edited file may. None if it is sound."""

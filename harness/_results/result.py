@@ -99,7 +99,7 @@ class Result:
     """For each scored example, those of its classes or candidates."""
     retrieved: Sequence[Sequence[Sequence[int]]] = ()
     """For each scored example and each of its queries, the entries that the model was given.
-    In a gold control, they are places among the example's gold facts."""
+    A control's gold facts are numbered on from the last entry of any source."""
     cut_entries: Sequence[Sequence[Sequence[int]]] = ()
     """For each scored example, those that were cut short, as `[query, place, characters left]`."""
     first_retrieved: Sequence[Sequence[int]] = ()

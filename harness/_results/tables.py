@@ -109,6 +109,7 @@ def shared_settings(cell: Cell) -> dict[str, object]:
         "number of shots": settings.get("shots", 0),
         "decoding": settings.get("decoding"),
         "formulation": cell.shape,
+        "number of trials": settings.get("tuning", {}).get("budget", 0),
     }
     if settings.get("epochs") != 0:
         # A row with a rate of its own is compared by the rates that its grid was scaled from.

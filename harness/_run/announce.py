@@ -33,6 +33,8 @@ def describe_plan(plan: Plan) -> Iterator[str]:
         for cell in cells
         if cell.has_own_rate and not cell.method.control
     )
+    if plan.request.tune and not plan.request.tuning:
+        yield f"Tuning   up to {count(plan.request.tune, 'trial')} for each row come first"
     grids = [len(cell.grid) for cell in cells if not cell.unsupported]
     searched = f", with {count(sum(grids), 'setting')} in all," if sum(grids) > len(grids) else ""
     yield (

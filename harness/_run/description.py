@@ -26,7 +26,7 @@ from .._plan.run import Run
 from .._results.resampled import with_chance
 from .._results.result import NO_RESULTS, Description, Result
 from .._results.scores import group_members
-from .notes import data_notes, describe_stage, method_notes, prompt_templates
+from .notes import data_notes, describe_stage, method_notes, prompt_templates, tuned_rows
 
 _OF_FOLDS = WeakKeyDictionary[Inputs, list[tuple[PlannedCell, Description]]]()
 
@@ -147,6 +147,11 @@ def _settings(run: Run) -> dict[str, object]:
         settings["usual_rates"] = sorted({point.learning_rate for point in planned.usual_grid})
     if not planned.fine_tunes and planned.usual_grid[0].epochs:
         settings["baseline_epochs"] = planned.usual_grid[0].epochs
+    if tuning := run.plan.request.tuning:
+        settings["tuning"] = {
+            "budget": tuning.budget,
+            "rows": [row.model_dump() for row in tuned_rows(run)],
+        }
     if run.fold:
         settings["folds"] = run.fold.count
     if planned.decoder:
@@ -227,8 +232,9 @@ def retrieved_texts(run: Run, result: Result, index: int) -> list[str]:
     if not result.retrieved:
         return []
     query = int(example.label or 0) if len(result.retrieved[index]) > 1 else 0
+    entries = source.items if source else ()
     texts = [
-        source.items[entry].text if source else example.facts[entry]
+        entries[entry].text if entry < len(entries) else example.facts[entry - len(entries)]
         for entry in result.retrieved[index][query]
     ]
     for which, place, characters in result.cut_entries[index] if result.cut_entries else ():
@@ -240,5 +246,6 @@ def retrieved_texts(run: Run, result: Result, index: int) -> list[str]:
 def retrieved_sources(run: Run, result: Result) -> dict[str, str]:
     """By its text, where each retrieved passage is from."""
     numbers = {entry for example in result.retrieved for query in example for entry in query}
-    entries = [run.knowledge.items[number] for number in numbers] if run.knowledge else []
+    source = run.knowledge.items if run.knowledge else ()
+    entries = [source[number] for number in numbers if number < len(source)]
     return {entry.text: entry.source for entry in entries if isinstance(entry, Passage)}

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
-from .._contracts.knowledge import Hit
+from .._contracts.injectors import RetrievingInjector
+from .._contracts.knowledge import Entry, Hit
 from .._contracts.nn.encoder import Description, Encoder
 from .._contracts.nn.tokenizer import DecoderTokenizer
 from .._contracts.tasks import (
@@ -18,6 +19,7 @@ from .._contracts.tasks import (
     unlabelled,
     without_candidates,
 )
+from .._data.splits import plain
 from .._model.examples import Encoded, encode_examples
 from .._model.prompting import Prompting, encode_prompts
 from .._plan.methods import Method
@@ -31,7 +33,7 @@ class Fact(NamedTuple):
     max_tokens: int | None = None
     phrase: str | None = None
     entry: int | None = None
-    """Its place in the knowledge source, or among its example's gold facts."""
+    """Its place in the knowledge source, or after that among its example's gold facts."""
     key: str = ""
     score: float | None = None
     span: tuple[int, int] | None = None
@@ -74,6 +76,8 @@ class Lookup:
             ]
         if not (injector and self.retrieval):
             return [[[]] for _ in examples]
+        if self.method.control == "noisy":
+            return [[self._among_wrong(e, injector, self.retrieval.entries)] for e in examples]
 
         asked = [queries_of(e, per_candidate=self.method.per_candidate) for e in examples]
         queries = [query for example in asked for query in example]
@@ -99,6 +103,19 @@ class Lookup:
             )
         in_order = iter(lists)
         return [[next(in_order) for _ in example] for example in asked]
+
+    def _among_wrong(
+        self, example: Example, injector: RetrievingInjector, entries: Sequence[Entry]
+    ) -> list[Fact]:
+        """Its gold facts and random entries, in a random order. Gold ones number after all."""
+        random = np.random.default_rng(derive_seed(self.seed, "noise", example.query))
+        cap, length = injector.max_knowledge, injector.description_length
+        gold = example.facts[:cap]
+        facts = [Fact(text, length, entry=len(entries) + n) for n, text in enumerate(gold)]
+        drawn = random.choice(len(entries), min(len(entries), cap + len(gold)), replace=False)
+        wrong = [n for n in drawn.tolist() if plain(entries[n].text) not in map(plain, gold)]
+        facts += [Fact(entries[n].text, length, entry=n) for n in wrong[: cap - len(gold)]]
+        return [facts[place] for place in random.permutation(len(facts))]
 
     def _at_random(self, hits: list[Hit], query: str, entries: int) -> list[Hit]:
         """As many random entries, matched to the same words, and the same in every epoch."""

@@ -22,8 +22,7 @@ from .._contracts.tasks import Decoding, Shape
 from .._model.files import ModelFiles
 from .._plan.run import Run
 from .._plugins.files import as_path, digest_path, option_files
-from .._plugins.options import Configured, Plugin, Written, configure, spell
-from .._plugins.registry import Catalog
+from .._plugins.options import Configured, Written, spell
 from .._plugins.source import is_ours
 from .._storage import DamagedError, save_tensors, verify_tensors
 
@@ -321,8 +320,10 @@ def _keep_options(
         shutil.copytree(path, copy) if path.is_dir() else shutil.copyfile(path, copy)
         return copy.relative_to(folder).as_posix()
 
-    for option in (field.name for field in fields(configured.plugin)):
-        value = getattr(configured.plugin, option)
+    for option in dict.fromkeys(
+        [*(f.name for f in fields(configured.plugin)), *configured.wrapped]
+    ):
+        value = getattr(configured.plugin, option, None)
         if inner := configured.wrapped.get(option):
             theirs, their_files = _keep_options(inner, folder, f"{place}/{option}")
             options |= {option: inner.name} | {f"{option}.{k}": v for k, v in theirs.items()}
@@ -335,9 +336,9 @@ def _keep_options(
     return options, with_files
 
 
-def restore_plugin(
-    catalog: Catalog[type[Plugin]], kept: KeptPlugin, folder: Path
-) -> Configured[Plugin]:
+def kept_options(kept: KeptPlugin, folder: Path) -> dict[str, dict[str, Written]]:
+    """As `configure` takes them."""
+
     def located(item: str) -> str:
         if not item.startswith(f"{_FILES}/{kept.name}/"):
             return item
@@ -350,7 +351,7 @@ def restore_plugin(
     for option in kept.files:
         text = kept.options[option]
         options[option] = [*map(located, json.loads(text))] if text[:1] == "[" else located(text)
-    return configure(catalog, kept.name, {kept.name: options})
+    return {kept.name: options}
 
 
 def keep_model(run: Run, model: nn.Module, unchanged: Collection[Tensor]) -> Path:

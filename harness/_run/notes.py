@@ -11,6 +11,7 @@ from .._contracts.tasks import WITH_CANDIDATES, Example, Shape
 from .._data.load import Loaded, split_notes
 from .._data.own.naming import GENERATED
 from .._plan.leaks import REPEATS
+from .._plan.request import Tuned
 from .._plan.run import Run
 from .._plan.wording import describe_grid, describe_rates, describe_unreachable
 from .._plugins.options import spell
@@ -55,6 +56,12 @@ def data_notes(run: Run) -> Iterator[Note]:
         )
     if run.validation:
         yield _describe_selection(run, run.validation)
+    if (tuning := run.plan.request.tuning) and not tuning.is_trial:
+        part = "training examples" if tuning.held_out[cell.task_name] == "train" else "questions"
+        yield (
+            f"{task.title}: each row was tuned with up to {count(tuning.budget, 'trial')} of one "
+            f"seed, on held-out {part} that are not scored."
+        )
     if run.grouping:
         retriever, knowledge = run.grouping
         yield (
@@ -166,17 +173,19 @@ def method_notes(run: Run) -> Iterator[Note]:
         yield f"our adaptation of the method: {injector.plugin.adaptation}"
     if not run.cell.fine_tunes and run.cell.usual_grid[0].epochs:
         yield f"it is not fine-tuned on {title}, whereas the baseline is."
-    if run.cell.has_own_rate:
+    yield from _describe_tuning(run)
+    if run.cell.has_own_rate and not run.plan.request.tuning:
         own, usual = run.cell.grid, run.cell.usual_grid
         yield (
             f"for {title}, a learning rate of its own: {describe_rates(own)}, where the baseline "
             f"has {describe_rates(usual)}."
         )
-    defaults = run.cell.task_options.get(injector.name, ())
-    if names := [name for name in defaults if name in injector.options]:
-        options = ", ".join(f"{name}={spell(injector.options[name])}" for name in names)
-        whose = "Documents have their" if run.cell.on_documents else f"{title} has its"
-        yield f"{whose} own defaults for this method, and this row has {options}."
+    for member in run.cell.method.members:
+        defaults = run.cell.task_options.get(member.name, ())
+        if names := [name for name in defaults if name in member.options]:
+            options = ", ".join(f"{name}={spell(member.options[name])}" for name in names)
+            whose = "Documents have their" if run.cell.on_documents else f"{title} has its"
+            yield f"{whose} own defaults for this method, and this row has {options}."
     teaches_facts = run.context.reads_generated and not run.cell.on_documents
     on_whole_texts = any(isinstance(stage, MaskedLM) and not stage.spans for stage in run.stages)
     if run.cell.method.control == "random" and on_whole_texts and teaches_facts:
@@ -193,6 +202,22 @@ def method_notes(run: Run) -> Iterator[Note]:
     for extra in run.auxiliary:
         yield f"for {title}, also trained on {len(extra.items):,} examples of {extra.title}."
         yield from extra.caveats
+
+
+def tuned_rows(run: Run) -> list[Tuned]:
+    """What `--tune` chose for the row's injector, or for each of the two that it combines."""
+    cell, tuning = run.cell, run.plan.request.tuning
+    rows = tuning.rows_of(cell.model.name, cell.task_name) if tuning else {}
+    return [rows[member.label] for member in cell.method.members if member.label in rows]
+
+
+def _describe_tuning(run: Run) -> Iterator[str]:
+    for row in (row for row in tuned_rows(run) if row.scores):
+        chosen = ", ".join(f"{name}={spell(value)}" for name, value in row.options.items())
+        yield (
+            f"for {run.cell.task.title}, tuning chose {chosen or 'the defaults'}, from "
+            f"{count(len(row.scores), 'trial')} that took {row.seconds:,.0f} s in all."
+        )
 
 
 def cap_notes(run: Run) -> Iterator[str]:
@@ -221,6 +246,8 @@ def _describe_control(run: Run) -> Note:
             "gold facts in place of retrieval.",
             "upper-bound",
         )
+    if run.cell.method.control == "noisy":
+        return "a control, which is given each example's gold facts among random descriptions."
     if run.cell.method.control == "repeat":
         return "a control, which repeats the passages for as many tokens as the written texts have."
     if run.cell.method.control == "empty":

@@ -72,7 +72,7 @@ class StageData:
         return replace(prepared, report={**prepared.report, **report})
 
     def editing(self, pretrained: Pretrained) -> Editing:
-        run, injector, backbone = self.run, self.run.cell.method.injector, pretrained.backbone
+        run, injector, backbone = self.run, self.run.stage_owners[self.place], pretrained.backbone
         # The built-in editors share what they have in common, and say in their keys what differs.
         code = [p.source.digest for p in injector.family if not is_ours(type(p.plugin).__module__)]
         weights = [run.weight_fingerprints[0], *run.stage_fingerprints][self.place]

@@ -28,7 +28,7 @@ from .jobs import stage_path
 from .memory import peak_memory
 from .stage_data import StageData
 from .stage_training import ROUNDS, train_stage
-from .task_model import wrap
+from .task_model import wrap, wrap_again
 from .trainer import Trainer
 
 Report = dict[str, Any]
@@ -55,6 +55,9 @@ def apply_stages(
         means = {"before": fmean(before), "after": fmean(after)} if before and after else None
         rises = [round(b - a, 5) for a, b in zip(before, after, strict=True)] if means else []
         reports.append(report | {"general_loss": means, "general_rises": rises})
+    if encoder and run.stage_owners[-1] is not (runs_it := run.cell.method.members[-1]):
+        torch.manual_seed(derive_seed(run.seed, "encoder"))
+        encoder = wrap_again(encoder, runs_it.plugin, run.context)
     return encoder, reports
 
 
@@ -91,7 +94,7 @@ def each_stage(
             if encoder is None:
                 # Folds share the stage, and so the weights that the injector adds.
                 torch.manual_seed(derive_seed(run.repeat, "encoder"))
-                encoder = wrap(run.cell.method.injector.plugin, pretrained.backbone, run.context)
+                encoder = wrap(run.stage_owners[place].plugin, pretrained.backbone, run.context)
             pretrained.enter_stage(encoder, stage)
         yield data, encoder
 

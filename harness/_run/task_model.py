@@ -18,11 +18,23 @@ from .._model.batching import common_prefix, original_order
 from .._model.examples import Encoded
 from .._model.heads import Likelihood, head_for
 from .._model.pretrained import Pretrained
+from .._plugins.combination import Combination
 from .trainer import Objective, Trainer
 
 
 def wrap(injector: Injector, backbone: Backbone, context: Context) -> Encoder:
-    return _with_description_length(injector, backbone).wrap(backbone, context)
+    if not isinstance(injector, Combination):
+        return _with_description_length(injector, backbone).wrap(backbone, context)
+    first, second = injector.parts
+    return wrap_again(wrap(first, backbone, context), second, context)
+
+
+def wrap_again(first: Encoder, second: Injector, context: Context) -> Encoder:
+    """A combination's second encoder, around the backbone that its first has changed."""
+    first.enter_stage(None)
+    encoder = wrap(second, first.backbone, context)
+    encoder.trains_pretrained_heads &= first.trains_pretrained_heads
+    return encoder
 
 
 def _with_description_length(injector: Injector, backbone: Backbone) -> Injector:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated
 
@@ -24,6 +25,9 @@ class ContextAwareDecoding(RetrievingInjector):
 
     weight: Annotated[float, Ge(0)] = 0.5
     """The paper's α. It uses 0.5 for summaries, and 1 where the text contradicts the model."""
+
+    def search_space(self) -> dict[str, Sequence[object]]:
+        return {**super().search_space(), "weight": (0.25, 0.5, 1)}
 
     def why_unsupported(self, model: ModelInfo, shape: Shape) -> str | None:
         return None if model.decoder else "It changes how a decoder predicts its next token."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Annotated
@@ -42,6 +43,9 @@ class Distillation(StageOptions):
         fits = model.decoder and model.logits
         return None if fits else "It needs a decoder with a language-model head as its teacher."
 
+    def search_space(self) -> dict[str, Sequence[object]]:
+        return self.around("epochs", "learning_rate")
+
     def stages(self, context: Context) -> list[Pretraining]:
         if not (self.augment or self.augment_from) or {*self.augment} - {"questions"}:
             raise HarnessError(
@@ -68,6 +72,7 @@ class ContextDistillation(Distillation):
     """Prompt distillation (Kujanpää et al., 2024): a LoRA learns to answer without the passage."""
 
     results_version = "context-distill/1"
+    in_backbone = True
     adaptation = (
         "its rank and its rate suit a small model, its questions are sampled at a temperature of "
         "0.7 and answered greedily, and the head has no adapter."

@@ -123,6 +123,9 @@ class MEMIT(Editor):
     preservation: Annotated[float, Gt(0)] = 2_000
     """The paper's λ: how many keys of general text each layer must leave as they are."""
 
+    def search_space(self) -> dict[str, Sequence[object]]:
+        return {"preservation": [self.preservation * f for f in (0.2, 5)], "clip": (0.75, 1.5)}
+
     def solver(self) -> Solver:
         from .model import LeastSquares
 
@@ -141,6 +144,9 @@ class AlphaEdit(Editor):
     ridge: Annotated[float, Gt(0)] = 500
     """The paper's β, in units of that median."""
     batch_size: Annotated[int, Gt(0), Lt(MOST_EDITS + 1)] = 100
+
+    def search_space(self) -> dict[str, Sequence[object]]:
+        return {"ridge": [self.ridge * f for f in (0.2, 5)], "threshold": (0.5, 1)}
 
     def solver(self) -> Solver:
         from .model import NullSpace

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -31,6 +32,9 @@ class KAdapter(StageOptions):
     batch_size: Annotated[int, Gt(0)] = 256
     max_length: Annotated[int, Gt(7)] = 64
     max_texts: Annotated[int, Gt(0)] | None = None
+
+    def search_space(self) -> dict[str, Sequence[object]]:
+        return self.around("epochs", "learning_rate")
 
     def why_unsupported(self, model: ModelInfo, shape: Shape) -> str | None:
         return None if model.steps else f"A {model.model_type} model has no layers to tap."

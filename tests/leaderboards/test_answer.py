@@ -1,0 +1,104 @@
+"""The answer in sentences, and the report that fits a screen."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from boards import board, cell, simulate
+
+STAGE = {
+    "fingerprint": "f",
+    "seconds": 300,
+    "seeds": 3,
+    "general_loss": {"before": 3, "after": 3.2},
+}
+LONG = "continue:augment=rewrites+questions:learning_rate=0.0003"
+
+
+def rows(random, none, retrieving, training, seeds=3, **noise):
+    of, (alone, *others) = simulate(random, [none, *retrieving, *training], seeds, **noise)
+    cost = {"train_seconds": [0] * seeds, "score_seconds": [27.7] * seeds}
+    names = [f"concat{n or ''} + bm25" for n in range(len(retrieving))]
+    first = [
+        cell(n, own, of, retriever="bm25", cost=cost) for n, own in zip(names, others, strict=False)
+    ]
+    names = zip([LONG, "lora", "memit", "cartridge"], others[len(first) :], strict=False)
+    second = [cell(name, own, of, stages=[STAGE], cost=cost) for name, own in names]
+    return of, cell("none", alone, of, cost=cost), first, second
+
+
+def screen(*scores, **more):
+    of, alone, first, second = rows(np.random.default_rng(0), *scores, **more)
+    return board([of], [alone, *first, *second]).merge().render()
+
+
+@pytest.mark.parametrize(
+    ("scores", "seeds", "verdict"),
+    [
+        ((0.3, [0.8], [0.5, 0.4]), 3, "Retrieve, with concat + bm25."),
+        ((0.3, [0.5], [0.4, 0.9]), 3, "Train, with lora, if you can afford what it forgets."),
+        (
+            (0.3, [0.7], [0.7, 0.4]),
+            3,
+            "The scores do not decide between them, but training forgets",
+        ),
+        ((0.5, [0.5], [0.5, 0.5]), 3, "The evidence decides nothing: neither"),
+        ((0.3, [0.8], [0.5]), 1, "The evidence decides nothing, since it takes two seeds"),
+    ],
+)
+def test_the_answer_comes_first_with_its_costs(scores, seeds, verdict):
+    text = " ".join(screen(*scores, seeds=seeds).split())
+    assert text.startswith(f"Train or retrieve: {verdict}")
+    assert "takes 5 min to prepare and 100 ms a question" in text
+    assert "+0.20 nats per token" in text
+    assert ("allows for having picked the best" in text) == (seeds > 1)
+
+
+@pytest.mark.parametrize(("seeds", "skill"), [(2, 0.04), (3, 0.04), (3, 0.3)])
+def test_the_best_of_equal_methods_is_seldom_called_better(seeds, skill):
+    random, verdicts = np.random.default_rng(29), []
+    for _ in range(200):
+        of, _, first, second = rows(random, 0.6, [0.6], [0.6] * 4, seeds, examples=120, skill=skill)
+        verdicts.append(board([of], first + second).best_against_best(first, second).verdict)
+    false = 1 - verdicts.count("inconclusive") / len(verdicts)
+    print(f"{seeds} seeds, seed noise {skill}: {false:.1%}")
+    assert false <= 0.05
+
+
+def test_one_pair_has_the_tables_own_interval_and_more_widen_it():
+    of, _, first, second = rows(np.random.default_rng(1), 0.3, [0.7], [0.6, 0.2])
+    table = board([of], first + second)
+    [usual] = table.differences([(first[0], second[0])])
+    one, two = (table.best_against_best(first, second[:count]) for count in (1, 2))
+    assert (one.value, one.low, one.high) == pytest.approx((usual.value, usual.low, usual.high))
+    assert two.low < one.low < one.value == two.value < one.high < two.high
+
+
+def test_a_large_comparison_fits_a_screen_with_controls_beside_their_method():
+    of, alone, first, second = rows(np.random.default_rng(0), 0.3, [0.8, 0.7], [0.5, 0.4, 0.3, 0.3])
+    controls = [
+        cell(f"{own.method} ({kind})", alone.predictions, of, control=kind, injector=own.injector)
+        for own, kind in ((first[0], "gold"), (first[0], "empty"), (second[0], "repeat"))
+    ]
+    note = "WARNING: the data is a partial copy."
+    cells = [replace(each, notes=[note]) for each in (alone, *first, *second, *controls)]
+    table = board([of], cells).merge()
+    lines = table.render().splitlines()
+    assert max(map(len, lines)) <= 100
+    assert len(lines) <= 40
+    header = next(line for line in lines if line.startswith("Method")).split()
+    assert header[:6] == ["Method", "T", "[1]", "empty", "repeat", "gold"]
+    row = next(line for line in lines if line.startswith("continue #1  "))
+    assert f"{100 * alone.score:.1f}*" in row
+    assert f"continue #1 is {LONG}." in lines
+    assert sum("partial copy" in line for line in lines) == 1
+    assert not any("(gold)" in line for line in lines)
+    assert "concat + bm25 (gold)" in table.render("full")
+
+
+def test_report_has_the_rest_under_full(compare, harness):
+    short = compare("--injectors ok --seeds 2 --format terminal").out
+    assert short == harness("report results").out
+    assert "Detectable" not in short
+    assert "Detectable" in harness("report results --full").out
