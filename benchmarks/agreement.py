@@ -25,6 +25,7 @@ _SMALL = {
     "stagewise.corpora": "toy",
     "stagewise.epochs": 1,
     "stagewise.max_passages": 8,
+    "cartridge.tokens": 16,
     "expbert.max_knowledge": 4,
     "ok.max_knowledge": 4,
 }
@@ -56,7 +57,15 @@ def check_injectors(
         return losses
 
     injectors = Registry.discover().injectors
-    encoders = {f"{name}.sentence_encoder": sentence_encoder for name in ("kblam", "knowbert")}
+    files: dict[str, object] = {
+        f"{name}.sentence_encoder": sentence_encoder for name in ("kblam", "knowbert")
+    }
+    # From a file, since a random model writes nothing that could be asked.
+    out.mkdir(parents=True, exist_ok=True)
+    rows = "".join(f"{entry.text},who {entry.text}?,a cat\n" for entry in tiny.entries()[:8])
+    (questions := out / "questions.csv").write_text(f"passage,question,answer\n{rows}", "utf-8")
+    for name in ("context-distill", "cartridge"):
+        files |= {f"{name}.augment": "none", f"{name}.augment_from": questions}
     options = {
         "model": model,
         "plugin": tiny.__file__,
@@ -69,7 +78,7 @@ def check_injectors(
         "out": out,
     }
     with mock.patch.object(Trainer, "train", train_and_compare):
-        cells = [*harness.compare(list(injectors), "toy", set=_SMALL | encoders, **options).cells]
+        cells = [*harness.compare(list(injectors), "toy", set=_SMALL | files, **options).cells]
         # The baseline scores candidates here, and so does the injector that can do nothing else.
         cells += harness.compare("attentive-reader", "toy-choice", **options).cells
     return found, cells

@@ -13,6 +13,7 @@ from typer import Argument, Exit, Option
 from harness import Cell, Format, HarnessError, Leaderboard, replacing
 
 from .escaping import printable
+from .notes import HIDDEN
 
 
 def make_report(formats: Callable[[str], Format]) -> Callable[..., None]:
@@ -162,7 +163,7 @@ def with_rows(board: Leaderboard, names: Sequence[str]) -> Leaderboard:
     cells = list({id(cell): cell for name in names for cell in board.row(name)}.values())
     if hidden := len({cell.row for cell in board.cells}) - len({cell.row for cell in cells}):
         note = (
-            f"The comparison has {hidden} more row{'s' * (hidden > 1)} than this table shows. They "
+            f"{HIDDEN} {hidden} more row{'s' * (hidden > 1)} than this table shows. They "
             "count in the correction for multiple tests, and in which scores are the best."
         )
         cells = [replace(cell, notes=[*cell.notes, note]) for cell in cells]

@@ -5,6 +5,8 @@ from harness import Cell, Leaderboard
 from .grid import runs_on_gpu
 
 _WARNING = "WARNING: "
+HIDDEN = "The comparison has"
+"""How the note on rows that `--rows` hides begins."""
 BOLD = "Bold marks the best score, and any that the test shows to be within 2 points of it."
 
 
@@ -112,6 +114,11 @@ def _legend(board: Leaderboard) -> list[str]:
             "each candidate retrieves its own, it is that of the right candidate."
         )
     return lines + arrows(board)
+
+
+def hidden_rows(board: Leaderboard) -> list[str]:
+    """The note that says so, if some of the comparison's rows are not shown."""
+    return list({note for cell in board.cells for note in cell.notes if note.startswith(HIDDEN)})
 
 
 def arrows(board: Leaderboard) -> list[str]:

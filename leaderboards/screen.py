@@ -10,7 +10,7 @@ from harness import Cell, Leaderboard, Score
 
 from .answer import per_question
 from .grid import NO_VALUE, Entry, Grid, Row, duration, number, seconds
-from .notes import Notes
+from .notes import Notes, hidden_rows
 from .summary import answer
 from .table import average, by_model, caption
 from .text import WIDTH, quoted_change, tabulated, wrap
@@ -35,7 +35,7 @@ def screen(board: Leaderboard) -> str:
     names = [Entry(board.name(own[0]), warnings=notes.of_row(own[0].row)) for own in rows]
     columns = [*_scores(board, rows, notes), *_costs(rows)]
     verdicts = {entry.verdict for _, own in columns for entry in own}
-    legend = [caption(board)]
+    legend = [caption(board), *hidden_rows(board)]
     if verdicts & {"better", "worse"}:
         legend.append(f"↑ is significantly better than {board.rival or 'the baseline'}, ↓ worse.")
     if any(heading.text.endswith(_CONTROLS) for heading, _ in columns):

@@ -27,7 +27,7 @@ def test_compare_returns_the_leaderboard_that_it_stores(run, trained):
         frame.loc["ok:site=cls + window", "mean"]["vs_baseline_p"] == ok.differences["baseline"].p
     )
     assert f">{ok.metrics['accuracy']} / " in api.Leaderboard.read("mine")._repr_html_()
-    assert str(board).startswith("Preset quick")
+    assert str(board).startswith("What helped")
     assert r"\toprule" in board.render("latex")
 
 

@@ -6,6 +6,7 @@ import transformers
 
 import tiny
 from harness import Augmentation, Entry, Example, Leaderboard, Pretraining, Shape
+from harness._model.prefixes import cache_keyword
 from harness._model.prompting import Prompting
 from harness._run.encoding import Fact, Preprocessor
 from harness._run.stage_training import OwnObjective, _as_batch, encode_stage_examples
@@ -81,7 +82,9 @@ def test_a_cartridge_is_a_trained_cache(stock_models, kind):
     encoder, start, loss = distillation_loss(stock_models(kind), Cartridges(tokens=9))
     model, ids = plain(stock_models(kind))
     corpus = torch.tensor([ids("\n".join(PASSAGES))[:9]])
-    read = model(corpus, past_key_values=transformers.DynamicCache()).past_key_values.layers
+    read = model(corpus, **{(word := cache_keyword(model)): transformers.DynamicCache()})[
+        word
+    ].layers
     parts = [layer.keys for layer in read] + [layer.values for layer in read]
     for part, first, rest in zip(parts, encoder.first, start, strict=True):
         torch.testing.assert_close(torch.cat([first, rest], 2), part, atol=1e-4, rtol=1e-4)
@@ -89,7 +92,7 @@ def test_a_cartridge_is_a_trained_cache(stock_models, kind):
     def student(*given):
         trained = [torch.cat(pair, 2) for pair in zip(encoder.first, encoder.trained, strict=True)]
         cache = transformers.DynamicCache(zip(trained[:3], trained[3:], strict=True))
-        return answer_logits(model, *given, past_key_values=cache)
+        return answer_logits(model, *given, **{word: cache})
 
     assert loss.item() == pytest.approx(plain_loss(stock_models(kind), student, 1), rel=1e-3)
     loss.backward()

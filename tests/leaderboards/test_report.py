@@ -45,7 +45,7 @@ def line(text, start):
 
 def test_a_report_repeats_what_the_comparison_printed(compare, harness):
     printed = compare("--injectors ok,continue --task toy,toy-choice --seeds 2 --controls random")
-    assert harness("report results").out == printed.out
+    assert harness("report results --full").out == printed.out
     for name, file in (("json", "leaderboard.json"), ("markdown", "leaderboard.md")):
         assert harness(f"report results --format {name}").out == Path("results", file).read_text()
 
@@ -66,7 +66,7 @@ def test_the_first_releases_notes_on_partial_data_become_warnings(report):
 
 
 def test_a_row_with_a_missing_cell_gets_no_average_and_no_rank(report):
-    out = report(two_tasks()).out
+    out = report(two_tasks(), flags="--full").out
     ok = two_tasks().cells[2:4]
     assert f" {50 * (ok[0].score + ok[1].score):.2f}       1 " in line(out, "ok ")
     assert re.search(r"\d +2 +\d+ s", line(out, "none "))
@@ -81,7 +81,7 @@ def test_a_collapse_and_an_undefined_correlation_are_marked_on_their_cells(repor
         cell("none", [[0, 1, 3]] * 2, scored),
         cell("ok", [[0, 1, 3], [1, 1, 1]], scored),
     ]
-    out = report(board([of, scored], cells)).out
+    out = report(board([of, scored], cells), flags="--full").out
     assert re.search(r"65.00 ± [\d.]+ \[1,2\]", line(out, "none "))
     assert re.search(r"undefined \[3\] +– +–", line(out, "ok "))
     text = " ".join(out.split())
@@ -183,7 +183,7 @@ def test_the_page_shows_changed_examples_from_the_folder_alone(compare, harness)
 
     page = harness("report results --format html").out
     assert all(one.text in page for one in shown)
-    assert page.count("<img") == 3
+    assert page.count("<img") == 4
     assert not re.search('(src|href)="(?!data:)', page)
     alone = harness("report results/leaderboard.json --format html").out
     assert ("holds no text" in alone, shown[0].text in alone) == (True, False)

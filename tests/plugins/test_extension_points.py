@@ -292,4 +292,4 @@ def test_a_plugins_metric_scores_selects_and_is_tested(compare, plugins, monkeyp
     assert board.tasks["mine"].chance == 1
 
     del plugins["mine"], PLUGGED["recall"]
-    assert str(cell.metrics["recall"]) in Leaderboard.read("results").render()
+    assert str(cell.metrics["recall"]) in Leaderboard.read("results").render("full")

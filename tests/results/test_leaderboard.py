@@ -5,7 +5,7 @@ import pytest
 
 from harness import Cell, Leaderboard, Score, TaskColumn
 from harness._contracts.metrics import METRICS
-from harness_leaderboards.text import markdown, terminal
+from harness_leaderboards.text import full, markdown
 
 CELL = Cell(
     row="none @ m",
@@ -84,7 +84,7 @@ def test_the_spread_is_the_sample_sd_and_an_undefined_seed_leaves_no_mean():
     assert Score.over([0.6, None]).mean is None
 
 
-@pytest.mark.parametrize("render", [terminal, markdown])
+@pytest.mark.parametrize("render", [full, markdown])
 def test_tables_keep_trailing_zeros_and_show_no_score_for_an_unfinished_cell(render):
     assert "59.50" in render(board_of(CELL))
     failed = render(board_of(replace(CELL, status="failed", reason="Out of memory.")))

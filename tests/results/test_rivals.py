@@ -32,7 +32,7 @@ def test_every_row_is_tested_against_the_rival_and_no_other_verdict_moves():
     ]
     for before, after in zip(plain.cells, tested.cells, strict=True):
         assert before.differences.get("baseline") == after.differences.get("baseline")
-    assert "↑ is significantly better than concat + bm25" in str(tested)
+    assert "↑ is significantly better than concat + bm25" in " ".join(str(tested).split())
     assert tested.records()[0]["vs_rival_verdict"] == "worse"
     assert tested.against("none") == plain
 

@@ -476,8 +476,8 @@ def test_a_gain_in_one_group_and_a_loss_in_another_each_get_their_verdict(compar
     assert cell.differences["baseline"].verdict == "inconclusive"
     found = {name: each["baseline"] for name, each in cell.group_differences.items()}
     assert [(d.value, d.verdict) for d in found.values()] == [(-0.66, "worse"), (0.67, "better")]
-    assert re.search(r"34\.00 ± 0\.00 ↓ +100\.00 ± 0\.00 ↑", merged.render())
-    assert re.search(r"Toy: hard +concat \+ window +baseline +\+67\.00", merged.render())
+    assert re.search(r"34\.00 ± 0\.00 ↓ +100\.00 ± 0\.00 ↑", merged.render("full"))
+    assert re.search(r"Toy: hard +concat \+ window +baseline +\+67\.00", merged.render("full"))
 
 
 @pytest.mark.parametrize(("until", "epochs", "capped"), [(0.99, 6, False), (0.001, 14, True)])
