@@ -23,7 +23,7 @@ _ASK = "Write one short question that this passage answers."
 _FIRST_WORDS = ("What", "Who", "When", "Which", "Where", "What", "How many", "Why")
 _MARKER = re.compile(r"^\s*(?:[-*•#]+|\d+[.)])\s+|\*\*")
 _SENTENCES = re.compile(r".*[.!?。][\"'’)]?(?=\s|$)|.*。", re.DOTALL)
-_LEAST_CHARACTERS = 20
+_LEAST_BYTES = 20
 
 
 def write_about(
@@ -38,7 +38,7 @@ def write_about(
         prompts = [(f"{passage.text}\n\n{request}", start) for passage in sampled]
         written = write(prompts, max_tokens=192, temperature=TEMPERATURE)
         for passage, text in zip(sampled, written, strict=True):
-            yield from as_lines(_whole_sentences(text), passage)
+            yield from (titled(line, passage) for line in lines_of(_whole_sentences(text)))
 
 
 def _questions(passages: Sequence[Entry], write: Write, count: int) -> Iterator[Question]:
@@ -60,9 +60,12 @@ def _whole_sentences(text: str) -> str:
     return found[0] if (found := _SENTENCES.match(text)) else text
 
 
-def as_lines(text: str, passage: Entry) -> Iterator[str]:
-    """Without the marks of a list, and without its headings."""
-    for line in (_MARKER.sub("", line).strip() for line in text.splitlines()):
-        if len(line) >= _LEAST_CHARACTERS and not line.endswith(":"):
-            is_titled = not passage.key or line.startswith(f"{passage.key}:")
-            yield line if is_titled else f"{passage.key}: {line}"
+def lines_of(text: str) -> list[str]:
+    """Without the marks of a list, its headings, and any fragments."""
+    lines = (_MARKER.sub("", line).strip() for line in text.splitlines())
+    return [line for line in lines if len(line.encode()) >= _LEAST_BYTES and line[-1] != ":"]
+
+
+def titled(text: str, passage: Entry) -> str:
+    has_title = not passage.key or text.startswith(f"{passage.key}:")
+    return text if has_title else f"{passage.key}: {text}"

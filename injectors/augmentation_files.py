@@ -1,13 +1,15 @@
 """Reads training texts and questions that were written elsewhere, and finds their passages."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 from harness import Entry, HarnessError, Question, Record, read_table
 
-from .augmentation import as_lines
+from .augmentation import lines_of, titled
 
 _PASSAGE = ("passage", "context")
 _COLUMNS = (*_PASSAGE, "text", "completions", "question", "answer")
@@ -34,7 +36,8 @@ def read_written(path: Path, samples: int | None) -> list[Read]:
 
 def _read(record: Record, samples: int | None) -> Read:
     def cell(name: str) -> str:
-        return record.text(name) if name in record and record[name] is not None else ""
+        text = record.text(name) if name in record and record[name] is not None else ""
+        return " ".join(unicodedata.normalize("NFC", text).split())
 
     if not any(name in record for name in ("text", "completions", "question")):
         raise record.error(
@@ -48,7 +51,7 @@ def _read(record: Record, samples: int | None) -> Read:
         if _ANSWER.search(completion):
             pairs += _pairs(completion)
         else:
-            texts.append(completion)
+            texts += lines_of(completion)
     passage = next(filter(None, map(cell, _PASSAGE)), "")
     return Read(_letters(passage), list(filter(None, texts)), pairs)
 
@@ -62,25 +65,26 @@ def _pairs(completion: str) -> Iterator[tuple[str, str]]:
 
 
 def _letters(text: str) -> str:
-    return "".join(filter(str.isalnum, text.casefold()))
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFC", text).casefold()))
 
 
-def passage_of(row: Read, passages: Sequence[tuple[str, Entry]]) -> Entry | None:
-    """A passage has its title before it, and a long text has become several passages."""
-    if not row.passage:
-        return Entry("")
-    return next((p for body, p in passages if row.passage in body or body in row.passage), None)
+def passages_of(rows: Sequence[Read], passages: Sequence[Entry]) -> list[Entry | None]:
+    """Each row's passage. A row that names none has an empty one, and a row on other text None."""
+    bodies = {_letters(each.text.removeprefix(f"{each.key}:")): each for each in passages}
+    bodies[""] = Entry("")
 
+    @cache
+    def find(wanted: str) -> Entry | None:
+        # A passage may have a heading before it, and a long text has become several passages.
+        near = (p for body, p in bodies.items() if body and (wanted in body or body in wanted))
+        return bodies[wanted] if wanted in bodies else next(near, None)
 
-def with_letters(passages: Sequence[Entry]) -> list[tuple[str, Entry]]:
-    pairs = ((_letters(p.text.removeprefix(f"{p.key}:")), p) for p in passages)
-    return [(body, passage) for body, passage in pairs if body]
+    return [find(row.passage) for row in rows]
 
 
 def written_about(rows: Sequence[Read], passages: Sequence[Entry]) -> Iterator[str | Question]:
     """What the rows say of these passages. A row on any other passage is passed over."""
-    bodies = with_letters(passages)
-    for row in rows:
-        if (passage := passage_of(row, bodies)) is not None:
-            yield from (line for text in row.texts for line in as_lines(text, passage))
+    for row, passage in zip(rows, passages_of(rows, passages), strict=True):
+        if passage is not None:
+            yield from (titled(text, passage) for text in row.texts)
             yield from (Question(question, answer, passage) for question, answer in row.pairs)

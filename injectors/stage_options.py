@@ -10,7 +10,7 @@ from annotated_types import Ge, Gt, Lt
 from harness import Augmentation, Context, Entry, HarnessError, Injector, Model, Question, Write
 
 from .augmentation import Kind, write_about
-from .augmentation_files import passage_of, read_written, with_letters, written_about
+from .augmentation_files import passages_of, read_written, written_about
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,8 +58,8 @@ class StageOptions(Injector):
 
     def _augmentation(self, context: Context, passages: Sequence[Entry]) -> Augmentation:
         rows = [row for path in self.augment_from for row in read_written(path, self.samples)]
-        files, bodies = " and ".join(p.name for p in self.augment_from), with_letters(passages)
-        if rows and not (covered := {passage_of(row, bodies) for row in rows} - {None}):
+        files = " and ".join(path.name for path in self.augment_from)
+        if rows and not (covered := {*passages_of(rows, passages)} - {None}):
             raise HarnessError(
                 f"No row of {files} is on a passage of the knowledge. Give files that were written "
                 "from it, or on squad add among=FILE to the task."

@@ -208,3 +208,9 @@ def test_a_distilled_model_is_kept_and_answers_alike(compare, harness, chat, nam
     [kept] = Path("results/models").glob(f"*{name[:7]}*")
     [found] = harness(f"predict {kept} q.csv --json").json
     assert found["answer"] == board.predictions().prediction[1] != board.predictions().prediction[0]
+
+
+def test_a_text_in_a_file_is_whole_however_short_and_however_its_accents_are_saved():
+    write_rows("more.csv", [("Le cafe\u0301 ouvre.", "Ouve\u0301rt.", "", "")])
+    passage = Entry("T: Le caf\xe9 ouvre.", "T")
+    assert [*written_about(read_written(Path("more.csv"), 1), [passage])] == ["T: Ouv\xe9rt."]
