@@ -118,6 +118,8 @@ def _tuned(request: Request, registry: Registry) -> Request:
 
 def plan_comparison(request: Request, registry: Registry) -> Comparison:
     """Resolve the request, load its data, and find the runs that are not stored yet."""
+    if request.sweep or (request.tune and not request.tuning):
+        raise HarnessError("This takes a single comparison. Leave out --tune and --sweep.")
     progress = ConsoleProgress()
     inputs = Inputs(registry, request.data_dir, progress, download=True)
     plan = make_plan(request, inputs)

@@ -91,8 +91,6 @@ def compare(
         raise HarnessError(
             "--sweep prints a table or JSON. Give `harness report` a value's folder."
         )
-    if estimate and (request.tune or request.sweep):
-        raise HarnessError("--estimate times one comparison. Leave out --tune and --sweep.")
     if dry_run:
         for each in read_sweep(request, registry).requests.values() if request.sweep else [request]:
             print_dry_run(each, registry)

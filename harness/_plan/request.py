@@ -1,7 +1,7 @@
 """A comparison as the user asked for it: in flags, in a TOML file, or from Python."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -186,7 +186,18 @@ def make_request(
         first = min(error.errors(), key=lambda details: details["type"] != "extra_forbidden")
         in_file = first["loc"][0] in stored.keys() - given.keys()
         raise _explain(first, config if in_file else None) from error
-    overridden = dict.fromkeys(given.keys() & Hyperparameters.model_fields.keys())
+    return _settled(request, given.keys())
+
+
+def with_flag(request: Request, name: str, value: object) -> Request:
+    """The request as it would be with that flag on the command line."""
+    parsed = make_request({"injectors": request.injectors, name: value})
+    return _settled(request.model_copy(update={name: getattr(parsed, name)}), [name])
+
+
+def _settled(request: Request, flags: Iterable[str]) -> Request:
+    """A flag wins over any one task's settings too."""
+    overridden = dict.fromkeys(Hyperparameters.model_fields.keys() & flags)
     settings = {task: each.model_copy(update=overridden) for task, each in request.settings.items()}
     return _with_task_options(request.model_copy(update={"settings": settings}))
 

@@ -6,7 +6,7 @@ from .._contracts.errors import HarnessError, unknown
 from .._plugins.combination import part_names
 from .._plugins.options import configure
 from .._plugins.registry import Registry
-from .request import Request, make_request
+from .request import Request, with_flag
 
 _FLAGS = ("limit", "epochs", "lr", "batch_size", "max_length", "shots")
 _MOST = 50
@@ -26,9 +26,9 @@ def read_sweep(request: Request, registry: Registry) -> Sweep:
             f"--sweep {request.sweep} should read NAME=A,B,C with 2 to {_MOST} values, as in "
             "concat.max_knowledge=1,2,4 or limit=100,1000."
         )
-    usual = request.model_dump(exclude_defaults=True, exclude={"sweep"})
+    usual = request.model_copy(update={"sweep": None})
     if (flag := name.replace("-", "_")) in _FLAGS:
-        return Sweep(name, {value: make_request(usual | {flag: value}) for value in values})
+        return Sweep(name, {value: with_flag(usual, flag, value) for value in values})
     targets = [name] if "." in name else _having(name, request, registry)
     for target in targets:
         plugin, _, option = target.partition(".")
@@ -36,7 +36,7 @@ def read_sweep(request: Request, registry: Registry) -> Sweep:
         if any(s.partition(":")[0] == plugin and f":{option}=" in s for s in specs):
             raise HarnessError(f"{target} is both set and swept. Take it out of {plugin}'s name.")
     each = {value: [*request.set, *(f"{t}={value}" for t in targets)] for value in values}
-    return Sweep(name, {value: make_request(usual | {"set": own}) for value, own in each.items()})
+    return Sweep(name, {value: with_flag(usual, "set", own) for value, own in each.items()})
 
 
 def _having(option: str, request: Request, registry: Registry) -> list[str]:

@@ -10,6 +10,9 @@ import pytest
 import harness as api
 import tiny
 from harness import Leaderboard
+from harness._plan.request import make_request
+from harness._plan.sweep import read_sweep
+from harness._plugins.registry import Registry
 
 
 def write_task(*, flipped):
@@ -127,3 +130,17 @@ def test_a_sweep_is_one_comparison_for_each_value(compare, trained, name, flag):
     assert compare(f"{line} {flag}4 --out alone").status == 0
     for point, cell in zip(points, Leaderboard.read("alone").cells, strict=False):
         assert point["low"] < point["score"] == cell.score < point["high"]
+
+
+def test_a_sweep_keeps_a_tasks_own_settings_and_reaches_its_options():
+    Path("c.toml").write_text(
+        'injectors = "ok"\ntask = "facts"\nepochs = 2\n[settings.facts]\nepochs = 5\n'
+    )
+
+    def swept(sweep):
+        request = make_request({"sweep": sweep}, Path("c.toml"))
+        each = read_sweep(request, Registry.discover()).requests.values()
+        return [(own.task, own.schedule_for(own.task[0])["epochs"]) for own in each]
+
+    assert swept("count=8,16") == [(["facts:count=8"], 5), (["facts:count=16"], 5)]
+    assert swept("epochs=1,3") == [(["facts"], 1), (["facts"], 3)]
