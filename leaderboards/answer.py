@@ -64,6 +64,8 @@ def _sentences(
         for cell in (trains, retrieves)
     ]
     yield f"{'; '.join(costs)}, besides its retriever's time."
+    if trains.options.get("augment_from"):
+        yield f"{name(trains)} also reads texts from a file, whose writing is not counted."
     yield _forgetting(trains, name)
 
 
