@@ -37,7 +37,9 @@ def test_its_page_has_its_scores_its_warnings_and_its_hardware(name):
     assert all(one["device"] in page for one in board.environments)
     for cell in (cell for cell in board.cells if cell.status == "complete"):
         assert " / ".join(str(cell.metrics[m]) for m in board.tasks[cell.task].metrics) in page
-        assert all(str(score) in page for score in cell.metrics.values())
+        # Beside candidates, the page has `match` alone of the metrics of generated answers.
+        omitted = () if cell.shape == "generation" else ("exact_match", "token_f1")
+        assert all(str(score) in page for m, score in cell.metrics.items() if m not in omitted)
         assert all(warning.removeprefix("WARNING: ") in page for warning in cell.warnings)
         if cell.knowledge == "atomic2020":
             assert any("ATOMIC2020 is a partial copy" in warning for warning in cell.warnings)
