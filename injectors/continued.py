@@ -48,6 +48,7 @@ class ContinuedPretraining(StageOptions):
                 max_length=self.max_length,
                 max_texts=self.max_texts,
                 until=self.until,
+                hold_out=self.until is None,
                 **self.stage_options(context),
             )
         ]

@@ -76,6 +76,7 @@ class LoRA(StageOptions):
                 max_length=self.stage_max_length,
                 max_texts=self.max_texts,
                 until=self.until,
+                hold_out=self.until is None,
                 **self.stage_options(context),
             )
         ]

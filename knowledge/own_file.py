@@ -13,6 +13,8 @@ from . import atomic, conceptnet
 from .triples import describe_triple, is_known_relation
 
 _TEXT_FILES = (".txt", ".tsv", ".csv")
+_TO_LEARN = {"continue": {"epochs": 5, "learning_rate": 1e-4, "batch_size": 16, "until": 0.25}}
+"""One pass at a low rate suits a large general corpus, and would leave a user's facts unlearnt."""
 _SUFFIXES = (*_TEXT_FILES, ".toml", ".jsonl", ".ndjson", ".json", ".parquet", ".xlsx", ".nt")
 _TRIPLE = ("head", "relation", "tail")
 _FORMS = (_TRIPLE, ("key", "text"), ("text",))
@@ -37,7 +39,8 @@ Column = Sequence[str]
 def source_for(path: Path) -> KnowledgeSource | None:
     if not path.name.lower().removesuffix(".gz").endswith(_SUFFIXES):
         return None
-    return KnowledgeSource(title=path.name, data=Data(origins=(Generated(partial(_read, path)),)))
+    data = Data[Entry](origins=(Generated(partial(_read, path)),))
+    return KnowledgeSource(title=path.name, data=data, options=_TO_LEARN)
 
 
 def _read(path: Path) -> Iterator[Entry | Dropped]:

@@ -67,6 +67,8 @@ def _sentences(
     if trains.options.get("augment_from"):
         yield f"{name(trains)} also reads texts from a file, whose writing is not counted."
     yield _forgetting(trains, name)
+    if any(caveat.kind == "stage-cap" for caveat in trains.caveats):
+        yield f"{name(trains)} stopped at its cap before it had learnt, so training may do better."
 
 
 def _gain(cell: Cell) -> Difference | None:

@@ -71,7 +71,7 @@ def retrieve(
     options = parse_assignments(assignments or ())
     usual = FOR_DOCUMENTS if inputs.has_documents(knowledge) else (definition or Task).retriever
     configured = configure(registry.retrievers, retriever or usual, options)
-    reject_unused(options, [configured.label.partition(":")[0]])
+    reject_unused(options, [configured.typed_name])
     name = knowledge or (definition or Task).knowledge
     source = inputs.knowledge(name)
     for model in configured.models:

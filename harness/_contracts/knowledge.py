@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
@@ -81,6 +81,8 @@ class KnowledgeSource:
     documents: bool = False
     """Whether it holds documents to answer from. The defaults then suit passages: the retriever is
     `bm25`, stages hold no text out, and each injector has its `for_documents`."""
+    options: Mapping[str, Mapping[str, object]] = field(default_factory=dict, compare=False)
+    """By an injector's name, defaults for its options. A task's own defaults win over these."""
 
 
 class Hit(NamedTuple):

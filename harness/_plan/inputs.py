@@ -1,6 +1,6 @@
 """The data and models of one command, each found and read once."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
@@ -147,6 +147,11 @@ class Inputs:
         with suppress(MissingInputError):  # An absent file is reported with the other inputs.
             return bool(knowledge) and self.source(str(knowledge)).documents
         return False
+
+    def options_of(self, knowledge: str | None) -> Mapping[str, Mapping[str, object]]:
+        with suppress(MissingInputError):
+            return self.source(knowledge).options if knowledge else {}
+        return {}
 
     def split(self, task: str, split: str) -> Loaded[Example]:
         return self._once(

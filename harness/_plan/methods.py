@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from .._contracts.errors import HarnessError
 from .._contracts.injectors import Injector, RetrievingInjector
 from .._contracts.knowledge import Retriever
-from .._contracts.results import BASELINE, WITH_GOLD_FACTS
+from .._contracts.results import BASELINE
 from .._contracts.tasks import WITH_CANDIDATES, Shape, Task
 from .._plugins.combination import Choices, Combination, configure_injector, has_stages
 from .._plugins.options import Configured, configure, parse_assignments, reject_unused
@@ -16,6 +16,8 @@ from .request import Request
 
 _WITH_SPANS = "window"
 """For an injector that needs the words that matched, where the task's retriever gives none."""
+_GOLD = "gold"
+"""In place of a retriever's name, it asks for the gold control alone."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ class Method:
         if control == "repeat":
             return replace(self, control=control) if self.injector.plugin.augments else None
         if self.retrieving and control in ("random", "noisy"):
-            return replace(self, control=control)
+            return replace(self, control=control) if self.retriever else None
         if self.retrieving:
             return Method(self.injector, None, control)
         # An injector that only pretrains needs no empty control: that would be the baseline.
@@ -85,39 +87,50 @@ class Method:
         if shape not in self.injector.plugin.shapes:
             return f"{self.injector.name} does not support {shape} tasks."
         needs_spans = self.retrieving and self.retrieving.needs_spans
-        if needs_spans and self.control in WITH_GOLD_FACTS:
-            return "It needs the words that matched, and gold facts are not matched to any."
+        if needs_spans and self.control == "noisy":
+            return "It needs the words that matched, and random facts are not matched to any."
         if needs_spans and self.retriever and not self.retriever.plugin.gives_spans:
             return f"It needs the words that matched, which {self.retriever.name} does not give."
         return None
 
 
-def choose_retrievers(
-    request: Request, registry: Registry, task: Task
-) -> list[Configured[Retriever]]:
-    assignments, specs = parse_assignments(request.set), request.retrievers or [task.retriever]
-    return [configure(registry.retrievers, spec, assignments) for spec in specs]
+def first_retriever(request: Request, registry: Registry, task: Task) -> Configured[Retriever]:
+    """The one that decides the batches under `--batches shared`."""
+    specs = [spec for spec in request.retrievers or () if not _is_gold(spec, registry)]
+    return configure(
+        registry.retrievers, [*specs, task.retriever][0], parse_assignments(request.set)
+    )
+
+
+def _is_gold(spec: str, registry: Registry) -> bool:
+    return spec == _GOLD and spec not in registry.retrievers
 
 
 def choose_methods(
     request: Request, registry: Registry, task: Task, choices: Choices
 ) -> dict[str, Method]:
     """The rows for one task, by label. Tasks can differ in their retriever and in their caps."""
-    assignments = parse_assignments(request.set)
-    retrievers = choose_retrievers(request, registry, task)
+    assignments, usual = parse_assignments(request.set), first_retriever(request, registry, task)
     per_candidate = request.query == "candidate" and task.shape in WITH_CANDIDATES
+
+    def row(injector: Configured[Injector], spec: str) -> Method:
+        if _is_gold(spec, registry):
+            return Method(injector, None, _GOLD)
+        retriever = configure(registry.retrievers, spec, assignments)
+        return Method(injector, retriever, None, per_candidate)
+
     methods: dict[str, Method] = {}
     for injector in _injectors(request, registry, choices):
         rows = [Method(injector, None)]
         if retrieving := rows[0].retrieving:
-            own, chosen = injector.retriever, retrievers
-            lacks_spans = retrieving.needs_spans and not retrievers[0].plugin.gives_spans
-            if own or (lacks_spans and not request.retrievers):
-                chosen = [configure(registry.retrievers, own or _WITH_SPANS, assignments)]
-            rows = [Method(injector, retriever, None, per_candidate) for retriever in chosen]
+            lacks_spans = retrieving.needs_spans and not usual.plugin.gives_spans
+            specs = request.retrievers or [_WITH_SPANS if lacks_spans else task.retriever]
+            rows = [
+                row(injector, s) for s in ([injector.retriever] if injector.retriever else specs)
+            ]
         elif injector.retriever:
             raise HarnessError(f"{injector.name} retrieves nothing. Leave out its `retriever`.")
-        controls = [row.controlled(control) for control in request.controls for row in rows]
+        controls = [each.controlled(control) for control in request.controls for each in rows]
         for method in (*rows, *filter(None, controls)):
             if methods.setdefault(method.label, method) != method:
                 raise HarnessError(f"Two rows would be called {method.label}. Rename one's file.")
@@ -142,9 +155,12 @@ def _injectors(
 def check_methods(request: Request, registry: Registry, tasks: Sequence[Task]) -> None:
     """Raise for an unknown name, a bad option, or a `--set` that no row would use."""
     used = []
+    for spec in request.retrievers or ():  # Even if no row retrieves.
+        if not _is_gold(spec, registry):
+            configure(registry.retrievers, spec, parse_assignments(request.set))
     for task in tasks:
         methods = choose_methods(request, registry, task, Choices({}, {}, {})).values()
-        used += [part.label.partition(":")[0] for method in methods for part in method.parts]
+        used += [part.typed_name for method in methods for part in method.parts]
         if request.batches == "shared":
-            used.append(choose_retrievers(request, registry, task)[0].name)
+            used.append(first_retriever(request, registry, task).typed_name)
     reject_unused(parse_assignments(request.set), used)

@@ -29,7 +29,7 @@ from .._plugins.options import Configured
 from .device import Device, choose_device
 from .held_out import HeldOutInputs
 from .inputs import Inputs, check_folds
-from .methods import Method, check_methods, choose_methods, choose_retrievers
+from .methods import Method, check_methods, choose_methods, first_retriever
 from .presets import PRESETS, Schedule
 from .request import Request
 
@@ -298,17 +298,19 @@ def _task_cells(
         )
     settings = task.settings.get(preset, Settings())
     options = task.settings.get(for_rates, settings).options
-    caps = dict(PRESETS[preset].caps)
+    caps, injectors = dict(PRESETS[preset].caps), inputs.registry.injectors
+    names = [name for spec in request.injectors for name in part_names(injectors, spec)]
+    usual_options = inputs.options_of(request.knowledge)
     if on_documents := inputs.has_documents(request.knowledge) or shape is Shape.GENERATION:
-        caps["max_knowledge"], injectors = _PASSAGES, inputs.registry.injectors
-        names = (name for spec in request.injectors for name in part_names(injectors, spec))
-        options = {n: {**injectors[n].for_documents, **options.get(n, {})} for n in names}
+        caps["max_knowledge"] = _PASSAGES
+        usual_options = {name: injectors[name].for_documents for name in names}
+    options = {name: {**usual_options.get(name, {}), **options.get(name, {})} for name in names}
     if settings.max_knowledge:
         caps["max_knowledge"] = settings.max_knowledge
     trials = request.tuning.rows_of(model.name, name) if request.tuning else {}
     choices = Choices(caps, options, {label: row.options for label, row in trials.items()})
     grouped = request.batches == "shared"
-    grouped_by = choose_retrievers(request, inputs.registry, task)[0] if grouped else None
+    grouped_by = first_retriever(request, inputs.registry, task) if grouped else None
     return {
         label: PlannedCell(
             model=model,

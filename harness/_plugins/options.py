@@ -82,6 +82,11 @@ class Configured(Generic[Plugin]):
         return self.spelling or ":".join([self.name, *changed])
 
     @property
+    def typed_name(self) -> str:
+        """The name by which `--set` reaches it. For `bm25:rerank=MODEL`, that is `bm25`."""
+        return self.label.partition(":")[0]
+
+    @property
     def models(self) -> list[Model]:
         values = (value for member in self.family for value in _values(member.plugin).values())
         return [value for value in values if isinstance(value, Model)]
@@ -110,7 +115,8 @@ class Configured(Generic[Plugin]):
             owner = next(base for base in cls.__mro__ if option in inspect.get_annotations(base))
             # A built-in's plain default is covered by its version, so a new option redoes no run.
             is_covered = is_ours(owner.__module__) and not owner.__module__.startswith("harness.")
-            if option in changed or isinstance(value, Model) or not is_covered:
+            is_named = option in changed or isinstance(value, Model) or not is_covered
+            if is_named and option not in self.wrapped:
                 options[option] = self._content(option, value)
         options |= {name: inner.identity for name, inner in self.wrapped.items()}
         return {

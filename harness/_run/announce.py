@@ -85,7 +85,7 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
     read = grouped or any(request.knowledge in run.context.sources for run in runs)
     if request.knowledge and not read:
         yield f"No row reads --knowledge {request.knowledge}, so it has no effect."
-    retrieved = grouped or any(run.cell.method.retriever for run in runs)
+    retrieved = grouped or any(run.cell.method.retrieving for run in runs)
     if request.retrievers and not retrieved:
         yield "No row uses a retriever, so --retrievers has no effect."
     if request.query == "candidate" and not any(run.cell.method.per_candidate for run in runs):

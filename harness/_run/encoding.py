@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
+import regex
 
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
@@ -24,6 +25,8 @@ from .._model.examples import Encoded, encode_examples
 from .._model.prompting import Prompting, encode_prompts
 from .._plan.methods import Method
 from .retrieval import Retrieval, queries_of
+
+_WORD = regex.compile(r"\w+")
 
 
 class Fact(NamedTuple):
@@ -69,11 +72,7 @@ class Lookup:
         """What each example retrieves, or what the row's control gives it in place of that."""
         injector = self.method.retrieving
         if injector and self.method.control == "gold":
-            cap, length = injector.max_knowledge, injector.description_length
-            return [
-                [[Fact(text, length, entry=place) for place, text in enumerate(e.facts[:cap])]]
-                for e in examples
-            ]
+            return [[_gold(example, injector)] for example in examples]
         if not (injector and self.retrieval):
             return [[[]] for _ in examples]
         if self.method.control == "noisy":
@@ -122,6 +121,29 @@ class Lookup:
         random = np.random.default_rng(derive_seed(self.seed, "control", query))
         drawn = random.choice(entries, len(hits), replace=False).tolist()
         return [hit._replace(entry=entry) for hit, entry in zip(hits, drawn, strict=True)]
+
+
+def _gold(example: Example, injector: RetrievingInjector) -> list[Fact]:
+    facts, query = [], example.query
+    for place, text in enumerate(example.facts[: injector.max_knowledge]):
+        span = _shared_words(query, text) if injector.needs_spans else None
+        phrase = query[slice(*span)] if span else None
+        facts.append(Fact(text, injector.description_length, phrase, place, span=span))
+    return facts
+
+
+def _shared_words(query: str, fact: str) -> tuple[int, int] | None:
+    """The longest run of the query's words that the fact has too, whatever their case."""
+    words, spans = list(_WORD.finditer(query)), []
+    stated = f" {' '.join(_WORD.findall(fact))} ".casefold()
+    for place, first in enumerate(words):
+        run = " "
+        for last in words[place:]:
+            run, span = f"{run}{last[0].casefold()} ", (first.start(), last.end())
+            if run not in stated or "\n" in query[slice(*span)]:  # A line is a text or a candidate.
+                break
+            spans.append(span)
+    return max(spans, key=lambda span: span[1] - span[0], default=None)
 
 
 @dataclass(frozen=True, kw_only=True)

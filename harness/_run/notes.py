@@ -184,8 +184,14 @@ def method_notes(run: Run) -> Iterator[Note]:
         defaults = run.cell.task_options.get(member.name, ())
         if names := [name for name in defaults if name in member.options]:
             options = ", ".join(f"{name}={spell(member.options[name])}" for name in names)
-            whose = "Documents have their" if run.cell.on_documents else f"{title} has its"
-            yield f"{whose} own defaults for this method, and this row has {options}."
+            yield f"its defaults suit {title} and its knowledge, and this row has {options}."
+    for stage in (s for s in run.stages if isinstance(s, MaskedLM) and s.until and s.max_texts):
+        if (total := len(set(stage.texts))) > (stage.max_texts or 0):
+            yield Caveat(
+                f"its stage stopped at its cap of {stage.max_texts:,} of the {total:,} texts, so "
+                "it has never seen the others. Set max_texts=none to train on all.",
+                "stage-cap",
+            )
     teaches_facts = run.context.reads_generated and not run.cell.on_documents
     on_whole_texts = any(isinstance(stage, MaskedLM) and not stage.spans for stage in run.stages)
     if run.cell.method.control == "random" and on_whole_texts and teaches_facts:

@@ -29,8 +29,11 @@ Point = dict[str, Any]
 def tune(plan: Plan, compare: Callable[[Request], Sequence[Cell]]) -> Request:
     """The plan's request with each row's chosen options. `compare` gives a request's cells."""
     request, budget = plan.request, plan.request.tune or 1
-    # A combination takes its parts' choices, and a control its method's.
-    cells = {_key(c): c for c in plan.cells if len(c.method.members) == 1 and not c.method.control}
+    # A combination takes its parts' choices, and a control its method's, which comes before it.
+    cells: dict[Key, PlannedCell] = {}
+    for cell in (cell for cell in plan.cells if len(cell.method.members) == 1):
+        if not cells.setdefault(_key(cell), cell).method.retriever and cell.method.retriever:
+            cells[_key(cell)] = cell
     _check_space(request, [cell.method.injector.name for cell in cells.values()])
     points = {key: _points(_space(cell, plan), budget) for key, cell in cells.items()}
     held_out = {cell.task_name: _origin(cell, plan) for cell in plan.cells}
@@ -70,7 +73,8 @@ def _key(cell: PlannedCell) -> Key:
 
 
 def _is_of(cell: Cell, planned: PlannedCell) -> bool:
-    is_row = cell.method.partition(" + ")[0] == planned.method.injector.label
+    method = planned.method
+    is_row = cell.method.partition(" + ")[0] == method.label.partition(" + ")[0]
     return is_row and (cell.model, cell.task) == (planned.model.name, planned.task_key)
 
 
@@ -104,7 +108,7 @@ def _space(cell: PlannedCell, plan: Plan) -> dict[str, list[Any]]:
     """Each option's values, with the row's own first. One that the user has set is not searched."""
     injector, request = cell.method.injector, plan.request
     space: dict[str, Sequence[Any]] = dict(injector.plugin.search_space())
-    if not cell.method.retrieving:
+    if not cell.method.retriever:
         space.pop("max_knowledge", None)
     own = dict(injector.options)
     if cell.fine_tunes:

@@ -62,6 +62,7 @@ class Distillation(StageOptions):
                 max_length=self.max_length,
                 max_texts=self.max_texts,
                 until=self.until,
+                hold_out=self.until is None,
                 **self.stage_options(context),
             )
         ]
