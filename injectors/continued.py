@@ -18,7 +18,8 @@ class ContinuedPretraining(StageOptions):
     results_version = "continue/1"
     reads_task_name = False
     for_documents = MappingProxyType(
-        {"epochs": 5, "learning_rate": 1e-4, "batch_size": 4, "max_length": 512, "kl": 5}
+        {"epochs": 3, "learning_rate": 3e-4, "batch_size": 4, "max_length": 512}
+        | {"kl": 5, "until": 0.25}
     )
 
     epochs: Annotated[int, Gt(0)] = 1

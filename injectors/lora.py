@@ -25,9 +25,10 @@ class LoRA(StageOptions):
     results_version = "lora/2"
     reads_task_name = False
     in_backbone = True
+    freezes_model = True
     for_documents = MappingProxyType(
-        {"rank": 32, "alpha": 64, "targets": "all", "stage_epochs": 5, "kl": 5}
-        | {"stage_learning_rate": 5e-4, "stage_batch_size": 4, "stage_max_length": 512}
+        {"rank": 32, "alpha": 64, "targets": "all", "stage_epochs": 4, "kl": 5, "until": 0.25}
+        | {"stage_learning_rate": 2e-3, "stage_batch_size": 4, "stage_max_length": 512}
     )
 
     rank: Annotated[int, Gt(0)] = 8

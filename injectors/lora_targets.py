@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple, cast
 
+import torch
 from peft import LoraConfig, inject_adapter_in_model
 from peft.tuners import lora
 from torch import Tensor, nn
@@ -92,6 +93,19 @@ def _bare_matrices(layer: nn.Module, prefix: str) -> Iterator[str]:
                 yield f"{path}.{name}"
 
 
+class _Linear(lora.Linear):
+    def forward(self, x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        """peft's sum, without its casts of the input to fp32 and back, or a pass for the scale."""
+        if self.merged or self.disable_adapters or args or kwargs:
+            return super().forward(x, *args, **kwargs)
+        if torch.is_autocast_enabled(x.device.type):
+            x = x.to(torch.get_autocast_dtype(x.device.type))
+        y = self.base_layer(x)
+        low = self.lora_A["default"](self.lora_dropout["default"](x)) * self.scaling["default"]
+        up = cast(Tensor, self.lora_B["default"].weight).T
+        return torch.addmm(y.flatten(0, -2), low.flatten(0, -2), up).view_as(y)
+
+
 class _MixerLinear(lora.Linear):
     @property
     def weight(self) -> Tensor:
@@ -114,8 +128,8 @@ def connect_adapters(backbone: Backbone) -> None:
         for module in parent.children():
             if type(module) is lora.ParamWrapper:
                 module.__class__ = _ParamWrapper
-            elif type(module) is lora.Linear and "Mixer" in type(parent).__name__:
-                module.__class__ = _MixerLinear
+            elif type(module) is lora.Linear:
+                module.__class__ = _MixerLinear if "Mixer" in type(parent).__name__ else _Linear
 
     used, layers = backbone.used_parameters(), set(backbone.layer_modules())
     for name, module in backbone.named_modules():

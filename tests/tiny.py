@@ -143,14 +143,16 @@ def _numbered(pieces, tokens):
     return {piece: number for number, piece in enumerate(pieces)}
 
 
+HELD_AS = {"torch.bfloat16": "bf16", "torch.float16": "fp16"}
+
+
 def load(folder, dtype=None):
-    import torch
 
     from harness._model.files import ModelFiles
     from harness._model.pretrained import load_pretrained, load_tokenizer
 
     files = ModelFiles(folder)
-    return load_pretrained(files, load_tokenizer(files), dtype or torch.float32).eval()
+    return load_pretrained(files, load_tokenizer(files), HELD_AS.get(str(dtype), "fp32")).eval()
 
 
 def task_model(folder, injector, shape=Shape.CLASSIFICATION, triples=(), dtype=None):

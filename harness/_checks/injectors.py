@@ -113,7 +113,7 @@ def determinism(sandbox: Sandbox, spec: str, shape: Shape) -> None:
 
 def reloading(sandbox: Sandbox, spec: str, shape: Shape) -> None:
     trial, file = sandbox.trained(spec, shape), sandbox.folder / "kept.safetensors"
-    fresh = trial.runner.prepare(trial.run, trial.runner.load(trial.run.model)).model
+    fresh = trial.runner.prepare(trial.run, trial.runner.load(trial.run)).model
     save_model(trial.tuned.model, str(file))
     missing, unexpected = load_model(fresh, file, strict=False)
     scores = fresh.scores(trial.examples, trial.runner.trainer())

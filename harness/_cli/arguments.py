@@ -38,6 +38,9 @@ Config = Annotated[Path | None, _option("FILE", "Flags as TOML. One given here w
 Assignments = Annotated[Names, _option("PLUGIN.OPTION=VALUE", "May be repeated.", "--set")]
 Seeds = Annotated[int | None, _option("N", "Run seeds 0 to N-1.")]
 Folds = Annotated[int | None, _option("K", "Cross-validate over all the labelled examples.")]
+Baseline = Annotated[
+    str | None, _option("ROW", "The injector that rows are tested against.  [default: none]")
+]
 Against = Annotated[str | None, _option("ROW", "Also test every row against this one.")]
 Epochs = Annotated[int | None, _option("N", "0 scores without training.")]
 LearningRate = Annotated[str | None, _option("X,...", "Peak learning rate. Several make a grid.")]
@@ -60,6 +63,9 @@ ScoreOn = Annotated[str | None, _option("dev|test", "[default: dev]")]
 Batches = Annotated[str | None, _option("random|shared", "shared groups examples by knowledge.")]
 TokenBudget = Annotated[int | None, _option("N", "Tokens per micro-batch.")]
 Precision = Annotated[str | None, _option("auto|fp32|bf16|fp16", "[default: the fastest]")]
+Weights = Annotated[
+    str | None, _option("auto|fp32|bf16|4bit", "For frozen weights.  [default: as they were saved]")
+]
 DeviceKind = Annotated[str | None, _option("auto|cpu|cuda", "[default: cuda if there is a GPU]")]
 DataDir = Annotated[Path | None, _option("DIR", "A folder per data set.  [default: $HARNESS_DATA]")]
 Out = Annotated[Path | None, _option("DIR", "Runs and leaderboards.  [default: results]")]

@@ -73,6 +73,9 @@ class Injector(Configurable):
     in_backbone: ClassVar[bool] = False
     """Set this if `wrap` puts all that it adds into the backbone, as adapters are, and leaves the
     encoder's `forward` alone. Another injector can then run that backbone, in a row `A+B`."""
+    freezes_model: ClassVar[bool] = False
+    """Set this if it never changes a pretrained weight. Those can then be held in half precision
+    or in 4 bits, as `--weights` says."""
     for_documents: ClassVar[Mapping[str, object]] = {}
     """Defaults for its options where the knowledge is documents, or the answers are generated."""
 

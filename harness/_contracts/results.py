@@ -269,6 +269,12 @@ class LeaderboardData:
     folders: Sequence[Path] = field(default=(), compare=False)
     """Where it was read from or written to. This is not stored."""
 
+    def baseline(self, cell: Cell) -> Cell | None:
+        """That of the cell's model and task: the row that `--baseline` named, or else `none`."""
+        peers = [own for own in self.cells if (own.model, own.task) == (cell.model, cell.task)]
+        named = [own for own in peers if own.settings.get("baseline")]
+        return next(iter(named or [own for own in peers if own.method == BASELINE]), None)
+
 
 Board = TypeVar("Board", bound=LeaderboardData)
 

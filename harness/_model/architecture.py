@@ -11,6 +11,7 @@ import transformers
 from torch import nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 from transformers.models.auto import modeling_auto
+from transformers.pytorch_utils import Conv1D
 
 from .._contracts.errors import summarise
 from .._contracts.models import ModelInfo
@@ -49,8 +50,6 @@ class Architecture:
             raise UnsupportedError(f"it is a {kind}, which is an encoder-decoder. {advice}")
         if not (masked or causal):
             raise UnsupportedError(f"it is a {kind}, which is no language model. {advice}")
-        if values.get("quantization_config"):
-            raise UnsupportedError("its weights are quantised. Use the model in full precision.")
 
     @property
     def auto_class(self) -> Any:
@@ -64,6 +63,13 @@ class Architecture:
         """The model's modules, with no memory behind their weights."""
         with quietly(), torch.device("meta"):
             return self.auto_class.from_config(self.config)
+
+    @property
+    def parameters(self) -> tuple[int, int]:
+        """How many it has, and how many of those are in the linear modules of its layers."""
+        modules = (m for layer in find_layers(self.skeleton.base_model) for m in layer.modules())
+        linear = {module.weight for module in modules if isinstance(module, nn.Linear | Conv1D)}
+        return self.skeleton.num_parameters(), sum(weight.numel() for weight in linear)
 
     @property
     def info(self) -> ModelInfo:

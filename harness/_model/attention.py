@@ -29,6 +29,8 @@ from .batching import Tree, visible_in
 _PREFIX, _STEP = "harness_", "harness_step"
 _LONGEST_BY_PRODUCTS = 320
 """In tokens. The weights of longer rows would take too much memory."""
+_MOST_KEYS_BY_PRODUCTS = 128
+"""In decoding, since a product first copies the cache's keys and values."""
 _HARMLESS = ("position_ids", "cache_position", "s_aux")
 """Tensors for the attention function that it ignores, or that are the same for every token."""
 
@@ -44,6 +46,8 @@ class Sequences:
     packed: Packed
     trees: Sequence[Tree] = ()
     """What each packed row stands for, if any of them branches."""
+    kept: list[Sequence[Tensor]] | None = None
+    """If it is given, it is filled with each layer's keys and values, `[tokens, heads, size]`."""
 
     @cached_property
     def positions(self) -> Tensor:
@@ -133,6 +137,8 @@ def _attend(
     if not isinstance(mask, _Mask) or key.shape[2] != 1 or any(map(torch.is_tensor, unknown)):
         raise NeedsPaddingError
     packed, text = mask.sequences.packed, [part.squeeze(2) for part in (query, key, value)]
+    if mask.sequences.kept is not None:
+        mask.sequences.kept.append(text[1:])
     if remembered:
         memory, [given] = remembered
         visible = mask.allowed(packed.pad(packed.positions)[:, None, :, None])
@@ -191,7 +197,7 @@ def _attend_one_token(
 ) -> tuple[Tensor, None]:
     """The heads that share a key head ask as its tokens would, so that no key is repeated."""
     (rows, heads, _, size), scale = query.shape, options.get("scaling")
-    if _products_are_faster(query):
+    if key.shape[2] <= _MOST_KEYS_BY_PRODUCTS and _products_are_faster(query):
         return _by_products(query, key, value, attention_mask, scale), None
     grouped = query.reshape(rows, key.shape[1], -1, size)
     mixed = scaled_dot_product_attention(grouped, key, value, attention_mask, scale=scale)

@@ -19,6 +19,7 @@ Group = tuple[nn.Module, ...]
 Apply = Callable[[Tensor], Tensor]
 
 _HALF = (torch.bfloat16, torch.float16)
+_WIDENED_AT_ONCE = {"cpu": 1 << 19, "cuda": 1 << 26}
 _COPIES: ContextVar[dict[object, list[Apply]] | None] = ContextVar("half copies", default=None)
 
 
@@ -38,7 +39,16 @@ class _Widening(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func.__name__ == "__get__":  # An attribute, such as the shape.
             return func(*args)
+        if func is nn.functional.linear and args[1].dtype in _HALF and not kwargs:
+            return _linear_in_parts(*args)
         return func(*map(_widen, args), **{key: _widen(v) for key, v in (kwargs or {}).items()})
+
+
+def _linear_in_parts(given: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A vocabulary's matrix would take gigabytes in fp32, which each call would write anew."""
+    rows = max(1, _WIDENED_AT_ONCE[weight.device.type] // weight.shape[1])
+    parts = [nn.functional.linear(given.float(), part.float()) for part in weight.split(rows)]
+    return torch.cat(parts, -1) if bias is None else torch.cat(parts, -1) + bias.float()
 
 
 def _widen(value: Any) -> Any:

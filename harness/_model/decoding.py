@@ -1,17 +1,10 @@
-"""The decoding loop, and the cache of keys and values that makes each step cheap.
+"""The decoding loop, which ends each answer at a stop, an end token or its cap."""
 
-The loop gives an encoder whole rows at every step, so that any injector can generate. The cache
-lies below the encoder: the backbone sees that it has read all but a row's last token before.
-"""
-
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
 
 from .._contracts.nn.tokenizer import Tokenizer, Tokens
 from .._contracts.tasks import Decoding
-from .prefixes import Reader
 
 
 class Answer(NamedTuple):
@@ -36,33 +29,13 @@ def decode(
             ids = written[number] = earlier if token in ends else (*earlier, token)
             text = tokenizer.decode(ids)
             text = text.lstrip() if decoding.skip_space else text
-            stops = [text.index(stop) for stop in decoding.stop if stop in text]
-            has_ended = token in ends or bool(stops)
+            answer = before_stop(text, decoding.stop)
+            has_ended = token in ends or answer != text
             if has_ended or len(ids) == decoding.max_tokens:
-                answers[number] = Answer(text[: min(stops, default=None)].strip(), not has_ended)
+                answers[number] = Answer(answer.strip(), not has_ended)
                 del written[number]
     return [answers[number] for number in range(count)]
 
 
-class Cache:
-    """An encoder may run a model several times in a step, and each such pass has its own."""
-
-    def __init__(self) -> None:
-        self._passes: dict[tuple[int, Any], Reader] = {}
-        self._done = 0
-
-    @contextmanager
-    def step(self) -> Iterator[None]:
-        self._done, earlier = 0, ACTIVE_CACHE.set(self)
-        try:
-            yield
-        finally:
-            ACTIVE_CACHE.reset(earlier)
-
-    def reader(self, stock: Any, *, is_plain: bool) -> Reader:
-        """For the step's next pass."""
-        self._done += 1
-        return self._passes.setdefault((self._done, stock), Reader(stock, is_plain))
-
-
-ACTIVE_CACHE: ContextVar[Cache | None] = ContextVar("cache of keys and values", default=None)
+def before_stop(text: str, stops: Sequence[str]) -> str:
+    return text[: min((text.index(stop) for stop in stops if stop in text), default=None)]

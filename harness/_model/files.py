@@ -162,6 +162,20 @@ class ModelFiles:
                 names += file.keys()
         return names
 
+    @cached_property
+    def saved_as(self) -> str:
+        """`bf16` or `fp16` if that holds every weight exactly, or else `4bit` or `fp32`."""
+        from safetensors import safe_open
+
+        if self.config.get("quantization_config"):
+            return "4bit"
+        kinds = set()  # A config may name another type than its file has.
+        for path in () if self.adapter else self.folder.glob(WEIGHTS):
+            with safe_open(path, framework="numpy") as file:
+                kinds |= {file.get_slice(name).get_dtype() for name in list(file.keys())}
+        floats = sorted(kind for kind in kinds if "F" in kind)
+        return {"BF16": "bf16", "F16": "fp16"}.get("+".join(floats), "fp32")
+
     @property
     def has_safetensors(self) -> bool:
         return any(self.folder.glob(WEIGHTS))
@@ -207,6 +221,12 @@ def check_config(model: Model, config: Mapping[str, Any]) -> bool:
             f"Cannot use the model {model}: it has relative positions, which transformers 5 no "
             f"longer gives a {config['model_type']}. Use a model with absolute ones."
         )
+    quantised = config.get("quantization_config") or {}
+    if quantised and not (quantised.get("load_in_4bit") or quantised.get("_load_in_4bit")):
+        raise HarnessError(
+            f"Cannot use the model {model}: its weights are quantised, and not in the 4 bits of "
+            "bitsandbytes. Use the model in full precision, with --weights 4bit if need be."
+        )
     if _family(config):
         return False
     from .architecture import Architecture, UnsupportedError
@@ -232,6 +252,7 @@ def open_model_files(model: Model) -> ModelFiles:
     return files
 
 
+_DTYPES = {"bfloat16": "bf16", "float16": "fp16"}
 _SMALL = 20_000_000
 """Parameters in the layers. MiniLM has half as many, and DistilBERT twice as many."""
 
@@ -242,6 +263,13 @@ class Outline:
     max_length: int
     is_small: bool
     """Whether it needs a higher learning rate than a model of BERT's size."""
+    layers: int
+    hidden_size: int
+    parameters: int
+    in_projections: int
+    """How many of the parameters are in the layers' linear modules, which 4 bits can hold."""
+    saved_as: str
+    """By its config: `fp32`, `bf16`, `fp16` or `4bit`."""
 
 
 def outline_of(model: Model, config: Mapping[str, Any]) -> Outline:
@@ -251,10 +279,24 @@ def outline_of(model: Model, config: Mapping[str, Any]) -> Outline:
         hidden = config.get("hidden_size") or config.get("dim", 768)
         unused = config.get("pad_token_id", 1) + 1 if family.positions_follow_padding else 0
         length = config.get("max_position_embeddings", 512) - unused
+        width = config.get("intermediate_size") or config.get("hidden_dim", 4 * hidden)
+        linear = layers * hidden * (4 * hidden + 2 * width)
+        total = linear + hidden * (config.get("vocab_size", 0) + length)
     else:
         from .architecture import Architecture, max_length
 
-        body = Architecture(config).skeleton.base_model
+        body = (architecture := Architecture(config)).skeleton.base_model
+        total, linear = architecture.parameters
         text, length = body.config.get_text_config(), max_length(body)
         layers, hidden = text.num_hidden_layers, text.hidden_size
-    return Outline(decoder=decoder, max_length=length, is_small=12 * layers * hidden**2 < _SMALL)
+    dtype = _DTYPES.get(config.get("dtype") or config.get("torch_dtype", ""), "fp32")
+    return Outline(
+        decoder=decoder,
+        max_length=length,
+        is_small=12 * layers * hidden**2 < _SMALL,
+        layers=layers,
+        hidden_size=hidden,
+        parameters=total,
+        in_projections=linear,
+        saved_as="4bit" if config.get("quantization_config") else dtype,
+    )

@@ -1,6 +1,5 @@
 """One pass through a stock model, padded or end to end, with an injector's steps as hooks."""
 
-import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from .._contracts.nn.roles import find_projections
 from .architecture import first_position
 from .attention import Sequences, attending, remembering
 from .batching import over_budget, recomputed, visible_in
-from .prefixes import as_cache, cache_keyword, prefix_mask
+from .prefixes import arguments_of, as_cache, cache_keyword, prefix_mask
 
 Layers = Sequence[tuple[nn.Module, str | None]]
 """Each layer, with the name of the norm that gives its output. A pre-norm layer has none."""
@@ -43,7 +42,7 @@ class Pass:
     def read(self) -> Tensor:
         """The final states, `[reads, hidden]`."""
         packed, embeddings = self.sequences.packed, self.stock.get_input_embeddings()
-        caches = "use_cache" in inspect.signature(type(self.stock).forward).parameters
+        caches = "use_cache" in arguments_of(type(self.stock).forward)
         with self._attending(), ExitStack() as hooks:
             hooks.enter_context(embeddings.register_forward_hook(self._embedded))
             for layer, norm in self.layers if self.steps or over_budget(len(packed.ids)) else ():

@@ -16,6 +16,7 @@ from .._contracts.errors import HarnessError
 from .._contracts.models import PICKLED_WEIGHTS, WEIGHTS
 from .._contracts.nn.backbone import Backbone
 from .._contracts.nn.encoder import Encoder
+from .._contracts.nn.rows import indices
 from .._contracts.nn.tokenizer import DecoderTokenizer, Tokenizer
 from .._contracts.stages import MaskedLM, Pretraining
 from .adapters import merge_adapter
@@ -24,6 +25,8 @@ from .bert import BertBackbone
 from .files import ModelFiles
 from .passes import replacing_forward
 from .stock import StockBackbone, trying
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class Pretrained(nn.Module):
@@ -123,18 +126,28 @@ def _find_body(stock: Any) -> tuple[Any, Any]:
                 hooks.enter_context(
                     module.register_forward_hook(lambda m, _, out: returned.append((m, type(out))))
                 )
-        stock(input_ids=torch.tensor([[5, 6, 7, 8]]))
+        stock(input_ids=indices([[5, 6, 7, 8]], stock.get_input_embeddings().weight.device))
     return returned[-1]
 
 
 def load_pretrained(
-    files: ModelFiles, tokenizer: Tokenizer, dtype: torch.dtype = torch.float32
+    files: ModelFiles,
+    tokenizer: Tokenizer,
+    held_as: str = "fp32",
+    device: str = "cpu",
+    precision: str = "fp32",
 ) -> Pretrained:
-    """The weights keep `dtype` until an optimizer takes them. Layer norms are always fp32."""
-    stock, missing = load_stock(files, dtype)
-    for module in stock.modules():
-        if isinstance(module, nn.LayerNorm):  # A CPU cannot apply half weights to fp32 states.
-            module.float()
+    """Matrices stay `held_as` until an optimizer takes them. Norms and biases are always fp32.
+
+    In 4 bits, the rest of the model and the products are in `precision`.
+    """
+    dtype = _DTYPES[precision if held_as == "4bit" else held_as]
+    stock, missing = load_stock(files, dtype, device if held_as == "4bit" else None)
+    for weight in stock.parameters():
+        if weight.ndim < 2:  # A CPU cannot apply a norm's half weights to fp32 states.
+            weight.data = weight.data.float()
+    if files.family is None:  # Its trial passes may need kernels that only a GPU has.
+        stock.to(device)
     pretrained = Pretrained(stock, files, files.heads, tokenizer)
     backbone, stock_names = pretrained.backbone, pretrained.stock_names
     names = {name: stock_names[weight] for name, weight in backbone.named_parameters()}
@@ -157,8 +170,15 @@ def load_pretrained(
     return pretrained
 
 
-def load_stock(files: ModelFiles, dtype: torch.dtype = torch.float32) -> tuple[Any, set[str]]:
+def load_stock(
+    files: ModelFiles, dtype: torch.dtype = torch.float32, quantised_on: str | None = None
+) -> tuple[Any, set[str]]:
     """transformers' own model, and the names of the weights that its files lack."""
+    options: dict[str, Any] = {"device_map": quantised_on} if quantised_on else {}
+    if quantised_on and files.saved_as != "4bit":
+        options["quantization_config"] = transformers.BitsAndBytesConfig(
+            load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True
+        )
     with quietly():
         stock, report = _stock_class(files).from_pretrained(
             files.folder,
@@ -166,6 +186,7 @@ def load_stock(files: ModelFiles, dtype: torch.dtype = torch.float32) -> tuple[A
             use_safetensors=files.has_safetensors,
             weights_only=True,
             output_loading_info=True,
+            **options,
         )
     stock = merge_adapter(stock, files.adapter) if files.adapter else stock
     return stock, set(report["missing_keys"])

@@ -19,10 +19,10 @@ from . import architecture
 from .attention import Sequences
 from .batching import PASS_COST, Tree, group_by_length, in_pieces, merge_prefixes, original_order
 from .bert import Dropout
+from .caching import ACTIVE_CACHE, Reader
 from .casting import in_fp32
-from .decoding import ACTIVE_CACHE
 from .passes import Pass, first_output
-from .prefixes import Reader, read_prefix
+from .prefixes import read_prefix
 
 Item = TypeVar("Item", Row, Tree)
 
@@ -110,9 +110,15 @@ class StockBackbone(Backbone):
         self._check_lengths(rows)
         if (cache := ACTIVE_CACHE.get()) and self._can_cache(rows):
             with self._autocast():
-                return cache.reader(self.stock, is_plain=self._is_plain).read(rows)
-        longest = min(_LARGEST_TREE, self._trusted_length) if self._shares_prefixes else 0
-        return self._in_groups(self._read_trees, merge_prefixes(rows, longest))
+                return cache.reader(self._reader()).read(rows)
+        return self._in_groups(self._read_trees, merge_prefixes(rows, self._largest_tree))
+
+    @property
+    def _largest_tree(self) -> int:
+        return min(_LARGEST_TREE, self._trusted_length) if self._shares_prefixes else 0
+
+    def _reader(self) -> Reader:
+        return Reader(self.stock, self._is_plain, self._largest_tree)
 
     def _can_cache(self, rows: Sequence[Row]) -> bool:
         plain = architecture.plain_length(self.stock.config.get_text_config()) or self.max_length
@@ -147,7 +153,7 @@ class StockBackbone(Backbone):
         window = architecture.window(self.stock.config.get_text_config())
         with self._autocast():
             if cache and not (steps or window) and self._can_cache(rows):
-                return cache.reader(self.stock, is_plain=self._is_plain).read(rows, prefix)
+                return cache.reader(self._reader()).read(rows, prefix)
             sequences = Sequences(packed)
             return Pass(self.stock, sequences, False, self._layers, steps, prefix=prefix).read()
 

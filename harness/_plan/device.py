@@ -7,6 +7,7 @@ import platform
 import re
 from dataclasses import dataclass
 from importlib.metadata import version
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .._contracts.errors import HarnessError, unknown
@@ -19,8 +20,11 @@ _FIRST_WITH_TENSOR_CORES = (7, 0)
 
 # Kept for the backward pass, per token, layer and hidden unit, in fp32.
 _ACTIVATION_BYTES = 80
+LEAST_BUDGET = 256
+"""In tokens. A micro-batch is not made smaller than this when memory runs out."""
 _CPU_ACTIVATIONS = 4 << 30
 _GPU_ACTIVATION_SHARE = 0.35
+_CGROUP_LIMITS = [Path("/sys/fs/cgroup", n) for n in ("memory.max", "memory/memory.limit_in_bytes")]
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,17 @@ class Device:
         if self.kind == "cuda":
             return torch.cuda.get_device_name()
         return str(torch.cpu.get_capabilities().get("cpu_name") or platform.machine())
+
+    @property
+    def memory(self) -> int:
+        """In bytes: the smallest GPU's, or the host's."""
+        import torch
+
+        if self.kind == "cpu":
+            return host_memory()
+        # Not the free memory, since asking for that would give this process a context on each GPU.
+        gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+        return min(int(gpu.total_memory) for gpu in gpus)
 
     def autocast(self) -> "torch.autocast":
         import torch
@@ -79,6 +94,14 @@ class Device:
             "python": platform.python_version(),
             **{name: version(name) for name in ("knowledge-harness", "torch", "transformers")},
         }
+
+
+def host_memory() -> int:
+    """psutil knows nothing of a container's limit."""
+    import psutil
+
+    limits = (path.read_text().strip() for path in _CGROUP_LIMITS if path.is_file())
+    return min([int(psutil.virtual_memory().total), *map(int, filter(str.isdigit, limits))])
 
 
 def activation_bytes(layers: int, hidden_size: int) -> int:

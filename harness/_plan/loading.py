@@ -34,7 +34,8 @@ from .inputs import FoldInputs, Inputs, sample
 from .leaks import unscored, without_passages, without_questions, without_repeats
 from .letters import even_shuffle, must_shuffle
 from .plan import Plan, PlannedCell
-from .run import Run, weight_fingerprints
+from .run import Run
+from .weights import held_as, why_not_in_4_bits
 
 
 def load_runs(plan: Plan, cell: PlannedCell) -> list[Run]:
@@ -98,6 +99,8 @@ def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
         )
     splits = [split for split in (train, scored) if split.items]
     unsupported = cell.unsupported or _why_not_this_model(cell, model)
+    if (weights := held_as(plan, cell, model.saved_as)) == "4bit":
+        unsupported = unsupported or why_not_in_4_bits(cell)
     if method.control in WITH_GOLD_FACTS and not unsupported:
         bare = (split for split in splits if not any(example.facts for example in split.items))
         unsupported = next((f"{split.title} has no gold facts." for split in bare), None)
@@ -127,13 +130,14 @@ def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
         or (cell.fine_tunes and must_shuffle(cell.training_prompt, train.items))
     )
     forgetting = plan.request.forgetting
-    run = Run(
+    return Run(
         plan=plan,
         cell=cell,
         schedule=cell.grid[0],
         repeat=0,
         fold=fold,
         model=model,
+        held_as=weights,
         train=train,
         validation=validation,
         scored=scored,
@@ -159,7 +163,6 @@ def _first_run(plan: Plan, cell: PlannedCell, fold: Fold | None) -> Run:
             if (share := inputs.share_in_source(scored, source)) is not None
         },
     )
-    return replace(run, weight_fingerprints=weight_fingerprints(run))
 
 
 def _check_writer(writer: Model, files: ModelFiles) -> None:

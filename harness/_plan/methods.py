@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from .._contracts.errors import HarnessError
 from .._contracts.injectors import Injector, RetrievingInjector
 from .._contracts.knowledge import Retriever
 from .._contracts.results import BASELINE
 from .._contracts.tasks import WITH_CANDIDATES, Shape, Task
-from .._plugins.combination import Choices, Combination, configure_injector, has_stages
+from .._plugins.combination import Choices, Combination, configure_injector, has_stages, wraps
 from .._plugins.options import Configured, configure, parse_assignments, reject_unused
 from .._plugins.registry import Registry
+from .._plugins.source import is_ours
 from .request import Request
 
 _WITH_SPANS = "window"
@@ -31,6 +32,8 @@ class Method:
     is given each example's gold facts, or `repeat` for one that has no written texts."""
     per_candidate: bool = False
     """Whether each candidate retrieves its own descriptions."""
+    replaces_baseline: bool = field(default=False, compare=False)
+    """Whether `--baseline` has put it in the place of `none`."""
 
     @property
     def parts(self) -> list[Configured[Injector] | Configured[Retriever]]:
@@ -58,6 +61,16 @@ class Method:
     @property
     def has_stages(self) -> bool:
         return any(has_stages(member.plugin) for member in self.members)
+
+    def freezes_model(self, *, fine_tunes: bool) -> bool:
+        """Whether it is certain to change no pretrained weight."""
+        others = [member.plugin for member in self.members if not member.plugin.freezes_model]
+        is_trained = fine_tunes and len(others) == len(self.members)
+        # A plugin's own `wrap` may write to the weights.
+        return not is_trained and not any(
+            has_stages(other) or (wraps(other) and not is_ours(type(other).__module__))
+            for other in others
+        )
 
     @contextmanager
     def verifying_source(self) -> Iterator[None]:
@@ -132,9 +145,22 @@ def choose_methods(
             raise HarnessError(f"{injector.name} retrieves nothing. Leave out its `retriever`.")
         controls = [each.controlled(control) for control in request.controls for each in rows]
         for method in (*rows, *filter(None, controls)):
+            if not methods and method.label != BASELINE:
+                method = _as_baseline(rows, request)
             if methods.setdefault(method.label, method) != method:
                 raise HarnessError(f"Two rows would be called {method.label}. Rename one's file.")
     return methods
+
+
+def _as_baseline(rows: Sequence[Method], request: Request) -> Method:
+    if request.baseline == BASELINE:
+        return rows[0]
+    if len(rows) > 1 or rows[0].control or "+" in request.baseline.partition(":")[0]:
+        raise HarnessError(
+            f"--baseline {request.baseline} should be one row that is no control or combination. "
+            "Name a single injector, with the option `retriever` if it retrieves."
+        )
+    return replace(rows[0], replaces_baseline=True)
 
 
 def _injectors(
@@ -142,9 +168,9 @@ def _injectors(
 ) -> Iterator[Configured[Injector]]:
     """The baseline first. A combination comes after its parts, against which it is tested."""
     assignments = parse_assignments(request.set)
-    for spec in (BASELINE, *request.injectors):
+    for spec in request.rows:
         injector = configure_injector(registry.injectors, spec, assignments, choices)
-        if spec == BASELINE and injector.label != BASELINE and injector.rate:
+        if spec == request.baseline == BASELINE and injector.label != BASELINE and injector.rate:
             raise HarnessError(
                 f"--set {BASELINE}.lr would leave the table without its baseline. Give --lr, or "
                 f"add a row with --injectors {BASELINE}:lr={injector.rate:g}."

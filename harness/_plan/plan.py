@@ -35,6 +35,8 @@ from .request import Request
 
 _PASSAGES = 3
 """How many an example is given by default, where the knowledge is documents."""
+_WIDEST = 1024
+"""The largest hidden size that takes the rates of `Injector.for_documents` as they are."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +48,8 @@ class PlannedCell:
 
     model: Model
     method: Method
-    decoder: bool
+    outline: Outline | None
+    """None if the model cannot be had."""
     task: Task
     task_name: str
     """As the user gave it."""
@@ -68,6 +71,14 @@ class PlannedCell:
     """By an injector's name, the task's defaults for its options."""
     on_documents: bool = False
     """Whether the knowledge is text to answer from, all of which a stage must therefore see."""
+
+    @property
+    def decoder(self) -> bool:
+        return self.outline is not None and self.outline.decoder
+
+    @property
+    def freezes_model(self) -> bool:
+        return self.method.freezes_model(fine_tunes=self.fine_tunes)
 
     @property
     def decoding(self) -> Decoding | None:
@@ -299,11 +310,11 @@ def _task_cells(
     settings = task.settings.get(preset, Settings())
     options = task.settings.get(for_rates, settings).options
     caps, injectors = dict(PRESETS[preset].caps), inputs.registry.injectors
-    names = [name for spec in request.injectors for name in part_names(injectors, spec)]
+    names = [name for spec in request.rows for name in part_names(injectors, spec)]
     usual_options = inputs.options_of(request.knowledge)
     if on_documents := inputs.has_documents(request.knowledge) or shape is Shape.GENERATION:
         caps["max_knowledge"] = _PASSAGES
-        usual_options = {name: injectors[name].for_documents for name in names}
+        usual_options = {n: _for_width(injectors[n].for_documents, outline) for n in names}
     options = {name: {**usual_options.get(name, {}), **options.get(name, {})} for name in names}
     if settings.max_knowledge:
         caps["max_knowledge"] = settings.max_knowledge
@@ -315,7 +326,7 @@ def _task_cells(
         label: PlannedCell(
             model=model,
             method=method,
-            decoder=decoder,
+            outline=outline,
             task=task,
             task_name=name,
             is_own=inputs.is_own(name),
@@ -331,6 +342,17 @@ def _task_cells(
             on_documents=on_documents,
         )
         for label, method in choose_methods(request, inputs.registry, task, choices).items()
+    }
+
+
+def _for_width(options: Mapping[str, object], model: Outline | None) -> dict[str, object]:
+    """Adam's best rate falls in proportion to a model's width (Yang et al., 2022)."""
+    factor = min(1, _WIDEST / model.hidden_size) if model else 1
+    return {
+        name: float(f"{value * factor:.2g}")
+        if name.endswith("learning_rate") and isinstance(value, float) and factor < 1
+        else value
+        for name, value in options.items()
     }
 
 

@@ -17,6 +17,7 @@ from pydantic import (
 from pydantic_core import ErrorDetails
 
 from .._contracts.errors import HarnessError, unknown
+from .._contracts.results import BASELINE
 from .._contracts.tasks import Shape
 from .._data.formats import read_toml
 from .._plugins.options import spell
@@ -115,6 +116,7 @@ class Request(Hyperparameters):
     preset: str | None = None
     seeds: Positive | None = None
     folds: Annotated[int, Field(ge=2, le=100), _Number] | None = None
+    baseline: str = BASELINE
     against: str | None = None
     select: Literal["last", "holdout", "dev"] | None = None
     controls: Annotated[
@@ -131,6 +133,7 @@ class Request(Hyperparameters):
     batches: Literal["random", "shared"] = "random"
     token_budget: Positive | None = None
     precision: str = "auto"
+    weights: Literal["auto", "fp32", "bf16", "4bit"] = "auto"
     device: str = "auto"
     data_dir: Path | None = None
     out: Path = DEFAULT_OUT
@@ -159,6 +162,11 @@ class Request(Hyperparameters):
                 "--folds scores every labelled example, so none is left for --tune. Drop one."
             )
         return self
+
+    @property
+    def rows(self) -> list[str]:
+        """The injectors with their options, and the baseline first."""
+        return [self.baseline, *self.injectors]
 
     def schedule_for(self, task: str) -> dict[str, Any]:
         """What the user has set of that task's `Schedule`, by the schedule's field names."""
@@ -205,7 +213,7 @@ def _settled(request: Request, flags: Iterable[str]) -> Request:
 def _with_task_options(request: Request) -> Request:
     """`--set facts.count=200` is another way to write `--task facts:count=200`."""
     tasks, others = {name: name for name in request.task}, []
-    plugins = {spec.partition(":")[0] for spec in (*request.injectors, *(request.retrievers or ()))}
+    plugins = {spec.partition(":")[0] for spec in (*request.rows, *(request.retrievers or ()))}
     for assignment in request.set:
         name, _, option = assignment.strip().partition(".")
         named = [spec for spec in tasks if spec.partition(":")[0] == name and name not in plugins]

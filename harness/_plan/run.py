@@ -5,7 +5,7 @@ Something new enters one only when it is not at its default, so that earlier run
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass, replace
+from dataclasses import asdict, astuple, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -57,8 +57,8 @@ class Run:
     """What changes the model before fine-tuning, in order."""
     stage_owners: Sequence[Configured[Injector]]
     """The injector behind each stage. A combination therefore shares its parts' stages."""
-    weight_fingerprints: Sequence[str] = ()
-    """Of the pretrained weights, and then of each stage's recipe, which has no seed."""
+    held_as: str
+    """How the pretrained weights are loaded: as `fp32`, `bf16`, `fp16` or `4bit`."""
     grouping: tuple[Configured[Retriever], Loaded[Entry]] | None
     """Under `--batches shared`, the retrieval that decides the batches of every row."""
     unsupported: str | None
@@ -77,6 +77,8 @@ class Run:
     """The seed by which a prompt's lettered candidates are shuffled, or 0."""
     facts_in_source: Mapping[str, float]
     """If the scored examples have gold facts, the share that is in each source that is read."""
+    _recipes: dict[str | None, list[str]] = field(default_factory=dict)
+    """A cell's runs share this, since the texts of a stage take long to digest."""
 
     @property
     def splits(self) -> list[Loaded[Example]]:
@@ -127,6 +129,23 @@ class Run:
     def training_key(self) -> str:
         """Runs with the same key train the same model, and differ only in what they score."""
         return f"{digest(self.identity)}-{self.seed}"
+
+    @cached_property
+    def uncontrolled(self) -> "Run | None":
+        """For a control whose stages have a stopping rule: the run whose epochs they copy."""
+        stops = any(not isinstance(stage, Edit) and stage.until for stage in self.stages)
+        if not (stops and self.cell.method.control in ("random", "repeat")):
+            return None
+        return replace(
+            self, cell=replace(self.cell, method=replace(self.cell.method, control=None))
+        )
+
+    @property
+    def weight_fingerprints(self) -> list[str]:
+        """Of the pretrained weights, and then of each stage's recipe, which has no seed."""
+        if (control := self.cell.method.control) not in self._recipes:
+            self._recipes[control] = _weight_fingerprints(self)
+        return self._recipes[control]
 
     @cached_property
     def stage_fingerprints(self) -> list[str]:
@@ -183,9 +202,10 @@ class Run:
         return identity
 
 
-def weight_fingerprints(run: Run) -> list[str]:
-    """Of the pretrained weights, and then of each stage's recipe. A run adds its seed."""
+def _weight_fingerprints(run: Run) -> list[str]:
     cell, context, chain = run.cell, run.context, [run.cell.model.digest]
+    if run.held_as not in ("fp32", run.model.saved_as):  # Then they are rounded.
+        chain = [digest([chain, run.held_as])]
     for stage, owner, general in zip(run.stages, run.stage_owners, run.stage_general, strict=True):
         fields: dict[str, Any]
         if isinstance(stage, Edit):
@@ -210,6 +230,8 @@ def weight_fingerprints(run: Run) -> list[str]:
             fields |= {"injector": [owner.identity, context.shape, digests, _task_names(cell)]}
         fields |= {"shuffled": True} if cell.method.control == "random" else {}
         fields |= {"repeated": True} if cell.method.control == "repeat" and augmentation else {}
+        if run.uncontrolled and fields.keys() & {"shuffled", "repeated"}:
+            fields["rounds"] = "as its method"
         chain.append(digest([chain[-1], fields, _numerics(run.plan)]))
     return chain
 

@@ -60,6 +60,14 @@ def part_names(catalog: Catalog[type[Injector]], spec: str) -> list[str]:
     return [name] if name in catalog else name.split("+")
 
 
+def part_specs(catalog: Catalog[type[Injector]], spec: str) -> list[str]:
+    """Each part as a row of its own would be asked for."""
+    if len(names := part_names(catalog, spec)) == 1:
+        return [spec]
+    options = [option.partition(".") for option in spec.split(":")[1:]]
+    return [":".join([n, *(own for part, _, own in options if part == n and own)]) for n in names]
+
+
 def configure_injector(
     catalog: Catalog[type[Injector]],
     spec: str,

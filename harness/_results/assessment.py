@@ -6,7 +6,6 @@ from statistics import fmean
 from typing import NamedTuple
 
 from .._contracts.results import (
-    BASELINE,
     PART,
     WITH_GOLD_FACTS,
     Board,
@@ -165,12 +164,12 @@ def _rival_pairs(board: LeaderboardData) -> list[Pair]:
 
 def _references(cell: Cell, board: LeaderboardData) -> Iterator[tuple[str, Cell]]:
     """The same model's baseline, the cell's own controls, and any parts that it combines."""
-    if cell.score is None or cell.method == BASELINE:
+    if cell.score is None or cell is (baseline := board.baseline(cell)):
         return
     for other in board.cells:
         if (other.model, other.task) != (cell.model, cell.task) or other.score is None:
             continue
-        if other.method == BASELINE:
+        if other is baseline:
             yield "baseline", other
         elif other.control and is_control_of(other, cell):
             yield other.control, other

@@ -87,7 +87,8 @@ def merge(boards: Sequence[Board]) -> Board:
 def find_rival(name: str | None, cells: Sequence[Cell]) -> str | None:
     """The row that `--against` names. Every row is tested against the baseline in any case."""
     rival = name and find_row(name, [(cell.method, cell.row) for cell in cells], "--against")
-    return rival if rival and rival != BASELINE else None
+    baselines = {cell.method for cell in cells if cell.settings.get("baseline")} or {BASELINE}
+    return rival if rival and {rival} != baselines else None
 
 
 def find_metrics(columns: Iterable[TaskColumn]) -> None:
@@ -109,6 +110,7 @@ def shared_settings(cell: Cell) -> dict[str, object]:
         "number of shots": settings.get("shots", 0),
         "decoding": settings.get("decoding"),
         "formulation": cell.shape,
+        "--weights": settings.get("weights", "auto"),
         "number of trials": settings.get("tuning", {}).get("budget", 0),
     }
     if settings.get("epochs") != 0:

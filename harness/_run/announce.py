@@ -5,6 +5,7 @@ from pathlib import Path
 
 from .._contracts.results import BASELINE
 from .._plan.plan import Plan
+from .._plan.weights import describe_memory, too_large
 from .._plan.wording import count, describe_grid, describe_rates
 from .jobs import Comparison
 from .placement import share_machine
@@ -18,6 +19,9 @@ def describe_plan(plan: Plan) -> Iterator[str]:
     yield f"Model    {', '.join(dict.fromkeys(str(cell.model) for cell in cells))}"
     where = "on Slurm" if plan.request.executor == "slurm" else device.name
     yield f"Device   {device.kind} ({where}), {device.precision}"
+    if memory := describe_memory(plan):
+        yield f"Memory   {memory}"
+    yield from dict.fromkeys(f"Warning  {advice}" for _, advice in too_large(plan))
     yield f"Methods  {', '.join(dict.fromkeys(cell.method.label for cell in cells))}"
     for cell in {(cell.task_name, cell.shape): cell for cell in cells}.values():
         source = "" if cell.trained_on == cell.task_name else f", trained on {cell.trained_on}"
@@ -96,7 +100,8 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
             yield f"{name} means the installed task. For the folder here, give --task ./{name}."
     for run in runs:
         method = run.cell.method
-        needs_one = request.controls and not method.control and method.injector.name != BASELINE
+        is_baseline = method.replaces_baseline or method.injector.name == BASELINE
+        needs_one = request.controls and not (method.control or is_baseline)
         if needs_one and not any(map(method.controlled, request.controls)):
             yield f"{method.label} has no control of that kind."
         for caveat in () if run.unsupported else run.context.caveats:

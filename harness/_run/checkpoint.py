@@ -30,9 +30,11 @@ def weights_of(model: nn.Module) -> dict[str, Tensor]:
 
 
 def set_weights(model: nn.Module, weights: dict[str, Tensor]) -> None:
-    present = weights_of(model)
+    present = dict([*model.named_parameters(), *model.named_buffers()])
     for name, tensor in weights.items():
-        present[name].copy_(tensor)
+        if present[name].dtype != tensor.dtype:  # It was loaded in half precision, and trained.
+            present[name].data = present[name].data.to(tensor.dtype)
+        present[name].detach().copy_(tensor)
 
 
 class WeightChanges:

@@ -116,7 +116,7 @@ def _cell(run: Run, training: str) -> Cell:
         notes=list(map(str, on_data)),
         method_notes=list(map(str, on_method)),
         caveats=[note for note in (*on_data, *on_method) if isinstance(note, Caveat)],
-        digests={planned.model.name: run.weight_fingerprints[0]}
+        digests={planned.model.name: planned.model.digest}
         | {loaded.title: loaded.digest for loaded in run.datasets},
         model_commit=planned.model.commit,
         facts_in_source=_facts_in_source(run),
@@ -141,6 +141,10 @@ def _settings(run: Run) -> dict[str, object]:
         "auxiliary_examples": sum(len(extra.items) for extra in run.auxiliary),
         "batches": run.plan.request.batches,
     }
+    if planned.method.replaces_baseline:
+        settings["baseline"] = True
+    if run.plan.request.weights in ("bf16", "4bit"):
+        settings["weights"] = run.plan.request.weights
     if planned.method.per_candidate:
         settings["query"] = "candidate"
     if planned.has_own_rate:

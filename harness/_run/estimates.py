@@ -126,7 +126,7 @@ def estimate_jobs(comparison: Comparison) -> Iterator[Forecast]:
 
 
 def _stage(runner: Runner, run: Run, weights: str) -> Estimate | None:
-    pretrained = runner.load(run.model)
+    pretrained = runner.load(run)
     trainer, place = runner.trainer(), run.stage_fingerprints.index(weights)
     data, encoder = next(islice(each_stage(pretrained, run, trainer), place, None))
     if isinstance(stage := run.stages[place], Edit) or stage.augmentation:
@@ -142,7 +142,7 @@ def _stage(runner: Runner, run: Run, weights: str) -> Estimate | None:
 
 def _fine_tuning(runner: Runner, run: Run) -> Estimate:
     # Stages change the weights and not the cost, so they are left out.
-    prepared = runner.prepare(run, runner.load(run.model))
+    prepared = runner.prepare(run, runner.load(run))
     return estimate_training(
         runner.trainer(),
         prepared.model,

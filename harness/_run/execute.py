@@ -55,12 +55,10 @@ def checked_runner(comparison: Comparison) -> Runner:
 
     require_writable(cache_dir(), "Set HARNESS_CACHE to another folder.")
     runner = Runner(comparison.plan)
-    models = {
-        run.cell.model: run.model for job in comparison.jobs for run in comparison.runs_of(job)
-    }
-    for model, files in models.items():
+    models = {run.cell.model: run for job in comparison.jobs for run in comparison.runs_of(job)}
+    for model, run in models.items():
         try:
-            runner.load(files)
+            runner.load(run)
         except Exception as error:
             raise HarnessError(f"Cannot use the model {model}. {summarise(error)}") from error
     return runner

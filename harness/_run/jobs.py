@@ -6,10 +6,11 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from .._contracts.errors import summarise
+from .._contracts.errors import HarnessError, summarise
 from .._plan.loading import load_runs
 from .._plan.plan import Plan
 from .._plan.run import Run
+from .._plan.weights import check_weights, too_large
 from .._plan.wording import describe_training
 from .._results.store import ResultStore
 from .._storage import cache_dir
@@ -71,6 +72,10 @@ class Comparison:
 
     def __init__(self, plan: Plan) -> None:
         self.plan, self.progress = plan, plan.inputs.progress
+        check_weights(plan)
+        large = list(too_large(plan))
+        if refused := [advice for cell, advice in large if cell.model.local_folder() is None]:
+            raise HarnessError(refused[0])  # Before the model is downloaded.
         self.runs = [load_runs(plan, cell) for cell in plan.cells]
         """The runs of each of the plan's cells."""
         self.failures: Failures = {}
@@ -78,6 +83,9 @@ class Comparison:
         self._asked = set[str]()
         self.jobs = self._pending()
         """With those that do stages first."""
+        pending = {id(self.runs_of(job)[0].cell) for job in self.jobs}
+        if refused := [advice for cell, advice in large if id(cell) in pending]:
+            raise HarnessError(refused[0])
 
     @property
     def first_runs(self) -> list[Run]:

@@ -10,17 +10,14 @@ from itertools import cycle, islice
 from statistics import fmean
 
 from .._contracts.stages import Edit
-from .._model.files import ModelFiles
-from .._plan.device import activation_bytes, gpu_token_budget
+from .._model.files import Outline, outline_of
+from .._plan.device import activation_bytes, gpu_token_budget, host_memory
 from .._plan.run import Run
+from .._plan.weights import PROCESS_BYTES, weight_bytes
 from .interruptions import Sharing
 from .jobs import Comparison, Job
 
-_PROCESS = 1 << 30
-"""CUDA's context and its libraries' workspaces."""
 _FRAGMENTATION = 1.25
-_BYTES_PER_PARAMETER = 18
-"""The weight, its gradient, AdamW's two moments and a copy in half precision."""
 _COPIES_WITH_RETRIEVAL = 2.5
 """As in `ok`, which has a second encoder and its own attention layers."""
 _CHARACTERS_PER_TOKEN = 3
@@ -32,14 +29,12 @@ def runs_that_fit(run: Run, gpu_memory: int, *, pretraining: bool) -> int:
     budget = run.plan.request.token_budget or gpu_token_budget(gpu_memory, per_token)
     tokens = min(budget, _stage_tokens(run) if pretraining else _batch_tokens(run))
     copies = _COPIES_WITH_RETRIEVAL if run.cell.method.retrieving else 1
-    tensors = _BYTES_PER_PARAMETER * copies * parameters(run.model) + tokens * per_token
-    return max(1, int(gpu_memory / (_PROCESS + _FRAGMENTATION * tensors)))
+    tensors = copies * weight_bytes(run.plan, run.cell, _outline(run)) + tokens * per_token
+    return max(1, int(gpu_memory / (PROCESS_BYTES + _FRAGMENTATION * tensors)))
 
 
-def parameters(model: ModelFiles) -> int:
-    """Those of a standard transformer with the model's sizes."""
-    layers, hidden = model.info.layers, model.info.hidden_size
-    return hidden * (12 * layers * hidden + int(model.config.get("vocab_size", 0)))
+def _outline(run: Run) -> Outline:
+    return run.cell.outline or outline_of(run.cell.model, run.model.config)
 
 
 def _stage_tokens(run: Run) -> int:
@@ -90,23 +85,22 @@ class Slots:
 def share_machine(comparison: Comparison) -> Slots:
     """It ignores how many runs are left, since a run's last bits depend on its threads."""
     import joblib
-    import psutil
     import torch
 
     asked, runs = comparison.plan.request.workers, comparison.first_runs
     # joblib knows of a container's quota, and torch of OMP_NUM_THREADS.
     cores, threads = joblib.cpu_count(only_physical_cores=True), torch.get_num_threads()
-    host_memory = psutil.virtual_memory().total
-    gpus, gpu_memory = _gpus() if comparison.plan.device.kind == "cuda" else ([], 0)
+    device = comparison.plan.device
+    gpus, gpu_memory = (_gpus(), device.memory) if device.kind == "cuda" else ([], 0)
     if asked is not None:
         workers = min(asked, max(cores, len(gpus)))
     elif gpus:
         fitting = len(gpus) * max(runs_that_fit(r, gpu_memory, pretraining=False) for r in runs)
         # A worker builds its model in the host's memory, beside the file that it reads.
-        each = _BYTES_PER_WORKER + 8 * max(parameters(run.model) for run in runs)
-        workers = max(len(gpus), min(fitting, cores, host_memory // each))
+        each = _BYTES_PER_WORKER + 8 * max(_outline(run).parameters for run in runs)
+        workers = max(len(gpus), min(fitting, cores, host_memory() // each))
     else:
-        room = min(cores, threads, host_memory // _BYTES_PER_WORKER)
+        room = min(cores, threads, host_memory() // _BYTES_PER_WORKER)
         models = [run.model.info for run in runs]
         small = all(model.layers * model.hidden_size <= _SMALL_MODEL for model in models)
         workers = room if small and room > 1 else 0
@@ -118,14 +112,12 @@ def share_machine(comparison: Comparison) -> Slots:
     )
 
 
-def _gpus() -> tuple[list[str], int]:
-    """Their names for CUDA_VISIBLE_DEVICES, and the least memory that one has."""
+def _gpus() -> list[str]:
+    """Their names for CUDA_VISIBLE_DEVICES."""
     import torch
 
-    numbers, visible = range(torch.cuda.device_count()), os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = visible.split(",")[: len(numbers)] if visible else list(map(str, numbers))
-    # Not the free memory, since asking for that would give this process a context on each GPU.
-    return names, min(torch.cuda.get_device_properties(n).total_memory for n in numbers)
+    count, visible = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[:count] if visible else list(map(str, range(count)))
 
 
 @contextmanager

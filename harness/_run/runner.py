@@ -10,7 +10,6 @@ from .._contracts.knowledge import Entry, Retriever
 from .._contracts.nn.encoder import Encoder
 from .._data.load import Loaded
 from .._model.drift import WeightDrift
-from .._model.files import ModelFiles
 from .._model.pretrained import Pretrained, load_pretrained, load_tokenizer
 from .._plan.inputs import Once
 from .._plan.plan import Plan
@@ -81,7 +80,7 @@ class Runner:
 
     def train(self, run: Run, title: str, on_loss: Callable[[int, float], None]) -> FineTuning:
         self._cache_stages(run)
-        trainer, pretrained = self.trainer(), self.load(run.model)
+        trainer, pretrained = self.trainer(), self.load(run)
         drift = WeightDrift(pretrained.backbone)
         keeps = self.plan.request.keep_models
         at_first = {
@@ -113,17 +112,20 @@ class Runner:
             self.plan.device, self.progress, self.plan.request.token_budget, self._sharing
         )
 
-    def load(self, files: ModelFiles) -> Pretrained:
+    def load(self, run: Run) -> Pretrained:
+        files, device = run.model, self.plan.device
         tokenizer = self._once(("tokenizer", files), lambda: load_tokenizer(files))
-        return load_pretrained(files, tokenizer)
+        return load_pretrained(files, tokenizer, run.held_as, device.kind, device.precision)
 
     def _cache_stages(self, run: Run) -> None:
         """A stage that fails is not tried again for every task."""
 
         def apply() -> None:
             with run.cell.method.verifying_source():
-                apply_stages(self.load(run.model), run, self.trainer())
+                apply_stages(self.load(run), run, self.trainer())
 
+        if run.uncontrolled:
+            self._cache_stages(run.uncontrolled)
         if run.stages:
             self._once(run.stage_fingerprints[-1], apply)
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from .._contracts.errors import HarnessError
+from .._contracts.models import Model
 from .._contracts.nn.encoder import Encoder
 from .._contracts.nn.rows import Row
 from .._contracts.stages import Edit, MaskedLM, ModelStage
@@ -103,8 +104,7 @@ class StageData:
         run, asked = self.run, self.run.stages[self.place]
         if isinstance(asked, Edit) or not asked.augmentation:
             return [], {}
-        model = asked.augmentation.writer or run.cell.model
-        writer = Writer(model, run.plan.inputs.model_files(model), self.trainer, self.ledger)
+        writer = self._writer(asked.augmentation.writer or run.cell.model)
         written, counts = write_examples(asked.augmentation, writer, run)
         is_control = run.cell.method.control == "random"
         return written_as_control(written, run.repeat) if is_control else written, counts
@@ -113,4 +113,8 @@ class StageData:
         run = self.run
         if texts := run.stage_general[self.place].texts:
             return iter(texts)
-        return Writer(run.cell.model, run.model, self.trainer, self.ledger).general_texts()
+        return self._writer(run.cell.model).general_texts()
+
+    def _writer(self, model: Model) -> Writer:
+        files, weights = self.run.plan.inputs.model_files(model), self.run.plan.request.weights
+        return Writer(model, files, self.trainer, self.ledger, weights)

@@ -57,9 +57,16 @@ def stage_schedule(stage: MaskedLM | Pretraining, backbone: Backbone) -> Schedul
 
 
 def train_stage(
-    stage: PreparedStage[Item], trainer: Trainer, title: str, checkpoints: Sequence[Checkpoint]
+    stage: PreparedStage[Item],
+    trainer: Trainer,
+    title: str,
+    checkpoints: Sequence[Checkpoint],
+    copied_epochs: int | None = None,
 ) -> dict[str, Any]:
-    """Train in place, with a checkpoint for each round, and report the loss before and after."""
+    """Train in place, with a checkpoint for each round, and report the loss before and after.
+
+    A control trains for as many epochs as its method did, whatever its own loss is.
+    """
     # Drawn once, so that any masks are the same before and after.
     fixed = [stage.held_out[index] for index in range(len(stage.held_out))]
 
@@ -76,7 +83,8 @@ def train_stage(
             trainer.train(*stage.trained, schedule, seed, name, checkpoint=checkpoint)
         used.append(checkpoint)
         after, epochs = held_out_loss(), epochs + schedule.epochs
-        if is_enough := stage.until is None or after <= stage.until * before:
+        has_learnt = stage.until is None or after <= stage.until * before
+        if is_enough := epochs >= copied_epochs if copied_epochs else has_learnt:
             break
     return {
         **stage.report,

@@ -114,7 +114,13 @@ def _apply(
         interval, path = run.plan.request.checkpoint_seconds, stage_path(fingerprint)
         files = (path.with_suffix(f".{number}.checkpoint") for number in range(ROUNDS))
         checkpoints = [Checkpoint(file, interval, trainer.progress) for file in files]
-        report = train_stage(data.prepare(pretrained, encoder), trainer, title, checkpoints)
+        prepared, epochs = data.prepare(pretrained, encoder), None
+        if run.uncontrolled and stage.until:
+            with safe_open(
+                stage_path(run.uncontrolled.stage_fingerprints[data.place]), "pt"
+            ) as file:
+                epochs = json.loads(file.metadata()["report"])["epochs"]
+        report = train_stage(prepared, trainer, title, checkpoints, epochs)
     changed = changes.weights()
     if isinstance(stage, Edit) and not all(t.isfinite().all() for t in changed.values()):
         raise HarnessError(f"The stage {stage.title!r} left weights that are not finite.")

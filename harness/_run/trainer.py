@@ -15,7 +15,7 @@ from .._contracts.hashing import derive_seed
 from .._contracts.nn.backbone import Backbone
 from .._model.batching import budgeted, divide
 from .._model.casting import sharing_copies
-from .._plan.device import Device
+from .._plan.device import LEAST_BUDGET, Device
 from .._plan.presets import Schedule
 from .._progress import Progress
 from .checkpoint import BestEpoch, Checkpoint, State, WeightChanges, set_weights
@@ -89,7 +89,6 @@ Drawn = TypeVar("Drawn", covariant=True)
 
 # Reading a loss makes the host wait for the GPU, so losses are read this many at a time.
 _STEPS_PER_CHECK = 50
-_LEAST_BUDGET = 256
 _LEAST_SCALE = 2**-14
 
 
@@ -252,7 +251,7 @@ class Trainer:
             except torch.OutOfMemoryError as error:
                 # Another budget draws other dropout masks, and neighbours must not change a result.
                 self.sharing.raise_if_crowded(error)
-                if budget <= _LEAST_BUDGET:
+                if budget <= LEAST_BUDGET:
                     raise HarnessError(
                         f"The device ran out of memory at {budget} tokens per micro-batch. "
                         "Use a smaller model, or a device with more memory free."

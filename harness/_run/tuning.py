@@ -15,7 +15,7 @@ from .._contracts.metrics import best_of
 from .._contracts.results import Cell
 from .._plan.plan import Plan, PlannedCell
 from .._plan.request import Request, Tuned, Tuning
-from .._plugins.combination import configure_injector
+from .._plugins.combination import configure_injector, part_specs
 from .._plugins.options import parse_assignments, spell
 
 _RATE_FACTORS = (0.3, 3)
@@ -47,9 +47,7 @@ def tune(plan: Plan, compare: Callable[[Request], Sequence[Cell]]) -> Request:
         return request.model_copy(update={"tuning": tuning})
 
     catalog = plan.inputs.registry.injectors
-    specs = [s for s in request.injectors if s.partition(":")[0] in catalog]
-    for spec in (s for s in request.injectors if s not in specs):
-        specs += _part_specs(spec)
+    specs = [part for spec in request.injectors for part in part_specs(catalog, spec)]
     for trial in range(rounds := max(map(len, points.values()))):
         plan.inputs.progress.say(f"Tuning: round {trial + 1} of {rounds}")
         rows = {key: Tuned(options=own[min(trial, len(own) - 1)]) for key, own in points.items()}
@@ -76,14 +74,6 @@ def _is_of(cell: Cell, planned: PlannedCell) -> bool:
     method = planned.method
     is_row = cell.method.partition(" + ")[0] == method.label.partition(" + ")[0]
     return is_row and (cell.model, cell.task) == (planned.model.name, planned.task_key)
-
-
-def _part_specs(spec: str) -> list[str]:
-    name, *options = spec.split(":")
-    return [
-        ":".join([part, *(o.removeprefix(f"{part}.") for o in options if o.startswith(f"{part}."))])
-        for part in name.split("+")
-    ]
 
 
 def _origin(cell: PlannedCell, plan: Plan) -> Literal["train", "scored"]:
@@ -132,7 +122,7 @@ def _space(cell: PlannedCell, plan: Plan) -> dict[str, list[Any]]:
 def _given(name: str, label: str, request: Request) -> set[str]:
     """The options that the user set, even to their default."""
     given = set(parse_assignments(request.set).get(name, ()))
-    alike = [spec for spec in request.injectors if spec.partition(":")[0] == name]
+    alike = [spec for spec in request.rows if spec.partition(":")[0] == name]
     for spec in (label, *(alike if len(alike) == 1 else ())):
         given |= {option.partition("=")[0] for option in spec.split(":")[1:]}
     return given

@@ -11,17 +11,17 @@ from torch import Tensor
 from .._contracts.errors import HarnessError
 from .._contracts.hashing import derive_seed
 from .._contracts.models import Model
-from .._contracts.nn.backbone import Backbone
 from .._contracts.nn.rows import Row
 from .._contracts.nn.tokenizer import DecoderTokenizer, Tokens
 from .._contracts.tasks import Decoding
+from .._model.caching import Cache
 from .._model.chat import Chat
-from .._model.decoding import Cache, decode
+from .._model.decoding import before_stop, decode
 from .._model.files import ModelFiles
 from .._model.pretrained import Pretrained, load_pretrained, load_tokenizer
 from .._model.reuse import Ledger
-from .generation import LIGHTER
-from .trainer import Objective, Trainer
+from .generation import Generating
+from .trainer import Trainer
 
 _AT_ONCE = 256
 """So many texts are cached together, which is all that an interruption loses."""
@@ -34,9 +34,14 @@ Prompt = tuple[Row, Random]
 class Writer:
     """The core's `harness.Write`. It loads its model only if a text is not cached."""
 
-    def __init__(self, model: Model, files: ModelFiles, trainer: Trainer, ledger: Ledger) -> None:
+    def __init__(
+        self, model: Model, files: ModelFiles, trainer: Trainer, ledger: Ledger, weights: str
+    ) -> None:
+        """`weights` is what `--weights` asks for."""
         self._model, self._files, self._trainer, self._ledger = model, files, trainer, ledger
         self._identity = ["written/1", model.digest, trainer.device.kind, trainer.device.precision]
+        self._held_as = None if weights == "auto" else weights
+        self._identity += [weights] if weights in ("bf16", "4bit") else []
 
     def __call__(
         self,
@@ -72,12 +77,15 @@ class Writer:
 
     @cached_property
     def _pretrained(self) -> Pretrained:
-        if not self._files.info.decoder:
+        files, device = self._files, self._trainer.device
+        if not files.info.decoder:
             raise HarnessError(
                 f"{self._model.name} is an encoder, and cannot write. Name a decoder as `writer`, "
                 "or a file as `general_text`, whichever the stage needs."
             )
-        return load_pretrained(self._files, load_tokenizer(self._files))
+        is_exact = device.precision != "fp32" or files.saved_as == "4bit"
+        held_as = self._held_as or (files.saved_as if is_exact else "fp32")
+        return load_pretrained(files, load_tokenizer(files), held_as, device.kind, device.precision)
 
     @cached_property
     def _chat(self) -> Chat | None:
@@ -130,27 +138,18 @@ class Writer:
         replies = (ids for part in parts for ids in part)
         # Decoded together, since a token's leading space depends on what stands before it.
         whole = (a + b for a, b in zip(tokenizer.encode(starts), replies, strict=True))
-        return [_up_to(tokenizer.decode(ids).strip(), decoding.stop) for ids in whole]
+        return [before_stop(tokenizer.decode(ids).strip(), decoding.stop).strip() for ids in whole]
 
 
-def _up_to(text: str, stops: Sequence[str]) -> str:
-    return text[: min((text.index(stop) for stop in stops if stop in text), default=None)].strip()
-
-
-class _Sampler(Objective[Prompt]):
+class _Sampler(Generating[Prompt]):
     def __init__(
         self, pretrained: Pretrained, decoding: Decoding, temperature: float, ends: Tokens
     ) -> None:
-        super().__init__()
-        self.pretrained, self._decoding = pretrained, decoding
-        self._temperature, self._ends = temperature, ends
-
-    @property
-    def backbone(self) -> Backbone:
-        return self.pretrained.backbone
+        super().__init__(pretrained, decoding, ends)
+        self._temperature = temperature
 
     def tokens(self, item: Prompt) -> int:
-        return (len(item[0]) + self._decoding.max_tokens) // LIGHTER + 1
+        return len(item[0])
 
     def write(self, batch: Sequence[Prompt]) -> list[Tokens]:
         backbone, cache, replies = self.backbone, Cache(), dict[int, Tokens]()

@@ -23,7 +23,8 @@ class Distillation(StageOptions):
     """The teacher is the model with a passage in its prompt. The student lacks the passage."""
 
     reads_task_name = False
-    for_documents = MappingProxyType({"kl": 1})
+    freezes_model = True
+    for_documents = MappingProxyType({"kl": 1, "until": 0.5})
 
     augment: tuple[Kind, ...] = ("questions",)
     epochs: Annotated[int, Gt(0)] = 3

@@ -21,6 +21,7 @@ class KBLaM(RetrievingInjector):
 
     results_version = "kblam/1"
     reads_task_name = False
+    freezes_model = True
     adaptation = (
         "it attends to retrieved descriptions and not a whole knowledge base, and trains on the "
         "task and not on synthetic questions. The paper uses decoders alone."

@@ -69,9 +69,9 @@ class Facts(Generator):
         )
 
 
-_LEARNT = 0.03
-"""The facts count as learnt when their loss has fallen to this share of what it was. At a
-tenth it can be a whole nat, so that most objects are still unlikely."""
+_LEARNT = 0.01
+"""The facts count as learnt when their loss has fallen to this share of what it was. That is about
+0.1 nats, at which a token of an object has a probability of 90%."""
 
 
 def _settings(rate: float, stage: tuple[int, float], adapters: tuple[int, float]) -> Settings:

@@ -5,8 +5,7 @@ import torch
 
 import tiny
 from harness import HarnessError
-from harness._model import prefixes
-from harness._model.decoding import Cache
+from harness._model.caching import Cache
 from harness.nn import Row
 
 ROWS = [tuple(range(10, 40)), tuple(range(50, 58)), tuple(range(20, 37))]
@@ -36,12 +35,12 @@ def test_a_recurrent_model_refuses_a_prefix(stock_models):
         backbone.prefix([last(ROWS[0])])
 
 
-@pytest.mark.parametrize(("kind", "shares"), [("llama", True), ("gpt2", True), ("mistral", False)])
+@pytest.mark.parametrize("kind", ["llama", "gpt2", "mistral"])
 @torch.no_grad()
-def test_shared_starts_are_read_once_and_rows_may_end(stock_models, kind, shares, monkeypatch):
-    backbone, read, starts = tiny.load(stock_models(kind)).backbone, prefixes.read_prefix, []
+def test_shared_starts_are_read_once_and_rows_may_end(stock_models, kind):
+    backbone, embedded = tiny.load(stock_models(kind)).backbone, []
     assert backbone._caches
-    monkeypatch.setattr(prefixes, "read_prefix", lambda s, r: starts.extend(r) or read(s, r))
+    backbone.words.register_forward_hook(lambda _, given, __: embedded.append(given[0].numel()))
     heads, cache = (ROWS[0], ROWS[0][::-1]), Cache()
     rows = [(*head, *ROWS[1][n : 2 * n + 1]) for n in range(4) for head in heads]
     for step in range(40):  # More than the cache has to spare.
@@ -50,7 +49,7 @@ def test_shared_starts_are_read_once_and_rows_may_end(stock_models, kind, shares
         if step % 6 < 2:
             torch.testing.assert_close(found, backbone(list(map(last, rows))), atol=2e-4, rtol=2e-4)
         rows = [(*ids, 60 + step) for ids in rows[step % 6 == 5 :]]
-    assert set(starts) == (set(heads) if shares else set())
+    assert embedded[0] == 2 * (len(ROWS[0]) + 1 + 2 + 3 + 4)
 
 
 def test_attention_by_products_gives_the_gradient_of_the_fused_kernel(stock_models, monkeypatch):

@@ -16,7 +16,7 @@ import harness as api
 import oracle
 import tiny
 from harness import Leaderboard
-from harness._model import prefixes, stock
+from harness._model import caching, stock
 from harness.nn import Encoder
 from harness.testing import checks
 
@@ -92,13 +92,13 @@ def test_a_cache_is_used_where_it_is_exact(stock_models, kind, caches):
 
 
 def test_each_token_is_computed_once(compare, stock_models, monkeypatch):
-    begun, read = [], prefixes.Reader.read
+    begun, read = [], caching.Reader.read
 
     def spy(self, rows):
         begun.append(any(row.ids[:-1] not in self._places for row in rows))
         return read(self, rows)
 
-    monkeypatch.setattr(prefixes.Reader, "read", spy)
+    monkeypatch.setattr(caching.Reader, "read", spy)
     compare("--injectors concat --task q.csv --knowledge docs --model", stock_models("llama"))
     # For each of two rows: the trial of the cache, and then one batch of prompts.
     assert sum(begun) == 4

@@ -248,6 +248,11 @@ class Backbone(nn.Module):
         """Whether `forward` computes the common prefix of neighbouring rows once."""
         return False
 
+    @property
+    def _is_plain(self) -> bool:
+        """Whether it reads prompts without padding, and decodes with our own attention."""
+        return False
+
     def _groups(self, lengths: Sequence[int], rows: Sequence[int] | None = None) -> list[list[int]]:
         """Which items should share a pass. `rows` says how many rows of its length each has."""
         return [list(range(len(lengths)))]
