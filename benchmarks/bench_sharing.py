@@ -3,9 +3,10 @@
 import pytest
 
 from harness._progress import Progress
+from harness._run.batches import plan_batches
 from harness._run.estimates import estimate_training
 from harness._run.memory import prepare_process
-from harness._run.trainer import Trainer, plan_batches
+from harness._run.trainer import Trainer
 
 from contenders import prepare
 from workload import Workload, rte_cases

@@ -10,8 +10,8 @@ import numpy as np
 from harness import Example
 from harness._plan.inputs import Inputs
 from harness._plan.presets import Schedule
+from harness._run.batches import plan_batches
 from harness._run.retrieval import Retrieval
-from harness._run.trainer import plan_batches
 
 MAX_LENGTH, DESCRIPTION_LENGTH = 128, 24
 

@@ -12,18 +12,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from platformdirs import user_cache_path
-
 from ._contracts.errors import HarnessError
+from ._contracts.hashing import cache_dir as cache_dir
 from ._contracts.hashing import digest_files
 from ._progress import Progress
 
 DEFAULT_OUT = Path("results")
-
-
-def cache_dir() -> Path:
-    moved = os.environ.get("HARNESS_CACHE")
-    return Path(moved).expanduser() if moved else user_cache_path("knowledge-harness")
 
 
 def require_writable(folder: Path, fix: str) -> None:

@@ -39,16 +39,15 @@ def _sentences(
 ) -> Iterator[str]:
     retrieves, trains = (max(own, key=lambda c: c.score or 0) for own in (retrieving, training))
     lead = board.best_against_best(retrieving, training)
-    yield _verdict(lead, retrieves, trains, name)
-    alone = (
-        (retrieves.score or 0) - retrieves.differences["baseline"].value
-        if _gain(retrieves)
-        else None
-    )
+    baseline = board.baseline(retrieves)
+    is_named = baseline and baseline.settings.get("baseline")
+    plain = f"the baseline, {name(baseline)}," if baseline and is_named else "the model alone"
+    yield _verdict(lead, retrieves, trains, name, plain.rstrip(","))
+    alone = baseline.score if baseline else None
     yield (
         f"The best way of retrieving, {name(retrieves)}, scores {_percent(retrieves.score)}, and "
         f"the best way of training, {name(trains)}, {_percent(trains.score)}"
-        + ("." if alone is None else f", where the model alone has {_percent(alone)}.")
+        + ("." if alone is None else f", where {plain} has {_percent(alone)}.")
     )
     if lead.low is not None and lead.high is not None:
         side, ends = "Retrieval", (lead.low, lead.high)
@@ -67,6 +66,9 @@ def _sentences(
     if trains.options.get("augment_from"):
         yield f"{name(trains)} also reads texts from a file, whose writing is not counted."
     yield _forgetting(trains, name)
+    if others := [c for c in training if c is not trains and (c.forgetting or 0) >= _NOTICEABLE]:
+        each = ", ".join(f"{name(cell)} {cell.forgetting:+.2f}" for cell in others)
+        yield f"Other ways of training forget too: {each}."
     if any(caveat.kind == "stage-cap" for caveat in trains.caveats):
         yield f"{name(trains)} stopped at its cap before it had learnt, so training may do better."
 
@@ -79,11 +81,11 @@ def _helps(cell: Cell) -> bool:
     return (gain := _gain(cell)) is not None and gain.verdict == "better"
 
 
-def _verdict(lead: Difference, retrieves: Cell, trains: Cell, name: Name) -> str:
+def _verdict(lead: Difference, retrieves: Cell, trains: Cell, name: Name, plain: str) -> str:
     if lead.verdict is None:
         return "The evidence decides nothing, since it takes two seeds or more to test training."
     if _gain(retrieves) and not (_helps(retrieves) or _helps(trains)):
-        return "The evidence decides nothing: neither was shown to beat the model alone."
+        return f"The evidence decides nothing: neither was shown to beat {plain}."
     if lead.verdict == "inconclusive":
         forgets = (trains.forgetting or 0) >= _NOTICEABLE and _helps(retrieves)
         return "The scores do not decide between them" + (
@@ -114,7 +116,8 @@ def _per_question(cell: Cell) -> str:
 def _forgetting(cell: Cell, name: Name) -> str:
     if (nats := cell.forgetting) is None:
         return f"The forgetting of {name(cell)} was not measured."
-    perplexity = f"{math.exp(min(nats, 50)):,.2f} times what it was"
+    factor = math.exp(min(nats, 50))
+    perplexity = f"{factor:,.{2 if factor < 10 else 0}f} times what it was"
     return (
         f"The forgetting of {name(cell)} is {nats:+z.2f} nats per token, which leaves its "
         f"perplexity on general text at {perplexity}."

@@ -7,6 +7,7 @@ from harness import Cell, Leaderboard
 from .answer import train_or_retrieve
 from .appendix import appendix
 from .findings import findings
+from .names import with_short_names
 from .notes import BOLD, Notes, arrows
 from .summary import summary
 from .table import cost_grid, score_grid
@@ -22,6 +23,7 @@ def html(board: Leaderboard, *, with_appendix: bool = False) -> str:
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, keep_trailing_newline=True
     )
     template = environment.from_string(Path(__file__).with_name("page.html").read_text("utf-8"))
+    board, spelt_out = with_short_names(board)
     notes = Notes(board)
     page = template.render(
         tasks=", ".join(column.title for column in board.tasks.values()),
@@ -31,7 +33,7 @@ def html(board: Leaderboard, *, with_appendix: bool = False) -> str:
         ],
         gains=list(plots.gain_against_price(board)),
         scores=score_grid(board, notes, costs=False),
-        marks=" ".join([BOLD, *arrows(board)]),
+        marks=" ".join([BOLD, *arrows(board), *spelt_out]),
         costs=cost_grid(board),
         notes=notes,
         differences=difference_grid(board),

@@ -1,21 +1,20 @@
 """The report for a terminal: the answer, the scores and the warnings, in 100 columns."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import count
 from statistics import fmean
 
 from harness import Cell, Leaderboard, Score
 
 from .answer import per_question
 from .grid import NO_VALUE, Entry, Grid, Row, duration, number, seconds
+from .names import with_short_names
 from .notes import Notes, hidden_rows
 from .summary import answer
 from .table import average, by_model, caption
 from .text import WIDTH, quoted_change, tabulated, wrap
 
-_LINES, _LONGEST_NAME = 40, 26
+_LINES = 40
 _MOST_GROUPS = 4
 _CONTROLS = ("random", "empty", "repeat", "noisy", "gold")
 
@@ -24,7 +23,7 @@ Column = tuple[Entry, Row]
 
 
 def screen(board: Leaderboard) -> str:
-    board, spelt_out = _with_short_names(_without_notices(board))
+    board, spelt_out = with_short_names(_without_notices(board))
     notes = Notes(board)
     rows = [
         own
@@ -68,36 +67,6 @@ def _without_notices(board: Leaderboard) -> Leaderboard:
         return replace(cell, method_notes=[n for n in cell.method_notes if n not in idle])
 
     return replace(board, cells=list(map(shown, board.cells)))
-
-
-def _with_short_names(board: Leaderboard) -> tuple[Leaderboard, list[str]]:
-    """A long name loses its options and gets a number. It also gives what each stands for."""
-    methods, spelt_out = dict[str, str](), list[str]()
-    taken = {cell.method for cell in board.cells}
-    for method in dict.fromkeys(c.method for c in board.cells if not c.control):
-        if len(method) > _LONGEST_NAME and (bare := re.sub(r":\S+", "", method)) != method:
-            methods[method] = next(n for i in count(1) if (n := f"{bare} #{i}") not in taken)
-            taken.add(methods[method])
-            spelt_out.append(f"{methods[method]} is {method}.")
-    models = {cell.model: cell.model.rpartition("/")[2] for cell in board.cells}
-    if len(set(models.values())) < len(models) or len(models) == 1:
-        models = {model: model for model in models}
-
-    def short(cell: Cell) -> Cell:
-        name, space, control = (
-            cell.method.rpartition(" (") if cell.control else (cell.method, "", "")
-        )
-        method = methods.get(name, name) + space + control
-        return replace(
-            cell, method=method, model=(model := models[cell.model]), row=f"{method} @ {model}"
-        )
-
-    titles = {name: task.title.partition(" (")[0] for name, task in board.tasks.items()}
-    tasks = dict(board.tasks)
-    if len(set(titles.values())) == len(titles):
-        tasks = {name: replace(task, title=titles[name]) for name, task in tasks.items()}
-    rival = board.rival and methods.get(board.rival, board.rival)
-    return replace(board, cells=list(map(short, board.cells)), tasks=tasks, rival=rival), spelt_out
 
 
 def _is_beside(control: Cell, cell: Cell) -> bool:

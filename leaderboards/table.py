@@ -129,11 +129,15 @@ def caption(board: Leaderboard) -> str:
     models = list(by_model(board))
     about = [f"Preset {board.preset}", *(models if len(models) == 1 else ())]
     about.append(f"{board.device} {board.precision}")
+    if weights := dict.fromkeys(filter(None, (c.settings.get("weights") for c in board.cells))):
+        about.append(f"frozen weights in {' and '.join(weights)}")
     if any(cell.settings.get("batches") == "shared" for cell in board.cells):
         about.append("batches that share knowledge")
     if any(cell.settings.get("query") == "candidate" for cell in board.cells):
         about.append("retrieval per candidate")
     text = f"{', '.join(about)}. Percent, {spread}."
+    if named := dict.fromkeys(c.method for c in board.cells if c.settings.get("baseline")):
+        text += f" The baseline is {' or '.join(named)}."
     if any(task.folds for task in board.tasks.values()):
         text += " Scores with folds are cross-validated, and are not dev scores."
     return text

@@ -10,6 +10,7 @@ from .answer import train_or_retrieve
 from .appendix import appendix
 from .findings import findings
 from .grid import Grid
+from .names import with_short_names
 from .notes import Notes
 from .table import score_grid
 from .verdicts import difference_grid
@@ -59,7 +60,8 @@ def _labelled(label: str, text: str, most: int) -> str:
 
 
 def markdown(board: Leaderboard, *, with_appendix: bool = False) -> str:
-    return _report(board, markdown_grid, markdown_list, with_appendix)
+    board, spelt_out = with_short_names(board)
+    return _report(board, markdown_grid, markdown_list, with_appendix, names=spelt_out)
 
 
 def _report(
@@ -68,12 +70,13 @@ def _report(
     listed: Callable[[Iterable[str]], str],
     with_appendix: bool,
     answers: str = "",
+    names: Iterable[str] = (),
 ) -> str:
     notes, differences = Notes(board), difference_grid(board)
     parts = [
         listed(f"{lead}: {' '.join(own)}" for lead, own in train_or_retrieve(board)),
         show(score_grid(board, notes)),
-        listed(notes.warnings),
+        listed([*names, *notes.warnings]),
         show(differences) if differences else "",
         answers,
         listed([*findings(board), *notes.others]),

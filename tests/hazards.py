@@ -62,7 +62,7 @@ if Path("signal").exists():
     backward, done = Trainer.backward, []
 
     def signalling(*arguments):
-        if len(done) == int(PASSES):
+        if len(done) == int(PASSES) and not arguments[0].team.rank:
             Path("signal").unlink()
             os.kill(os.getpid(), signal.Signals[NAME])
         done.append(1)

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 from harness import (
     Data,
+    Decoding,
     Entry,
     Example,
     Generated,
@@ -88,6 +89,30 @@ DECODERS = {
     "qwen3": _GROUPED,
     "xglm": {"ffn_dim": 64, "init_std": 0.2},
 }
+_EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 16}
+_PER_LAYER = {"vocab_size_per_layer_input": 400, "hidden_size_per_layer_input": 8}
+_SLIDING = {"sliding_window": 12, "layer_types": ["sliding_attention", "full_attention"] * 2}
+_SHARING = _GROUPED | _PER_LAYER | _SLIDING | {"num_hidden_layers": 4, "num_kv_shared_layers": 2}
+_VISION = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
+_VISION |= {"num_attention_heads": 2, "image_size": 8, "patch_size": 4}
+CURRENT = {
+    "gemma3": {
+        "text_config": DECODERS["gemma3_text"],
+        "vision_config": _VISION,
+        "mm_tokens_per_image": 4,
+    },
+    "gemma3n_text": _SHARING | {"laurel_rank": 4, "activation_sparsity_pattern": [0.0] * 4},
+    "gemma4_text": _SHARING | {"global_head_dim": 16},
+    "llama4_text": _GROUPED | {"num_local_experts": 4, "intermediate_size_mlp": 64},
+    "mistral3": {"text_config": _GROUPED | {"model_type": "ministral3"}, "vision_config": _VISION},
+    "phi3": {"num_key_value_heads": 2},
+    "qwen3_moe": _GROUPED | _EXPERTS | {"num_attention_heads": 6},
+    "qwen3_5_text": _GROUPED
+    | {"layer_types": ["linear_attention", "full_attention", "linear_attention"]}
+    | {"linear_key_head_dim": 8, "linear_value_head_dim": 8}
+    | {"linear_num_key_heads": 2, "linear_num_value_heads": 4},
+}
+"""Today's families, with mixtures, a hybrid, and two that also read images."""
 
 
 def save_stock(kind, folder, *, tokens=0, **more):
@@ -116,9 +141,13 @@ def save_stock(kind, folder, *, tokens=0, **more):
     sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4}
     sizes |= {"intermediate_size": 64, "max_position_embeddings": 256, "initializer_range": 0.2}
     ids = {"vocab_size": len(tokenizer), "bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
-    config = stock.AutoConfig.for_model(kind, **sizes | ids | (ENCODERS | DECODERS)[kind] | more)
+    own = (ENCODERS | DECODERS | CURRENT)[kind] | more
+    if "text_config" in own:
+        own, sizes, ids = own | {"text_config": sizes | ids | own["text_config"]}, {}, {}
+    config = stock.AutoConfig.for_model(kind, **sizes | ids | own)
     torch.manual_seed(0)
     auto = stock.AutoModelForMaskedLM if kind in ENCODERS else stock.AutoModelForCausalLM
+    auto = stock.AutoModelForImageTextToText if "text_config" in own else auto
     auto.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
@@ -163,7 +192,7 @@ def task_model(folder, injector, shape=Shape.CLASSIFICATION, triples=(), dtype=N
 
 
 def batches(items, schedule, seed):
-    from harness._run.trainer import plan_batches
+    from harness._run.batches import plan_batches
 
     return [[items[i] for i in batch] for batch in plan_batches(len(items), schedule, seed)]
 
@@ -212,6 +241,10 @@ def questions(count, seed):
     ]
 
 
+def asked(count, seed):
+    return [Example(text, answers=("a cat",)) for text in sentences(count, seed)]
+
+
 def schemas(count, seed):
     return [
         Example(
@@ -256,7 +289,35 @@ def harness_tasks():
             lambda count, seed: examples(count, seed, float),
         ),
         "toy-choice": task(Shape.MULTIPLE_CHOICE, ("accuracy",), questions),
+        "toy-answers": task(Shape.GENERATION, ("match",), asked, decoding=Decoding(max_tokens=3)),
         "toy-cloze": task(Shape.CLOZE, ("accuracy",), schemas),
+    }
+
+
+def small_options(folder, sentence_encoder):
+    """Makes every injector quick. It writes facts.csv, which all of them can take as knowledge."""
+    facts = [
+        (noun, verb, other) for noun, verb, other in zip(NOUNS, VERBS, NOUNS[1:], strict=False)
+    ]
+    rows = "".join(f"{head},{verb},{tail}\n" for head, verb, tail in facts)
+    (folder / "facts.csv").write_text(f"head,relation,tail\n{rows}")
+    # From a file, since a random model writes nothing that could be asked.
+    rows = "".join(f"{head} {verb} {tail},who {verb}?,a {head}\n" for head, verb, tail in facts)
+    (questions := folder / "questions.csv").write_text(f"passage,question,answer\n{rows}")
+    (general := folder / "general.txt").write_text("\n".join(sentences(200)))
+    short = {"epochs": 1, "until": "none"}
+    written = short | {"augment": "none", "augment_from": questions, "general_text": general}
+    editing = {"steps": 2, "general_tokens": 2, "general_text": general}
+    return {
+        **{name: {"sentence_encoder": sentence_encoder} for name in ("kblam", "knowbert")},
+        **dict.fromkeys(("memit", "alphaedit"), editing),
+        "continue": short | {"general_text": general},
+        "lora": {"until": "none", "general_text": general},
+        "kadapter": {"epochs": 1},
+        "stagewise": {"corpora": "toy", "epochs": 1, "max_passages": 8},
+        "context-distill": written,
+        "cartridge": written | {"tokens": 8},
+        "expbert": {"max_knowledge": 2},
     }
 
 

@@ -67,6 +67,7 @@ Weights = Annotated[
     str | None, _option("auto|fp32|bf16|4bit", "For frozen weights.  [default: as they were saved]")
 ]
 DeviceKind = Annotated[str | None, _option("auto|cpu|cuda", "[default: cuda if there is a GPU]")]
+Devices = Annotated[int | None, _option("N", "GPUs, or processes, for each run.  [default: 1]")]
 DataDir = Annotated[Path | None, _option("DIR", "A folder per data set.  [default: $HARNESS_DATA]")]
 Out = Annotated[Path | None, _option("DIR", "Runs and leaderboards.  [default: results]")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -78,7 +79,7 @@ CheckpointSeconds = Annotated[int | None, _option("N", "Between checkpoints.  [d
 Workers = Annotated[int | None, _option("N", "Runs at once.  [default: by memory and cores]")]
 Executor = Annotated[str | None, _option("local|slurm", "[default: local]")]
 Partition = Annotated[str | None, _option("NAME", "Slurm: the partition.")]
-Gpus = Annotated[int | None, _option("0|1", "Slurm: GPUs per run.  [default: 0]")]
+Gpus = Annotated[int | None, _option("N", "Slurm: GPUs per run.  [default: 0]")]
 Cpus = Annotated[int | None, _option("N", "Slurm: cores, and so threads, per run.  [default: 1]")]
 Time = Annotated[int | None, _option("MINUTES", "Slurm: time per job.  [default: 60]")]
 Memory = Annotated[str | None, _option("SIZE", "Slurm: memory per job, such as 16G.")]

@@ -62,6 +62,7 @@ def compare(
     precision: flags.Precision = None,
     weights: flags.Weights = None,
     device: flags.DeviceKind = None,
+    devices: flags.Devices = None,
     workers: flags.Workers = None,
     executor: flags.Executor = None,
     partition: flags.Partition = None,
@@ -98,6 +99,8 @@ def compare(
             print_dry_run(each, registry)
     elif estimate and request.executor == "slurm":
         raise HarnessError("--estimate times this machine. Drop --executor, and run it with srun.")
+    elif estimate and (request.devices or 1) > 1:
+        raise HarnessError("--estimate times one device. Leave out --devices.")
     elif estimate:
         print_estimates(plan_comparison(request, registry), as_json=table_format == "json")
     else:

@@ -27,6 +27,8 @@ def export_model(
     # An adapter can stand alone only if the rest is a model that peft can load by its name.
     is_intact = pretrained.original.isdisjoint(rebuilt.stored)
     as_adapter = base and has_adapter and is_intact and not (merge or base.adapter)
+    if not as_adapter and getattr(pretrained.stock[0], "is_quantized", False):
+        raise HarnessError(f"{base} is in 4 bits, which a merge would round. Leave out --merge.")
     with replacing_folder(target) as draft, quietly():
         if base and as_adapter:
             write_adapter(pretrained.backbone, pretrained.stock_names, base, draft)
@@ -35,6 +37,10 @@ def export_model(
         copy_tokenizer(folder, draft)
     kind = f"a peft adapter for {base}" if as_adapter else "a model for transformers"
     notes = [f"Wrote {target}: {kind}, with its tokenizer."]
+    if manifest.weights == "4bit":
+        notes.append(
+            "It was trained beside weights in 4 bits, so its answers on others may differ."
+        )
     if rebuilt.method.retrieving:
         notes.append("It was given retrieved text in its input, and no retriever is exported.")
     if set(rebuilt.model.head.parameters()) - pretrained.original:
@@ -68,7 +74,7 @@ def _save_whole(rebuilt: Rebuilt, folder: Path, *, has_base: bool) -> None:
         for name, child in parent.named_children():
             if isinstance(child, BaseTunerLayer):
                 setattr(parent, name, child.get_base_layer())
-    known = {*rebuilt.stored, *(pretrained.parameters() if has_base else ())}
+    known = {*rebuilt.stored, *((*pretrained.parameters(), *pretrained.idle) if has_base else ())}
     if pretrained.vocabulary is None or not known.issuperset(pretrained.vocabulary.parameters()):
         stock = stock.base_model
     unknown = {n for n, p in stock.named_parameters(remove_duplicate=False) if p not in known}

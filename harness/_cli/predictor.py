@@ -13,19 +13,21 @@ from .._contracts.models import Model
 from .._contracts.nn.encoder import Description
 from .._contracts.results import WITH_GOLD_FACTS
 from .._contracts.tasks import Example, Prompt, Shape
+from .._model.casting import in_fp32
 from .._model.examples import Encoded
 from .._model.files import ModelFiles
 from .._model.pretrained import Pretrained, load_architecture, load_pretrained, load_tokenizer
 from .._model.prompting import Prompting
 from .._plan.context import RunContext
-from .._plan.device import choose_device
+from .._plan.device import Device, choose_device
 from .._plan.inputs import Inputs
 from .._plan.methods import Method
 from .._plugins.combination import configure_injector
 from .._plugins.options import configure
 from .._run.encoding import Lookup, Preprocessor
 from .._run.generation import generate
-from .._run.kept_models import Manifest, kept_options, load_kept_weights
+from .._run.kept_models import Manifest, kept_options
+from .._run.kept_weights import load_kept_weights
 from .._run.memory import prepare_process
 from .._run.retrieval import Retrieval
 from .._run.task_model import TaskModel
@@ -55,9 +57,16 @@ class Rebuilt(NamedTuple):
 
 
 def rebuild(
-    folder: Path, manifest: Manifest, inputs: Inputs, knowledge: str | None = None
+    folder: Path,
+    manifest: Manifest,
+    inputs: Inputs,
+    knowledge: str | None = None,
+    device: Device | None = None,
 ) -> Rebuilt:
-    """The injector wraps the model as it did in training, and the kept weights go in."""
+    """The injector wraps the model as it did in training, and the kept weights go in.
+
+    Without a device, a base is in full precision if its files are.
+    """
     registry, kept = inputs.registry, manifest.retriever
     retriever = (
         configure(registry.retrievers, kept.name, kept_options(kept, folder)) if kept else None
@@ -82,9 +91,10 @@ def rebuild(
         split=manifest.split,
     )
     if manifest.base:
-        pretrained = load_pretrained(
-            base_files(folder, manifest, inputs), load_tokenizer(ModelFiles(folder))
-        )
+        files, on = base_files(folder, manifest, inputs), device or Device("cpu", "fp32")
+        held_as = manifest.weights if device or files.saved_as == "4bit" else "fp32"
+        tokenizer = load_tokenizer(ModelFiles(folder))
+        pretrained = load_pretrained(files, tokenizer, held_as, on.kind, on.precision)
     else:
         pretrained = load_architecture(ModelFiles(folder), manifest.heads)
     model = TaskModel(pretrained, configured.plugin, context, len(manifest.labels), manifest.seed)
@@ -112,10 +122,10 @@ class Predictor:
         self, folder: Path, manifest: Manifest, inputs: Inputs, knowledge: str | None, device: str
     ) -> None:
         self._manifest = manifest
-        method, context, _, self._model, _ = rebuild(folder, manifest, inputs, knowledge)
-        retriever = method.retriever
         chosen = choose_device(device, manifest.precision)
         prepare_process(chosen)
+        method, context, _, self._model, _ = rebuild(folder, manifest, inputs, knowledge, chosen)
+        retriever = method.retriever
         retrieval = None
         if retriever:
             source = inputs.knowledge(knowledge or manifest.knowledge)
@@ -197,7 +207,8 @@ class Predictor:
         ]
         # In fp32, since a description can move the outputs by less than bf16 rounds them.
         exact = replace(self._trainer, device=replace(self._trainer.device, precision="fp32"))
-        outputs = self._model.head.outputs(self._model.scores([full, *variants], exact))
+        with in_fp32(self._model):
+            outputs = self._model.head.outputs(self._model.scores([full, *variants], exact))
         distances = (outputs[1:] - outputs[0]).norm(dim=-1).tolist()
         return sorted(zip(distances, descriptions, strict=True), key=lambda pair: -pair[0])
 

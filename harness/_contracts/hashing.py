@@ -2,10 +2,17 @@
 
 import hashlib
 import json
+import os
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import MISSING, fields
 from pathlib import Path
 from typing import Any
+
+from platformdirs import user_cache_path
+
+_LARGE, _SETTLED_SECONDS = 1 << 26, 2
 
 
 def digest(value: object) -> str:
@@ -13,13 +20,40 @@ def digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:32]
 
 
+def cache_dir() -> Path:
+    moved = os.environ.get("HARNESS_CACHE")
+    return Path(moved).expanduser() if moved else user_cache_path("knowledge-harness")
+
+
 def digest_files(paths: Iterable[Path]) -> str:
     """A digest of the files' contents, whatever they are called."""
-    contents = []
-    for path in paths:
-        with path.open("rb") as file:
-            contents.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digest(contents)
+    return digest(list(map(_hash_file, paths)))
+
+
+def _hash_file(path: Path) -> str:
+    """A large file is read again only if its status has changed, which every write does."""
+    status = path.stat()
+    stamp = [
+        str(path.resolve()),
+        status.st_ino,
+        status.st_size,
+        status.st_mtime_ns,
+        status.st_ctime_ns,
+    ]
+    note = cache_dir() / "prepared" / digest(stamp)
+    # A clock may be too coarse to tell a write from one that came just before.
+    is_kept = status.st_size >= _LARGE and time.time() - status.st_ctime > _SETTLED_SECONDS
+    with suppress(OSError, ValueError):
+        found, check = note.read_text().split() if is_kept else ()
+        if check == digest(found):
+            return found
+    with path.open("rb") as file:
+        found = hashlib.file_digest(file, "sha256").hexdigest()
+    with suppress(OSError):
+        if is_kept:
+            note.parent.mkdir(parents=True, exist_ok=True)
+            note.write_text(f"{found} {digest(found)}")
+    return found
 
 
 def derive_seed(seed: int, *purpose: object) -> int:

@@ -1,6 +1,7 @@
 """A model on the Hub or in a folder."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +14,7 @@ WEIGHTS, PICKLED_WEIGHTS = "model*.safetensors", "pytorch_model*.bin"
 CHAT_TEMPLATE, ADAPTER_WEIGHTS = "chat_template.jinja", "adapter_model.safetensors"
 # Configuration, tokenizer and weights, also of a sentence-transformers module in a subfolder.
 _WANTED = ["*.json", "vocab.txt", "merges.txt", WEIGHTS, "?_*/*.json", "?_*/model.safetensors"]
-_WANTED += [CHAT_TEMPLATE, ADAPTER_WEIGHTS]
+_WANTED += ["bpe.codes", CHAT_TEMPLATE, ADAPTER_WEIGHTS]
 SENTENCEPIECE = "*.model"
 _ADAPTER = "adapter_config.json"
 MATRICES = ("query", "key", "value", "attention_output", "intermediate", "output")
@@ -159,11 +160,18 @@ class Model:
         return Path(snapshot_download(allow_patterns=patterns, **where))
 
     def _download(self) -> Path:
+        from huggingface_hub.errors import GatedRepoError
+
         try:
             folder = self._fetch(_WANTED)
             if (more := _also_needed(folder)) and not (folder / _ADAPTER).exists():
                 self._fetch(more)
             return folder
+        except GatedRepoError as error:
+            raise MissingInputError(
+                f"{self} is gated. Accept its licence on its page of the Hub, and log in with "
+                "`hf auth login` or set HF_TOKEN."
+            ) from error
         except Exception as error:  # Its HTTP client's errors share no base with its own.
             raise MissingInputError(
                 f"{self} is not a folder, and the Hub did not give it ({summarise(error)}). "
@@ -199,6 +207,14 @@ def _fault(folder: Path) -> str | None:
         return "it has no config.json. Save it with model.save_pretrained()."
     if not (any(folder.glob(WEIGHTS)) or any(folder.glob(PICKLED_WEIGHTS))):
         return "it has no model.safetensors or pytorch_model.bin. Save it with save_pretrained()."
+    is_safe = any(folder.glob(WEIGHTS))
+    for index in folder.glob(
+        f"{'model.safetensors' if is_safe else 'pytorch_model.bin'}.index.json"
+    ):
+        # transformers prefers a whole file, beside which an earlier save may have left its index.
+        shards = {*re.findall(r'"([^"]+-of-\d+\.\w+)"', index.read_text("utf-8"))}
+        if (absent := shards - present) and index.name.removesuffix(".index.json") not in present:
+            return f"it lacks {min(absent)}. Download or save it again."
     if not has_tokenizer(folder):
         return "it has no tokenizer files. Add them with tokenizer.save_pretrained()."
     return None

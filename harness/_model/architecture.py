@@ -39,11 +39,20 @@ class Architecture:
             # JSON has no infinity, so transformers saves one as {"__float__": "Infinity"}.
             decoded = json.loads(json.dumps(dict(values)), object_hook=_special_float)
             with quietly():
-                self.config: Any = transformers.CONFIG_MAPPING[str(kind)].from_dict(decoded)
+                self.config: Any = transformers.CONFIG_MAPPING[str(kind)].from_dict(
+                    decoded | attention_options(values)
+                )
         except Exception as error:  # Each config class validates in its own way.
             raise UnsupportedError(f"its config.json is not valid ({summarise(error)}).") from error
         masked = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES
         causal = kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        # A decoder that also reads images may be listed only as such. Its text model is used.
+        self._is_for_images = not (causal or masked) and (
+            kind in modeling_auto.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
+            and self.config.get_text_config().model_type
+            in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        )
+        causal |= self._is_for_images
         self.decoder = causal and (not masked or bool(values.get("is_decoder")))
         advice = "Use a text encoder, such as BERT, or a decoder, such as GPT-2."
         if self.config.is_encoder_decoder:
@@ -54,6 +63,8 @@ class Architecture:
     @property
     def auto_class(self) -> Any:
         """The class that holds the model together with its language-model head."""
+        if self._is_for_images:
+            return transformers.AutoModelForImageTextToText
         return (
             transformers.AutoModelForCausalLM if self.decoder else transformers.AutoModelForMaskedLM
         )
@@ -100,6 +111,11 @@ class Architecture:
             name in saved or set(part.parameters()) <= in_base
             for name, part in self.skeleton.named_children()
         )
+
+
+def attention_options(config: Mapping[str, Any]) -> dict[str, str]:
+    """Some versions of transformers choose a fused kernel that drops the cap on the logits."""
+    return {"attn_implementation": "eager"} if config.get("attn_logit_softcapping") else {}
 
 
 def _special_float(value: dict[str, Any]) -> Any:

@@ -9,13 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
+from torch import Tensor, distributed
 from torch.utils.checkpoint import checkpoint
 
 from .._contracts.nn.rows import Row
 
 Item = TypeVar("Item")
 Tokens = TypeVar("Tokens", bound=Sized)
+Read = TypeVar("Read", Row, "Tree")
 
 _BUDGET: ContextVar[int | None] = ContextVar("token budget", default=None)
 
@@ -66,6 +67,48 @@ def in_pieces(read: Callable[[Sequence[Tokens]], Tensor], rows: Sequence[Tokens]
             return read(part)
 
     return torch.cat([*(recomputed(again, micro_batch) for micro_batch in others), read(last)])
+
+
+_dividing = [False]
+"""Not a context variable, since the backward pass may repeat a pass in another thread."""
+
+
+@contextmanager
+def dividing_passes(enabled: bool) -> Iterator[None]:
+    _dividing.append(enabled)
+    try:
+        yield
+    finally:
+        _dividing.pop()
+
+
+def across_devices(read: Callable[[Sequence[Read]], Tensor], rows: Sequence[Read]) -> Tensor:
+    """`read(rows)`. If several processes train together, each reads a share, and all get it all."""
+    if not _dividing[-1]:
+        return read(rows)
+    rank, size = distributed.get_rank(), distributed.get_world_size()
+    lengths = np.array(list(map(len, rows)))
+    owners = (size * (lengths.cumsum() - lengths / 2) / lengths.sum()).astype(int)
+    start, end = np.searchsorted(owners, [rank, rank + 1])
+    before = np.cumsum([0, *(len(row.reads) for row in rows)]).tolist()
+    # A process without a share still makes a pass, since the others need its shards.
+    states = read(rows[start:end] or [min(rows, key=len)])[: before[end] - before[start]]
+    apply: Callable[..., Tensor] = _Gather.apply
+    return apply(states, slice(before[start], before[end]), before[-1])
+
+
+class _Gather(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, states: Tensor, share: slice, total: int) -> Tensor:
+        whole, ctx.share = states.new_zeros(total, states.shape[1]), share
+        whole[share] = states
+        distributed.all_reduce(whole)
+        return whole
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        # Gradients are averaged, since every process computes the whole of the head's.
+        return gradient[ctx.share] * distributed.get_world_size(), None, None
 
 
 def over_budget(tokens: int) -> bool:

@@ -21,7 +21,7 @@ from .._contracts.nn.rows import Blocks, Layout, Packed, Row
 from .._contracts.nn.tokenizer import Tokenizer
 from .architecture import feed_forward, first_position
 from .attention import attend_with_memory
-from .batching import in_pieces, over_budget, recomputed
+from .batching import across_devices, in_pieces, over_budget, recomputed
 from .casting import cast_together, has_hooks, is_plain_linear, trains_in_half_precision
 from .files import Family
 
@@ -53,6 +53,9 @@ class BertBackbone(Backbone):
 
     def _keep_layers(self, count: int) -> None:
         del self._layers[count:]
+
+    def forward(self, rows: Sequence[Row]) -> Tensor:
+        return self.in_groups(partial(across_devices, self._read_rows), rows)
 
     def in_groups(self, read: Callable[[Sequence[Row]], Tensor], rows: Sequence[Row]) -> Tensor:
         return in_pieces(read, rows)

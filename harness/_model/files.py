@@ -270,6 +270,7 @@ class Outline:
     """How many of the parameters are in the layers' linear modules, which 4 bits can hold."""
     saved_as: str
     """By its config: `fp32`, `bf16`, `fp16` or `4bit`."""
+    overflows_fp16: bool
 
 
 def outline_of(model: Model, config: Mapping[str, Any]) -> Outline:
@@ -299,4 +300,5 @@ def outline_of(model: Model, config: Mapping[str, Any]) -> Outline:
         parameters=total,
         in_projections=linear,
         saved_as="4bit" if config.get("quantization_config") else dtype,
+        overflows_fp16=config["model_type"].startswith("gemma3"),
     )

@@ -2,7 +2,7 @@
 
 import copy
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -20,7 +20,7 @@ from .._contracts.nn.rows import indices
 from .._contracts.nn.tokenizer import DecoderTokenizer, Tokenizer
 from .._contracts.stages import MaskedLM, Pretraining
 from .adapters import merge_adapter
-from .architecture import quietly
+from .architecture import attention_options, quietly
 from .bert import BertBackbone
 from .files import ModelFiles
 from .passes import replacing_forward
@@ -45,6 +45,8 @@ class Pretrained(nn.Module):
         """What transformers calls each of them."""
         self.stock = (stock,)
         """transformers' own model, in a tuple so that it is no part of this one."""
+        self.idle = set[nn.Parameter]()
+        """Those for images or sound, which are no part of this model."""
         self._staged = set[nn.Parameter]()
         self.pooler: nn.Linear | None = None
         self.vocabulary: nn.Module | None = None
@@ -53,9 +55,11 @@ class Pretrained(nn.Module):
             if stock.base_model is stock and hasattr(stock, "model"):  # Llama 4 misnames its body.
                 stock.base_model_prefix = "model"
             with quietly():
-                vocabulary = Vocabulary(stock)
+                body, output_class, idle = _find_body(stock)
+                self.idle = {p for name in idle for p in getattr(body, name).parameters()}
+                vocabulary = Vocabulary(stock, body, output_class)
                 self.backbone = StockBackbone(
-                    vocabulary.body, tokenizer, decoder=files.architecture.decoder
+                    _without(body, idle), tokenizer, decoder=files.architecture.decoder
                 )
             self.vocabulary = vocabulary if "vocabulary" in heads else None
         else:
@@ -95,39 +99,54 @@ class Vocabulary(nn.Module):
     It runs the stock model's own forward pass, with the body's output given in advance.
     """
 
-    def __init__(self, stock: Any) -> None:
+    def __init__(self, stock: Any, body: Any, output_class: Any) -> None:
         super().__init__()
-        body, self._output_class = _find_body(stock)
+        self._output_class = output_class
         self._body = [body]  # In a list, since its parameters belong to the backbone.
         self.head = copy.copy(stock)
         self.head._modules = dict(stock._modules)
         prefix = stock.base_model_prefix
         vars(self.head)[prefix] = self.head._modules.pop(prefix)
 
-    @property
-    def body(self) -> Any:
-        """The part of the stock model that turns token ids into hidden states."""
-        return self._body[0]
-
     def forward(self, states: Tensor) -> Tensor:
         given = self._output_class(last_hidden_state=states[None])
         ids = states.new_zeros(1, len(states), dtype=torch.long)
-        with replacing_forward(self.body, lambda *_, **__: given):
+        with replacing_forward(self._body[0], lambda *_, **__: given):
             logits: Tensor = self.head(input_ids=ids).logits[0]
         return logits
 
 
-def _find_body(stock: Any) -> tuple[Any, Any]:
-    """The model that the head calls, and the class of its output. OPT's is not `base_model`."""
-    returned: list[tuple[Any, Any]] = []
+def _find_body(stock: Any) -> tuple[Any, Any, list[str]]:
+    """The model that the head calls, the class of its output, and its parts for images or sound.
+
+    OPT's is not `base_model`.
+    """
+    returned: dict[Any, Any] = {}
+
+    def note(module: nn.Module, _: object, output: object) -> None:
+        returned[module] = type(output)
+
     with trying(stock), ExitStack() as hooks:
         for module in stock.base_model.modules():
-            if isinstance(module, transformers.PreTrainedModel):
-                hooks.enter_context(
-                    module.register_forward_hook(lambda m, _, out: returned.append((m, type(out))))
-                )
+            hooks.enter_context(module.register_forward_hook(note))
         stock(input_ids=indices([[5, 6, 7, 8]], stock.get_input_embeddings().weight.device))
-    return returned[-1]
+    *_, body = (module for module in returned if isinstance(module, transformers.PreTrainedModel))
+    is_multimodal = body.config.get_text_config() is not body.config
+    idle = [
+        name for name, part in body.named_children() if returned.keys().isdisjoint(part.modules())
+    ]
+    return body, returned[body], idle if is_multimodal else []
+
+
+def _without(body: Any, parts: Sequence[str]) -> Any:
+    """The stock model keeps them in the host's memory, for an export."""
+    if not parts:
+        return body
+    for name in parts:
+        getattr(body, name).cpu()
+    text = copy.copy(body)
+    text._modules = body._modules | dict.fromkeys(parts)
+    return text
 
 
 def load_pretrained(
@@ -141,8 +160,12 @@ def load_pretrained(
 
     In 4 bits, the rest of the model and the products are in `precision`.
     """
-    dtype = _DTYPES[precision if held_as == "4bit" else held_as]
-    stock, missing = load_stock(files, dtype, device if held_as == "4bit" else None)
+    quantise = held_as == "4bit"
+    dtype = _DTYPES[precision if quantise else held_as]
+    stock, missing = load_stock(files, dtype, device if quantise else None, quantise)
+    for module in stock.modules() if quantise else ():
+        if hasattr(module, "support_avx512bf16_for_cpu"):  # That kernel has no backward pass.
+            module.support_avx512bf16_for_cpu = False
     for weight in stock.parameters():
         if weight.ndim < 2:  # A CPU cannot apply a norm's half weights to fp32 states.
             weight.data = weight.data.float()
@@ -155,27 +178,49 @@ def load_pretrained(
 
     used = set(pretrained.parameters())
     needed = {name for name, parameter in stock.named_parameters() if parameter in used}
-    if lost := sorted(needed & missing):
+    _require_weights(needed & missing)
+    _check_tokenizer(tokenizer, backbone.words.num_embeddings, backbone.decoder)
+    return pretrained
+
+
+def check_model(files: ModelFiles, tokenizer: Tokenizer) -> None:
+    """Raise for what would fail every run. No weight is read."""
+    if files.saved_as == "4bit":  # bitsandbytes cannot load on the meta device.
+        return
+    skeleton, missing = load_stock(ModelFiles(files.folder), on="meta")
+    body = set(skeleton.base_model.parameters())
+    needed = {name for name, p in skeleton.named_parameters() if p in body and "pooler" not in name}
+    _require_weights(needed & missing)
+    _check_tokenizer(tokenizer, skeleton.get_input_embeddings().num_embeddings, files.info.decoder)
+
+
+def _require_weights(lost: set[str]) -> None:
+    if lost:
         raise HarnessError(
-            f"The model's files lack {len(lost)} of its weights, such as {lost[0]}. "
+            f"The model's files lack {len(lost)} of its weights, such as {min(lost)}. "
             "Save it again with model.save_pretrained()."
         )
-    words = backbone.words.num_embeddings
+
+
+def _check_tokenizer(tokenizer: Tokenizer, words: int, is_decoder: bool) -> None:
     # A decoder's tokenizer may end with a token for images, which its text model lacks.
-    if not words / 2 < tokenizer.size <= words + backbone.decoder:
+    if not words / 2 < tokenizer.size <= words + is_decoder:
         raise HarnessError(
             f"The tokenizer has {tokenizer.size:,} tokens and the model {words:,}. "
             "Save the model's own tokenizer with it."
         )
-    return pretrained
 
 
 def load_stock(
-    files: ModelFiles, dtype: torch.dtype = torch.float32, quantised_on: str | None = None
+    files: ModelFiles,
+    dtype: torch.dtype = torch.float32,
+    on: str | None = None,
+    quantise: bool = False,
 ) -> tuple[Any, set[str]]:
     """transformers' own model, and the names of the weights that its files lack."""
-    options: dict[str, Any] = {"device_map": quantised_on} if quantised_on else {}
-    if quantised_on and files.saved_as != "4bit":
+    options: dict[str, Any] = {"device_map": on} if on else {}
+    options |= attention_options(files.config)
+    if quantise and files.saved_as != "4bit":
         options["quantization_config"] = transformers.BitsAndBytesConfig(
             load_in_4bit=True, bnb_4bit_quant_type="nf4", bnb_4bit_use_double_quant=True
         )
@@ -185,6 +230,7 @@ def load_stock(
             dtype=dtype,
             use_safetensors=files.has_safetensors,
             weights_only=True,
+            use_kernels=False,  # They would be fetched from the Hub, and run as code.
             output_loading_info=True,
             **options,
         )
@@ -218,7 +264,9 @@ def _saved_weights(files: ModelFiles, names: Mapping[str, str]) -> dict[str, Ten
 def load_architecture(files: ModelFiles, heads: Collection[str]) -> Pretrained:
     """With random weights, for the caller to replace."""
     with quietly():
-        config = transformers.AutoConfig.from_pretrained(files.folder)
+        config = transformers.AutoConfig.from_pretrained(
+            files.folder, **attention_options(files.config)
+        )
         build = _stock_class(files)
         stock = build(config) if files.family else build.from_config(config, dtype=torch.float32)
     return Pretrained(stock.float(), files, heads, load_tokenizer(files))

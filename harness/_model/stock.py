@@ -4,7 +4,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, TypeVar
 
@@ -17,7 +17,15 @@ from .._contracts.nn.rows import Packed, Row, indices
 from .._contracts.nn.tokenizer import Tokenizer
 from . import architecture
 from .attention import Sequences
-from .batching import PASS_COST, Tree, group_by_length, in_pieces, merge_prefixes, original_order
+from .batching import (
+    PASS_COST,
+    Tree,
+    across_devices,
+    group_by_length,
+    in_pieces,
+    merge_prefixes,
+    original_order,
+)
 from .bert import Dropout
 from .caching import ACTIVE_CACHE, Reader
 from .casting import in_fp32
@@ -106,12 +114,13 @@ class StockBackbone(Backbone):
 
     def forward(self, rows: Sequence[Row]) -> Tensor:
         if not self.decoder:
-            return super().forward(rows)
+            return self.in_groups(partial(across_devices, self._read_rows), rows)
         self._check_lengths(rows)
         if (cache := ACTIVE_CACHE.get()) and self._can_cache(rows):
             with self._autocast():
                 return cache.reader(self._reader()).read(rows)
-        return self._in_groups(self._read_trees, merge_prefixes(rows, self._largest_tree))
+        trees = merge_prefixes(rows, self._largest_tree)
+        return self._in_groups(partial(across_devices, self._read_trees), trees)
 
     @property
     def _largest_tree(self) -> int:

@@ -33,6 +33,8 @@ class Device:
 
     kind: str
     precision: str
+    count: int = 1
+    """How many of them one run trains on."""
 
     @property
     def name(self) -> str:

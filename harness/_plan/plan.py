@@ -171,10 +171,29 @@ def make_plan(request: Request, inputs: Inputs) -> Plan:
         cells += [column[label] for label in labels for column in columns if label in column]
     if request.against:
         find_row(request.against, [(cell.method.label, cell.row) for cell in cells], "--against")
+    device = _for_cells(device, request, cells)
     seeds = range(request.seeds or PRESETS[preset].seeds)
     return Plan(
         request=request, preset=preset, device=device, seeds=seeds, cells=cells, inputs=inputs
     )
+
+
+def _for_cells(device: Device, request: Request, cells: Sequence[PlannedCell]) -> Device:
+    count = request.devices or request.gpus or 1
+    overflows = any(cell.outline and cell.outline.overflows_fp16 for cell in cells)
+    if device.precision == "fp16" and (overflows or count > 1):
+        if request.precision == "fp16":
+            cause = (
+                "This model overflows in fp16" if overflows else "--devices does not go with fp16"
+            )
+            raise HarnessError(f"{cause}. Give --precision bf16 or fp32.")
+        device = replace(device, precision="fp32")
+    if count > 1 and device.kind == "cuda" and request.executor == "local":
+        import torch
+
+        if count > (present := torch.cuda.device_count()):
+            raise HarnessError(f"--devices {count} is more than the {present} GPUs here. Lower it.")
+    return replace(device, count=count)
 
 
 def _preset_for_rates(preset: str, request: Request, model: Outline | None) -> str:
@@ -188,8 +207,10 @@ def _preset_for_rates(preset: str, request: Request, model: Outline | None) -> s
 
 def _slurm_device(request: Request) -> str:
     """By the flags alone, since the machine that submits need not be like the nodes."""
-    if (request.gpus or 0) > 1:
-        raise HarnessError("A run uses one GPU. Give --gpus 1; the runs spread over the cluster.")
+    if request.gpus and request.devices not in (None, request.gpus):
+        raise HarnessError(
+            f"--gpus {request.gpus} contradicts --devices {request.devices}. Drop one."
+        )
     if request.device == "auto":
         return "cuda" if request.gpus else "cpu"
     if request.gpus is not None and bool(request.gpus) != (request.device == "cuda"):

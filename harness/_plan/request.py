@@ -135,6 +135,7 @@ class Request(Hyperparameters):
     precision: str = "auto"
     weights: Literal["auto", "fp32", "bf16", "4bit"] = "auto"
     device: str = "auto"
+    devices: Positive | None = None
     data_dir: Path | None = None
     out: Path = DEFAULT_OUT
     keep_models: bool = False

@@ -206,6 +206,8 @@ def _weight_fingerprints(run: Run) -> list[str]:
     cell, context, chain = run.cell, run.context, [run.cell.model.digest]
     if run.held_as not in ("fp32", run.model.saved_as):  # Then they are rounded.
         chain = [digest([chain, run.held_as])]
+    if run.model.config.get("attn_logit_softcapping"):  # An earlier run may have lacked the cap.
+        chain = [digest([chain, "soft-capped"])]
     for stage, owner, general in zip(run.stages, run.stage_owners, run.stage_general, strict=True):
         fields: dict[str, Any]
         if isinstance(stage, Edit):
@@ -251,4 +253,4 @@ def _numerics(plan: Plan) -> dict[str, Any]:
         "numerics": CORE_VERSION,
         "device": {"kind": plan.device.kind, "precision": plan.device.precision},
         "token_budget": plan.request.token_budget,
-    }
+    } | ({"devices": plan.device.count} if plan.device.count > 1 else {})

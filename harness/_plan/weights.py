@@ -1,6 +1,7 @@
 """How each row holds the model's weights, and how much memory it therefore needs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.util import find_spec
 
 from .._contracts.errors import HarnessError
@@ -67,7 +68,9 @@ def weight_bytes(plan: Plan, cell: PlannedCell, model: Outline, held: str | None
         return need
     if cell.freezes_model:
         return need + _ADAPTERS * model.in_projections * (4 + _TRAINING_BYTES)
-    return need + model.parameters * _TRAINING_BYTES
+    # Layers are sharded, with their weights, and gathered again for scoring.
+    saved = model.in_projections * (4 + _TRAINING_BYTES) * (1 - 1 / plan.device.count)
+    return max(need, need + model.parameters * _TRAINING_BYTES - saved * model.decoder)
 
 
 def least_bytes(plan: Plan, cell: PlannedCell, model: Outline, held: str | None = None) -> int:
@@ -85,7 +88,8 @@ def describe_memory(plan: Plan) -> str:
     for cell in plan.cells:
         if cell.outline and not (cell.method.control or cell.unsupported):
             need = _gigabytes(least_bytes(plan, cell, cell.outline))
-            rows.setdefault(need, []).append(plan.row_name(cell))
+            model = plan.row_name(cell).removeprefix(cell.method.label)
+            rows.setdefault(need, []).append(cell.method.injector.name + model)
     needs = "; ".join(f"{need} for {', '.join(dict.fromkeys(own))}" for need, own in rows.items())
     room = "" if plan.request.executor == "slurm" else f", of {_gigabytes(plan.device.memory)}"
     return needs and f"at least {needs}{room}"
@@ -111,7 +115,14 @@ def too_large(plan: Plan) -> Iterator[tuple[PlannedCell, str]]:
 def _advice(plan: Plan, cell: PlannedCell, model: Outline, room: int) -> Iterator[str]:
     if not cell.freezes_model:
         is_baseline = cell.method.label == plan.cells[0].method.label
-        yield "--baseline lora" if is_baseline else "lora in its place, or lora+concat"
+        yield "--baseline lora" if is_baseline else "lora in its place"
+        for count in (2, 4, 8):
+            if (
+                least_bytes(replace(plan, device=replace(plan.device, count=count)), cell, model)
+                <= room
+            ):
+                yield from [f"--devices {count}"] * (plan.device.kind == "cuda")
+                break
         return
     for weights in ("bf16", "4bit") if plan.device.precision == "bf16" else ("4bit",):
         if least_bytes(plan, cell, model, weights) <= room:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._contracts.results import BASELINE
 from .._plan.plan import Plan
 from .._plan.weights import describe_memory, too_large
 from .._plan.wording import count, describe_grid, describe_rates
@@ -17,8 +16,9 @@ def describe_plan(plan: Plan) -> Iterator[str]:
     cells, device, folds = plan.cells, plan.device, plan.request.folds
     yield f"Preset   {plan.preset}"
     yield f"Model    {', '.join(dict.fromkeys(str(cell.model) for cell in cells))}"
+    several = f", {device.count} for each run" * (device.count > 1)
     where = "on Slurm" if plan.request.executor == "slurm" else device.name
-    yield f"Device   {device.kind} ({where}), {device.precision}"
+    yield f"Device   {device.kind} ({where}), {device.precision}{several}"
     if memory := describe_memory(plan):
         yield f"Memory   {memory}"
     yield from dict.fromkeys(f"Warning  {advice}" for _, advice in too_large(plan))
@@ -98,11 +98,9 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
         registry = comparison.plan.inputs.registry
         if name in registry.tasks and Path(name).is_dir():
             yield f"{name} means the installed task. For the folder here, give --task ./{name}."
+    methods = [run.cell.method for run in runs]
+    for control in (kind for kind in request.controls if all(m.control != kind for m in methods)):
+        yield f"No row has a {control} control, so --controls {control} has no effect."
     for run in runs:
-        method = run.cell.method
-        is_baseline = method.replaces_baseline or method.injector.name == BASELINE
-        needs_one = request.controls and not (method.control or is_baseline)
-        if needs_one and not any(map(method.controlled, request.controls)):
-            yield f"{method.label} has no control of that kind."
         for caveat in () if run.unsupported else run.context.caveats:
             yield f"{run.cell.row}: {caveat.text}"

@@ -3,7 +3,8 @@
 import json
 import time
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -60,6 +61,15 @@ class WeightChanges:
         }
 
 
+def apart(tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """safetensors refuses tensors that share a storage, as cuDNN's do, or are not contiguous."""
+    users = Counter(tensor.untyped_storage().data_ptr() for tensor in tensors.values())
+    return {
+        name: (t.clone() if users[t.untyped_storage().data_ptr()] > 1 else t).cpu().contiguous()
+        for name, t in tensors.items()
+    }
+
+
 def checksum(tensor: Tensor) -> int:
     return zlib.crc32(tensor.flatten().contiguous().view(torch.uint8).cpu().numpy().data)
 
@@ -80,18 +90,19 @@ class BestEpoch:
         model.train()
 
 
-@dataclass(frozen=True)
+@dataclass
 class State:
     """What changes while a model trains."""
 
     model: nn.Module
-    changes: WeightChanges
-    optimizer: Optimizer
     best: BestEpoch | None
     losses: list[float] = field(default_factory=list)
     """One for each step that is done."""
     terms: list[float] = field(default_factory=list)
     """The same for the injector's own term of the loss, if it has one."""
+
+    def begin(self, optimizer: Optimizer) -> None:
+        self.optimizer, self.changes = optimizer, WeightChanges.by_training(self.model)
 
     def export(self, *, finished: bool) -> tuple[dict[str, dict[str, Tensor]], dict[str, Any]]:
         """Tensors by part, and the rest as JSON can hold it."""
@@ -117,12 +128,17 @@ class State:
         }
 
     def restore(self, parts: dict[str, dict[str, Tensor]], rest: dict[str, Any]) -> None:
-        set_weights(self.model, parts["model"])
+        like, present = self.optimizer.team.like, weights_of(self.model)
+        set_weights(
+            self.model, {name: like(t, present[name]) for name, t in parts["model"].items()}
+        )
+        trained = [w for group in self.optimizer.adamw.param_groups for w in group["params"]]
         adamw = {
             int(n.partition(".")[2]): values
             for n, values in parts.items()
             if n.startswith("adamw.")
         }
+        adamw = {n: {k: like(t, trained[n]) for k, t in own.items()} for n, own in adamw.items()}
         self.optimizer.adamw.load_state_dict(self.optimizer.adamw.state_dict() | {"state": adamw})
         self.optimizer.scaler.load_state_dict(rest["scaler"])
         if self.best:
@@ -147,7 +163,7 @@ class Checkpoint:
     """
 
     def __init__(self, path: Path, interval: float, progress: Progress) -> None:
-        self._path, self._interval, self._progress = path, interval, progress
+        self.path, self._interval, self._progress = path, interval, progress
         self._started = self._saved = time.monotonic()
         self._read_peak: Callable[[], int] = lambda: 0
         self._earlier_peak = 0
@@ -177,44 +193,45 @@ class Checkpoint:
         if finished:
             self._final = self.seconds, self.peak_memory
         parts, rest = state.export(finished=finished)
-        tensors, stored = {}, set()
+        team, tensors = state.optimizer.team, {}
         for part, values in parts.items():
             for name, tensor in values.items():
-                # safetensors refuses two tensors in one storage.
-                shared = (storage := tensor.untyped_storage().data_ptr()) in stored
-                tensors[f"{part}/{name}"] = (tensor.clone() if shared else tensor).contiguous()
-                stored.add(storage)
+                whole = team.gathered(tensor)
+                tensors |= {} if team.rank else {f"{part}/{name}": whole.cpu()}
+        if team.rank:
+            return
         try:
             save_tensors(
-                self._path,
-                lambda file, metadata: save_file(tensors, file, metadata),
+                self.path,
+                lambda file, metadata: save_file(apart(tensors), file, metadata),
                 {"rest": json.dumps(rest | costs)},
             )
         except (OSError, RuntimeError, SafetensorError) as error:
-            self._progress.say(f"warning: cannot write {self._path}. {summarise(error)}")
+            self._progress.say(f"warning: cannot write {self.path}. {summarise(error)}")
         self._saved = time.monotonic()
 
     def load(self, state: State) -> None:
-        discard_drafts(self._path)
-        if not self._path.is_file():
+        if not state.optimizer.team.rank:
+            discard_drafts(self.path)
+        if not self.path.is_file():
             return
         parts: dict[str, dict[str, Tensor]] = {}
         try:
-            verify_tensors(self._path)
-            with safe_open(self._path, framework="pt") as file:
+            verify_tensors(self.path)
+            with safe_open(self.path, framework="pt") as file:
                 rest, keys = json.loads(file.metadata()["rest"]), file.keys()
                 for key in keys:
                     part, _, name = key.partition("/")
                     # A copy, since the next checkpoint replaces the file that is mapped.
                     parts.setdefault(part, {})[name] = file.get_tensor(key).clone()
         except (SafetensorError, DamagedError):
-            self._progress.say(f"{self._path} is damaged, so its training starts again.")
+            self._progress.say(f"{self.path} is damaged, so its training starts again.")
             return
         state.restore(parts, rest)
         self._started -= rest["seconds"]
         self._earlier_peak = rest["peak"]
         self._final = (rest["seconds"], rest["peak"]) if rest["finished"] else None
-        self._progress.say(f"Resuming after step {len(state.losses):,}, from {self._path}")
+        self._progress.say(f"Resuming after step {len(state.losses):,}, from {self.path}")
 
     def discard(self) -> None:
-        self._path.unlink(missing_ok=True)
+        self.path.unlink(missing_ok=True)

@@ -13,13 +13,14 @@ from .._model.frozen import Frozen
 from .._plan.presets import Schedule
 from .._plan.run import Run
 from .._plan.wording import describe_training
+from .batches import Matches, plan_batches
 from .execute import checked_runner
 from .jobs import Comparison, Job, stage_path
 from .memory import peak_memory
 from .optimizer import Optimizer
 from .runner import Runner
 from .stages import each_stage
-from .trainer import Item, Items, Matches, Objective, Trainer, plan_batches
+from .trainer import Item, Items, Objective, Trainer
 
 _BATCHES_SIZED = 500
 _LEAST_STEPS, _LEAST_SECONDS = 3, 5.0

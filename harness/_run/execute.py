@@ -51,14 +51,17 @@ def execute(comparison: Comparison) -> None:
 
 def checked_runner(comparison: Comparison) -> Runner:
     """A runner for this process, after raising for whatever would fail every run."""
+    from .._model.pretrained import check_model, load_tokenizer
     from .runner import Runner
 
     require_writable(cache_dir(), "Set HARNESS_CACHE to another folder.")
     runner = Runner(comparison.plan)
-    models = {run.cell.model: run for job in comparison.jobs for run in comparison.runs_of(job)}
-    for model, run in models.items():
+    models = {
+        run.cell.model: run.model for job in comparison.jobs for run in comparison.runs_of(job)
+    }
+    for model, files in models.items():
         try:
-            runner.load(run)
+            check_model(files, load_tokenizer(files))
         except Exception as error:
             raise HarnessError(f"Cannot use the model {model}. {summarise(error)}") from error
     return runner

@@ -17,12 +17,13 @@ from .._model.pretrained import Pretrained
 from .._model.prompting import Prompting
 from .._plan.run import Run
 from .._plugins.options import Configured
+from .batches import Matches
 from .checkpoint import BestEpoch, Checkpoint
 from .encoding import Given, Lookup, Preprocessor
 from .generation import generate
 from .retrieval import Retrieval
 from .task_model import TaskModel
-from .trainer import Matches, Trainer
+from .trainer import Trainer
 
 
 class FineTuning:

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 
-from .._contracts.errors import HarnessError
+import torch
+
 from .._contracts.nn.backbone import Backbone
 from .._contracts.nn.tokenizer import Tokens
 from .._contracts.tasks import Decoding
@@ -13,7 +14,7 @@ from .._model.examples import Encoded
 from .._model.heads import Likelihood
 from .._model.pretrained import Pretrained
 from .encoding import Preprocessor
-from .task_model import TaskModel
+from .task_model import TaskModel, not_finite
 from .trainer import Item, Objective, Trainer
 
 _LIGHTER, _LIGHTER_IN_PARTS = 4, 10
@@ -93,7 +94,9 @@ class _Writer(Generating[Encoded]):
                 best = model.head.logits(model.encode(rows)).max(-1)
             tokens: list[int] = best.indices.where(best.values.isfinite(), -1).tolist()
             if -1 in tokens:
-                raise HarnessError("The model's scores are not finite. Try a lower --lr.")
+                kind = self.backbone.device.type
+                is_half = torch.is_autocast_enabled(kind)
+                raise not_finite(is_half and torch.get_autocast_dtype(kind) == torch.float16)
             return tokens
 
         return decode(next_tokens, len(batch), self.backbone.tokenizer, self._decoding, self._ends)

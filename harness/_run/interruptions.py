@@ -46,7 +46,9 @@ def postponed() -> Iterator[list[int]]:
 
 
 # CUDA, cuBLAS and cuDNN each have their own words. The last is from a GPU in exclusive mode.
-_NO_ROOM = re.compile(r"out of memory|_ALLOC(ATION)?_FAILED|busy or unavailable")
+_NO_ROOM = re.compile(
+    r"out of memory|_ALLOC(ATION)?_FAILED|_STATUS_NOT_INITIALIZED|busy or unavailable"
+)
 
 
 class CrowdedError(BaseException):

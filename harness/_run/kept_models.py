@@ -6,10 +6,8 @@ import json
 import re
 import shutil
 import tempfile
-import textwrap
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import asdict, astuple, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,14 +22,14 @@ from .._plan.run import Run
 from .._plugins.files import as_path, digest_path, option_files
 from .._plugins.options import Configured, Written, spell
 from .._plugins.source import is_ours
-from .._storage import DamagedError, save_tensors, verify_tensors
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
 FORMAT = 3
 """Format 1 lacks the manifest's fields after `control`. `_from_format_2` has what changed in 3."""
-_MANIFEST, _WEIGHTS = "run.json", "trained.safetensors"
+_MANIFEST = "run.json"
+_VOCABULARIES = ("vocab.txt", "merges.txt", "bpe.codes")
 _FINGERPRINT_LENGTH = 12
 """How much of the fingerprint the folder's name has."""
 _ADDED_OPTIONS = {
@@ -97,6 +95,8 @@ class Manifest:
     base: str | None = None
     """The pretrained model, if the folder has only the weights that differ from that one's."""
     base_digest: str | None = None
+    weights: str = "fp32"
+    """How the base's weights were held."""
     exact_copies: bool = False
     """Whether its folds and held-out rows kept only equal texts together."""
     format: int = FORMAT
@@ -136,17 +136,11 @@ def write_kept(
     files: ModelFiles,
     omitted: Collection[Tensor] = (),
 ) -> None:
-    from safetensors.torch import save_file
+    from .kept_weights import save_kept_weights
 
     copy_tokenizer(files.tokenizer_folder, folder)
     shutil.copyfile(files.folder / "config.json", folder / "config.json")
-    names, others = dict["Tensor", str](), dict[str, str]()
-    for name, tensor in model.state_dict(keep_vars=True).items():
-        # A shared tensor is saved once, and its other names are listed in the metadata.
-        if tensor not in omitted and (first := names.setdefault(tensor, name)) != name:
-            others[name] = first
-    tensors = {name: tensor.detach().contiguous() for tensor, name in names.items()}
-    save_tensors(folder / _WEIGHTS, lambda file, more: save_file(tensors, file, others | more))
+    save_kept_weights(folder, model, omitted)
     text = json.dumps(asdict(manifest), indent=1)
     (folder / _MANIFEST).write_text(text, encoding="utf-8")
 
@@ -157,84 +151,8 @@ def copy_tokenizer(source: Path, target: Path) -> None:
     for file in source.iterdir():
         if file.name == "config.json" or file.name.endswith(of_the_model):
             continue
-        if file.suffix in (".json", ".model", ".jinja") or file.name in ("vocab.txt", "merges.txt"):
+        if file.suffix in (".json", ".model", ".jinja") or file.name in _VOCABULARIES:
             shutil.copyfile(file, target / file.name)
-
-
-def load_kept_weights(
-    folder: Path, model: nn.Module, loaded: Collection[Tensor] = ()
-) -> set[Tensor]:
-    """Returns those that the file has. It may lack the `loaded` ones, which come from a base."""
-    from safetensors import SafetensorError, safe_open
-
-    try:
-        verify_tensors(folder / _WEIGHTS)
-        with safe_open(folder / _WEIGHTS, framework="pt") as file:
-            names = file.keys()
-            tensors = {name: file.get_tensor(name) for name in names}
-            # safetensors saves a shared tensor once, and lists its other names in the metadata.
-            tensors |= {k: tensors[v] for k, v in (file.metadata() or {}).items() if v in tensors}
-    except OSError as error:
-        raise HarnessError(
-            f"Cannot read {folder / _WEIGHTS} ({summarise(error)}). Restore the file, or correct "
-            "its permissions."
-        ) from error
-    except (SafetensorError, DamagedError) as error:
-        raise HarnessError(
-            f"The weights in {folder} are damaged ({summarise(error)}). Restore them from a copy, "
-            "or delete the folder and train with --keep-models again."
-        ) from error
-    tensors = _with_present_adapters(tensors, present := model.state_dict(keep_vars=True))
-    _untie(model, tensors)
-    stored = {p for name, p in model.named_parameters(remove_duplicate=False) if name in tensors}
-    tensors = {name: tensor for name, tensor in present.items() if tensor in loaded} | tensors
-    try:
-        model.load_state_dict(tensors)
-    except RuntimeError as error:
-        cause = textwrap.shorten(str(error).partition("\n")[2], 200, placeholder=" ...")
-        raise HarnessError(
-            f"The weights in {folder} do not fit the model that is built for them now ({cause}). "
-            "Keep the folder, and install the versions of the injector and of transformers that "
-            "it was trained with."
-        ) from error
-    return set(stored)
-
-
-def _untie(model: nn.Module, tensors: Mapping[str, Tensor]) -> None:
-    """A config may call the head tied to the embeddings, though the model had one of its own."""
-    copies: dict[tuple[Tensor, Tensor], Tensor] = {}
-    loaded: set[Tensor] = set()
-    for name, parameter in list(model.named_parameters(remove_duplicate=False)):
-        if name in tensors:
-            if (pair := (parameter, tensors[name])) not in copies:
-                copies[pair] = deepcopy(parameter) if parameter in loaded else parameter
-                loaded.add(parameter)
-            owner, _, attribute = name.rpartition(".")
-            setattr(model.get_submodule(owner), attribute, copies[pair])
-
-
-def _with_present_adapters(
-    saved: Mapping[str, Tensor], present: Mapping[str, Tensor]
-) -> dict[str, Tensor]:
-    """The saved tensors, for a model that may now have LoRA's adapters in other places.
-
-    An adapter whose B is zero does nothing, so it can be added or left out.
-    """
-
-    def unwrapped(name: str) -> str:
-        return name if ".lora_" in name else name.replace(".base_layer", "")
-
-    def is_idle(name: str) -> bool:
-        b = saved.get(name.replace(".lora_A.", ".lora_B.")) if ".lora_" in name else None
-        return b is not None and not b.any()
-
-    now = {unwrapped(name): name for name in present}
-    added = {name: t.new_zeros(t.shape) for name, t in present.items() if ".lora_" in name}
-    return added | {
-        now.get(unwrapped(name), name): tensor
-        for name, tensor in saved.items()
-        if name in present or not is_idle(name)
-    }
 
 
 def open_kept(run: str, out: Path, *, needs_task: bool = True) -> tuple[Path, Manifest]:
@@ -358,6 +276,7 @@ def keep_model(run: Run, model: nn.Module, unchanged: Collection[Tensor]) -> Pat
     """If most of its weights are still the pretrained model's, those are left out."""
     cell, method, request = run.cell, run.cell.method, run.plan.request
     is_slight = 2 * sum(t.numel() for t in unchanged) > sum(p.numel() for p in model.parameters())
+    is_slight |= run.held_as == "4bit"
     knowledge = _absolute_options(cell.knowledge)
     if knowledge and knowledge not in run.plan.inputs.registry.knowledge:
         knowledge = _absolute(knowledge, Path.exists)
@@ -399,6 +318,7 @@ def keep_model(run: Run, model: nn.Module, unchanged: Collection[Tensor]) -> Pat
             shots=request.shots,
             decoding=cell.decoding if cell.shape is Shape.GENERATION else None,
             base=_pinned(cell.model) if is_slight else None,
+            weights=run.held_as,
             base_digest=cell.model.digest if is_slight else None,
         )
         write_kept(draft, manifest, model, run.model, unchanged if is_slight else ())

@@ -173,12 +173,17 @@ def method_notes(run: Run) -> Iterator[Note]:
         yield f"our adaptation of the method: {injector.plugin.adaptation}"
     if not run.cell.fine_tunes and run.cell.usual_grid[0].epochs:
         yield f"it is not fine-tuned on {title}, whereas the baseline is."
+    if run.cell.method.replaces_baseline:
+        yield "it is the baseline, in place of full fine-tuning."
+    if run.held_as not in ("fp32", run.model.saved_as):
+        kind = "4 bits (NF4)" if run.held_as == "4bit" else run.held_as
+        yield f"its frozen weights are rounded to {kind}."
     yield from _describe_tuning(run)
     if run.cell.has_own_rate and not run.plan.request.tuning:
         own, usual = run.cell.grid, run.cell.usual_grid
         yield (
-            f"for {title}, a learning rate of its own: {describe_rates(own)}, where the baseline "
-            f"has {describe_rates(usual)}."
+            f"for {title}, a learning rate of its own: {describe_rates(own)}, where the usual "
+            f"one is {describe_rates(usual)}."
         )
     for member in run.cell.method.members:
         defaults = run.cell.task_options.get(member.name, ())

@@ -92,6 +92,12 @@ def share_machine(comparison: Comparison) -> Slots:
     cores, threads = joblib.cpu_count(only_physical_cores=True), torch.get_num_threads()
     device = comparison.plan.device
     gpus, gpu_memory = (_gpus(), device.memory) if device.kind == "cuda" else ([], 0)
+    if (count := device.count) > 1:  # Such a run has its GPUs to itself.
+        groups = [",".join(gpus[at : at + count]) for at in range(0, len(gpus) - count + 1, count)]
+        workers = min(len(groups) or cores // count, len(groups) if asked is None else asked)
+        return Slots(
+            workers, max(1, min(threads, cores // (count * max(1, workers)))), groups[:workers]
+        )
     if asked is not None:
         workers = min(asked, max(cores, len(gpus)))
     elif gpus:

@@ -20,7 +20,7 @@ from .._storage import write_text
 from .checkpoint import Checkpoint, checksum
 from .fine_tuning import FineTuning
 from .interruptions import Sharing
-from .jobs import Failures, Job, failure_reason, is_done
+from .jobs import Failures, Job, failure_reason, is_done, stage_path
 from .kept_models import keep_model
 from .memory import prepare_process
 from .retrieval import Retrieval
@@ -108,9 +108,8 @@ class Runner:
         return FineTuning(run, pretrained, encoder, self._retrieval)
 
     def trainer(self) -> Trainer:
-        return Trainer(
-            self.plan.device, self.progress, self.plan.request.token_budget, self._sharing
-        )
+        device, request = self.plan.device, self.plan.request
+        return Trainer(device, self.progress, request.token_budget, self._sharing, request.plugin)
 
     def load(self, run: Run) -> Pretrained:
         files, device = run.model, self.plan.device
@@ -126,7 +125,7 @@ class Runner:
 
         if run.uncontrolled:
             self._cache_stages(run.uncontrolled)
-        if run.stages:
+        if run.stages and not stage_path(run.stage_fingerprints[-1]).is_file():
             self._once(run.stage_fingerprints[-1], apply)
 
     def _checkpoint(self, run: Run) -> Checkpoint:

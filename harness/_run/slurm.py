@@ -71,17 +71,20 @@ def _submit(
     for outcome in outcomes:
         outcome.unlink(missing_ok=True)
     dependency = {"dependency": f"afterok:{after}", "kill-on-invalid-dep": "yes"} if after else {}
-    config = WorkerConfig.of(comparison.plan, request.cpus or 1)
+    cores = request.cpus or comparison.plan.device.count
+    config = WorkerConfig.of(comparison.plan, max(1, cores // comparison.plan.device.count))
     options = {
         "job_name": name,
         "partition": request.partition,
         "time": request.time or 60,
         "mem": request.memory,
-        "cpus_per_task": config.threads,
+        "cpus_per_task": cores,
         # On Slurm 22.05 and 23.02, srun does not inherit this from sbatch.
-        "srun_args": [f"--cpus-per-task={config.threads}"],
+        "srun_args": [f"--cpus-per-task={cores}"],
         "setup": [f"export {key}={value}" for key, value in config.environment.items()],
-        "gres": "gpu:1" if comparison.plan.device.kind == "cuda" else None,
+        "gres": f"gpu:{comparison.plan.device.count}"
+        if comparison.plan.device.kind == "cuda"
+        else None,
         "array_parallelism": request.workers or len(jobs),
         "stderr_to_stdout": True,
         "additional_parameters": dependency,

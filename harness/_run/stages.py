@@ -22,7 +22,7 @@ from .._model.reuse import Ledger
 from .._plan.run import Run
 from .._progress import Progress
 from .._storage import DamagedError, locked, save_tensors, verify_tensors
-from .checkpoint import Checkpoint, WeightChanges, set_weights, weights_of
+from .checkpoint import Checkpoint, WeightChanges, apart, set_weights, weights_of
 from .forgetting import general_losses
 from .jobs import stage_path
 from .memory import peak_memory
@@ -170,11 +170,9 @@ def _whole_model(pretrained: Pretrained, encoder: Encoder | None) -> nn.Module:
 
 
 def _save(fingerprint: str, weights: Mapping[str, Tensor], report: Report) -> None:
-    # Copies, since safetensors refuses tensors that share a storage or are not contiguous.
-    copies = {name: weight.cpu().contiguous().clone() for name, weight in weights.items()}
     save_tensors(
         stage_path(fingerprint),
-        lambda file, metadata: save_file(copies, file, metadata),
+        lambda file, metadata: save_file(apart(weights), file, metadata),
         {"report": json.dumps(report)},
     )
 

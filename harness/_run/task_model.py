@@ -178,11 +178,16 @@ class TaskModel(Objective[Encoded]):
         rows = [by_index[index] for index in range(len(examples))]
         scores = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-torch.inf)
         if not scores.max(-1).values.isfinite().all():
-            raise HarnessError("The model's scores are not finite. Try a lower --lr.")
+            raise not_finite(trainer.device.precision == "fp16")
         return scores
 
     def predict(self, examples: Sequence[Encoded], trainer: Trainer) -> list[float]:
         return self.head.predict(self.scores(examples, trainer), examples)
+
+
+def not_finite(in_fp16: bool) -> HarnessError:
+    fix = "Use --precision bf16 or fp32" if in_fp16 else "If it was trained, try a lower --lr"
+    return HarnessError(f"The model's scores are not finite. {fix}.")
 
 
 def _row_labels(example: Encoded) -> list[float]:

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
 from typing import Generic, Protocol, TypeVar
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from .._contracts.errors import HarnessError
@@ -18,70 +19,11 @@ from .._model.casting import sharing_copies
 from .._plan.device import LEAST_BUDGET, Device
 from .._plan.presets import Schedule
 from .._progress import Progress
+from .batches import Matches, plan_batches
 from .checkpoint import BestEpoch, Checkpoint, State, WeightChanges, set_weights
 from .interruptions import Sharing, postponed
 from .optimizer import Optimizer
-
-Numbers = NDArray[np.integer]
-Matches = Sequence[Numbers]
-"""For each example, the entries that it retrieves."""
-
-# Filling a batch looks at every example of a pool, so pools keep the time linear.
-_BATCHES_PER_POOL = 128
-
-
-def plan_batches(
-    count: int, schedule: Schedule, seed: int, matches: Matches | None = None
-) -> Iterator[Numbers]:
-    """Each epoch has each example once. With `matches`, a batch's examples share descriptions."""
-    size = schedule.batch_size
-    for epoch in range(schedule.epochs):
-        random = np.random.default_rng(derive_seed(seed, "order", epoch))
-        if matches is None:
-            yield from _chunks(random.permutation(count), size)
-        else:
-            yield from _sharing(matches, size, random)
-
-
-def _chunks(order: Numbers, size: int) -> list[Numbers]:
-    return [order[start : start + size] for start in range(0, len(order), size)]
-
-
-def _sharing(matches: Matches, size: int, random: np.random.Generator) -> list[Numbers]:
-    """After Cui and Chen (2023), with a greedy search in place of their spectral clustering."""
-    uses = np.bincount(np.concatenate(matches))
-    # Noise makes the pools differ between epochs.
-    rank = np.argsort(np.argsort(-uses * random.uniform(1, 1.5, len(uses)), kind="stable"))
-    alike = sorted(random.permutation(len(matches)), key=lambda i: sorted(rank[matches[i]]))
-    batches = [
-        batch
-        for pool in _chunks(np.array(alike), _BATCHES_PER_POOL * size)
-        for batch in _chunks(_gather(random.permutation(pool), matches, size), size)
-    ]
-    return [batches[index] for index in random.permutation(len(batches))]
-
-
-def _gather(pool: Numbers, matches: Matches, size: int) -> Numbers:
-    """The pool in batches. Each takes next the example whose descriptions it has the most of."""
-    places: dict[int, list[int]] = {}
-    for place, example in enumerate(pool):
-        for entry in matches[example].tolist():
-            places.setdefault(entry, []).append(place)
-    users = {entry: np.array(examples) for entry, examples in places.items()}
-    needed = np.array([max(1, len(matches[example])) for example in pool])
-
-    order: list[int] = []
-    while len(order) < len(pool):
-        in_batch, covered = set[int](), np.zeros(len(pool))
-        covered[order] = -np.inf
-        for _ in range(min(size, len(pool) - len(order))):
-            order.append(place := int(np.argmax(covered / needed)))
-            covered[place] = -np.inf
-            for entry in set(matches[pool[place]].tolist()) - in_batch:
-                in_batch.add(entry)
-                covered[users[entry]] += 1
-    return pool[order]
-
+from .team import Team
 
 Item = TypeVar("Item")
 Output = TypeVar("Output")
@@ -134,6 +76,9 @@ class Trainer:
     token_budget: int | None = None
     """Tokens per micro-batch: by default, what should fit the device. It halves if that fails."""
     sharing: Sharing = field(default_factory=Sharing)
+    plugins: Sequence[str] = ()
+    """The files that a process for another device must load."""
+    team: Team = field(default_factory=Team)
 
     def train(
         self,
@@ -151,40 +96,62 @@ class Trainer:
     ) -> list[float]:
         """Train in place, and return each step's loss. `terms` is filled with any second term."""
         steps = schedule.steps(len(items))
-        model.to(self.device.kind).train()
+        self._move(model).train()
         torch.manual_seed(derive_seed(seed, "dropout"))
         if not steps:
             if best:
                 best.consider(model, WeightChanges.by_training(model))
             return []
-        optimizer = Optimizer(model, schedule, steps, self.device)
-        changes = WeightChanges.by_training(model)
-        state = State(model, changes, optimizer, best, terms=[] if terms is None else terms)
-        if checkpoint:
-            checkpoint.load(state)
-
-        done, unread = len(state.losses), list[Tensor]()
-        with self.progress.track(title, steps - done) as advance, postponed() as signals:
-            for step, chosen in enumerate(plan_batches(len(items), schedule, seed, matches), 1):
-                # Also for a step that is done, since taking an item can draw its masks.
-                batch = [items[index] for index in chosen]
-                if step <= done:
-                    continue
-                unread.append(self.step(model, batch, optimizer, step - 1))
-                if best and step % (steps // schedule.epochs) == 0:
-                    best.consider(model, state.changes)
-                stopping = bool(signals)
-                saving = checkpoint and (stopping or checkpoint.due or step == steps)
-                if saving or len(unread) == _STEPS_PER_CHECK or step == steps:
-                    _read(unread, state, on_loss)
-                if checkpoint and saving:
-                    checkpoint.save(state, finished=step == steps)
-                if stopping:
-                    break
-                advance()
+        state = State(model, best, terms=[] if terms is None else terms)
+        loop = _Loop(model, items, schedule, seed, matches)
+        with self._together(loop, state, checkpoint) as trainer:
+            loop.run(trainer, state, checkpoint, title, on_loss)
         if best:
             set_weights(model, best.weights)
         return state.losses
+
+    @contextmanager
+    def _together(
+        self, loop: "_Loop[Item]", state: State, checkpoint: Checkpoint | None
+    ) -> Iterator["Trainer"]:
+        """This trainer, with a follower for each further device."""
+        if self.device.count == 1:
+            yield self
+            return
+        from .parallel import leading
+
+        with leading(
+            self.device,
+            self.plugins,
+            partial(
+                loop.follow,
+                self.device,
+                self.token_budget,
+                bool(state.best),
+                checkpoint and checkpoint.path,
+            ),
+        ) as team:
+            yield replace(self, team=team)
+
+    def _move(self, model: nn.Module) -> nn.Module:
+        # Only if it must, since `to` also undoes the gathering of sharded layers.
+        if any(t.device.type != self.device.kind for t in (*model.parameters(), *model.buffers())):
+            with self._with_room():
+                model.to(self.device.kind)
+        return model
+
+    @contextmanager
+    def _with_room(self) -> Iterator[None]:
+        """For what a smaller micro-batch would not make smaller."""
+        try:
+            yield
+        except torch.OutOfMemoryError as error:
+            self.sharing.raise_if_crowded(error)
+            raise HarnessError(
+                "The device has no room for the model's weights and AdamW's state. Give more "
+                "--devices, train a LoRA with --baseline lora and --weights 4bit, or use a smaller "
+                "model."
+            ) from error
 
     def step(
         self, model: Objective[Item], batch: Sequence[Item], optimizer: Optimizer, step: int
@@ -193,8 +160,9 @@ class Trainer:
         random = self.device.random_state() if optimizer.scaler.is_enabled() else []
         while True:
             loss = self.backward(model, batch, optimizer.scaler)
-            if optimizer.update(step):
-                return loss
+            with self._with_room():
+                if optimizer.update(step):
+                    return loss
             if not loss.isfinite().all() or optimizer.scaler.get_scale() < _LEAST_SCALE:
                 raise HarnessError(
                     f"The loss or its gradient overflows in fp16 at step {step + 1}, whatever the "
@@ -222,7 +190,7 @@ class Trainer:
         self, model: Objective[Item], items: Sequence[Item], read: Callable[[list[Item]], Output]
     ) -> list[Output]:
         """What `read` gives for each micro-batch, with dropout off."""
-        model.to(self.device.kind).eval()
+        self._move(model).eval()
         with torch.no_grad(), self.device.autocast():
             return self._each_micro_batch(model, items, read)
 
@@ -238,7 +206,7 @@ class Trainer:
     def budget(self, backbone: Backbone) -> int:
         """Tokens per micro-batch."""
         layers, hidden_size = max(1, backbone.depth), backbone.hidden_size
-        return self.token_budget or self.device.token_budget(layers, hidden_size)
+        return self.team.size * (self.token_budget or self.device.token_budget(layers, hidden_size))
 
     def _each_micro_batch(
         self, model: Objective[Item], items: Sequence[Item], work: Callable[[list[Item]], Output]
@@ -251,6 +219,11 @@ class Trainer:
             except torch.OutOfMemoryError as error:
                 # Another budget draws other dropout masks, and neighbours must not change a result.
                 self.sharing.raise_if_crowded(error)
+                if self.team.size > 1:  # The others could not follow a retry.
+                    half = budget // self.team.size // 2
+                    raise HarnessError(
+                        f"A device ran out of memory. Give --token-budget {half}."
+                    ) from error
                 if budget <= LEAST_BUDGET:
                     raise HarnessError(
                         f"The device ran out of memory at {budget} tokens per micro-batch. "
@@ -260,6 +233,74 @@ class Trainer:
             model.zero_grad()
             self.token_budget = budget // 2
             self.progress.say(f"Out of memory; going on with --token-budget {self.token_budget}.")
+
+
+@dataclass(frozen=True)
+class _Loop(Generic[Item]):
+    """The steps of one training, which every process of its team goes through."""
+
+    model: Objective[Item]
+    items: Items[Item]
+    schedule: Schedule
+    seed: int
+    matches: Matches | None
+
+    def run(
+        self,
+        trainer: Trainer,
+        state: State,
+        checkpoint: Checkpoint | None,
+        title: str,
+        on_loss: Callable[[int, float], None],
+    ) -> None:
+        model, items, schedule, team = self.model, self.items, self.schedule, trainer.team
+        steps, unread = schedule.steps(len(items)), list[Tensor]()
+        with postponed() as signals, team.training(model.backbone):
+            with trainer._with_room():
+                state.begin(optimizer := Optimizer(model, schedule, steps, trainer.device, team))
+            if checkpoint:
+                checkpoint.load(state)
+            done, batches = (
+                len(state.losses),
+                plan_batches(len(items), schedule, self.seed, self.matches),
+            )
+            with trainer.progress.track(title, steps - done) as advance:
+                for step, chosen in enumerate(batches, 1):
+                    # Also for a step that is done, since taking an item can draw its masks.
+                    batch = [items[index] for index in chosen]
+                    if step <= done:
+                        continue
+                    team.begin_step(self.seed, step)
+                    unread.append(trainer.step(model, batch, optimizer, step - 1))
+                    if state.best and step % (steps // schedule.epochs) == 0:
+                        with team.alone():
+                            state.best.consider(model, state.changes)
+                    stopping, is_due = team.agree(
+                        bool(signals), bool(checkpoint and checkpoint.due)
+                    )
+                    saving = checkpoint and (stopping or is_due or step == steps)
+                    if saving or len(unread) == _STEPS_PER_CHECK or step == steps:
+                        _read(unread, state, on_loss)
+                    if checkpoint and saving:
+                        checkpoint.save(state, finished=step == steps)
+                    if stopping:
+                        break
+                    advance()
+
+    def follow(
+        self, device: Device, budget: int | None, validates: bool, file: Path | None, team: Team
+    ) -> None:
+        """The leader alone validates, reports, and decides when to stop or to save."""
+        trainer = Trainer(device, Progress(), budget, team=team)
+        state = State(self.model, _Waiting(lambda: None) if validates else None)
+        self.run(
+            trainer, state, file and Checkpoint(file, math.inf, Progress()), "", lambda *_: None
+        )
+
+
+class _Waiting(BestEpoch):
+    def consider(self, model: nn.Module, changes: WeightChanges) -> None:
+        pass
 
 
 def _side_by_side(losses: Sequence[Tensor]) -> Tensor:

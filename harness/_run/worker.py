@@ -50,6 +50,7 @@ class WorkerConfig:
         decided = {
             "device": plan.device.kind,
             "precision": plan.device.precision,
+            "devices": plan.device.count,
             "executor": "local",
         }
         request = plan.request.model_copy(update=dict.fromkeys(SLURM_ONLY) | decided)

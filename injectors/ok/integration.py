@@ -1,5 +1,6 @@
 """Knowledge integration: the attention of Eq. 5."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -34,7 +35,8 @@ class Integration(nn.Module):
     def __init__(self, backbone: Backbone) -> None:
         super().__init__()
         hidden = backbone.hidden_size
-        self.heads, self.attention_dropout, self.dropout = backbone.heads, 0.0, nn.Dropout(0)
+        self.heads = math.gcd(backbone.heads, hidden)  # A model's own need not divide its width.
+        self.attention_dropout, self.dropout = 0.0, nn.Dropout(0)
         self.query, self.key, self.value, self.output = (_projection(hidden) for _ in range(4))
         self.norm = nn.LayerNorm(hidden, eps=backbone.norm_epsilon)
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import tiny
 from harness._run import trainer
-from harness._run.trainer import plan_batches
+from harness._run.batches import plan_batches
 from training import SCHEDULE
 
 

@@ -111,7 +111,7 @@ class Backbone(nn.Module):
 
     def forward(self, rows: Sequence[Row]) -> Tensor:
         """The final hidden states at the rows' `reads` positions: `[reads, hidden]`."""
-        return self.in_groups(lambda group: self.run(self.pack(group)), rows)
+        return self.in_groups(self._read_rows, rows)
 
     def pack(self, rows: Sequence[Row]) -> Packed:
         """Lay the rows end to end on the model's device."""
@@ -252,6 +252,9 @@ class Backbone(nn.Module):
     def _is_plain(self) -> bool:
         """Whether it reads prompts without padding, and decodes with our own attention."""
         return False
+
+    def _read_rows(self, rows: Sequence[Row]) -> Tensor:
+        return self.run(self.pack(rows))
 
     def _groups(self, lengths: Sequence[int], rows: Sequence[int] | None = None) -> list[list[int]]:
         """Which items should share a pass. `rows` says how many rows of its length each has."""
