@@ -15,15 +15,18 @@ import transformers
 import harness
 import pretend_gpu
 import tiny
+from harness._model.caching import Reader
 from harness._plugins.registry import Registry
 from harness._run.trainer import Trainer
 
 
 def counting(owner, name, found):
-    """Notes the waits of each call. A first call may also make trial passes."""
+    """Notes the waits of each call, without those of the trial passes that a model has once."""
     original = getattr(owner, name)
 
     def counted(*arguments):
+        for module in arguments[1].modules() if owner is Trainer else ():
+            getattr(module, "_pads", None)
         before = Counter(pretend_gpu.waits)
         result = original(*arguments)
         found.append(dict(pretend_gpu.waits - before))
@@ -40,10 +43,10 @@ def main(precision, folder):
     options = tiny.small_options(folder, encoder)
     injectors = [*Registry.discover().injectors, "lora:stage_epochs=1:kl=1", "lora+concat"]
     pretend_gpu.install()
-    steps, cells = [], []
+    steps, tokens, cells = [], [], []
     common = {"plugin": tiny.__file__, "preset": "quick", "seeds": 1, "workers": 0, "limit": 8}
     common |= {"precision": precision, "out": folder / "results", "forgetting": "none"}
-    with counting(Trainer, "step", steps):
+    with counting(Trainer, "step", steps), counting(Reader, "_step", tokens):
         for model, task in ((encoder, "toy-choice"), (decoder, "toy-answers")):
             knowledge = folder / "facts.csv"
             board = harness.compare(
@@ -56,7 +59,7 @@ def main(precision, folder):
                 **common,
             )
             cells += [[c.model, c.injector, c.status, c.reason] for c in board.cells]
-    print(json.dumps({"device": board.device, "cells": cells, "steps": steps}))
+    print(json.dumps({"device": board.device, "cells": cells, "steps": steps, "tokens": tokens}))
 
 
 if __name__ == "__main__":

@@ -97,7 +97,7 @@ def _check(name, arguments, options, tensors, ends_on_gpu):
             t.dtype == torch.bool for t in tree_leaves(arguments[1]) if t is not None
         )
         is_waiting = by_mask or name in _READ_BY_THE_HOST
-    if is_waiting:
+    if is_waiting and all(tensor.numel() for tensor in tensors):
         _wait()
 
 

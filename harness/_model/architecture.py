@@ -15,7 +15,7 @@ from transformers.pytorch_utils import Conv1D
 
 from .._contracts.errors import summarise
 from .._contracts.models import ModelInfo
-from .._contracts.nn.roles import find_projections
+from .._contracts.nn.roles import find_projections, weight_matrix
 
 _LONGEST = 2048
 """The most tokens in a row of a model that states no limit."""
@@ -86,7 +86,13 @@ class Architecture:
     def info(self) -> ModelInfo:
         text, body = self.config.get_text_config(), self.skeleton.base_model
         layers = find_layers(body)
-        queries = [len(find_projections(layer, "query")) for layer in layers]
+        found = [find_projections(layer, "query").values() for layer in layers]
+        queries, widths = (
+            list(map(len, found)),
+            {weight_matrix(q).shape for own in found for q in own},
+        )
+        # Gemma 3n passes several streams of states from layer to layer.
+        steps = bool(layers) and getattr(text, "altup_num_inputs", 1) == 1
         # Only such a model lets its attention be replaced by a function that is given to it.
         pluggable = body._supports_attention_backend and body.config._attn_implementation == "sdpa"
         return ModelInfo(
@@ -94,10 +100,10 @@ class Architecture:
             layers=text.num_hidden_layers,
             hidden_size=text.hidden_size,
             decoder=self.decoder,
-            steps=bool(layers),
+            steps=steps,
             projections=any(queries),
             mlp=bool(layers) and all(find_projections(layer, "mlp_output") for layer in layers),
-            memory=pluggable and set(queries) == {1},
+            memory=steps and pluggable and set(queries) == {1} and len(widths) == 1,
             prefix=bool(layers) and all(queries),
         )
 

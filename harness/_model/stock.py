@@ -71,7 +71,10 @@ class StockBackbone(Backbone):
         for module in list(self.stock.modules()):
             if isinstance(module, nn.ModuleList) and surplus & set(module):
                 del module[count:]
-        self.stock.config.get_text_config().num_hidden_layers = count
+        config = self.stock.config.get_text_config()
+        # Gemma 4 divides one embedding among that many layers.
+        if not getattr(config, "hidden_size_per_layer_input", None):
+            config.num_hidden_layers = count
         del self._layers[count:]
 
     def used_parameters(self) -> set[nn.Parameter]:

@@ -16,6 +16,8 @@ _TRAINING_BYTES = 12
 """For each parameter that trains: its gradient and AdamW's two moments."""
 _ADAPTERS = 0.012
 """As a share of the parameters in projections. That is what a LoRA of rank 32 adds at 8B."""
+_HALF_ACTIVATIONS = 55 / 80
+"""In bf16, a LoRA on Llama's layers keeps 55 bytes for each token, layer and hidden unit."""
 PROCESS_BYTES = 1 << 30
 """CUDA's context and its libraries' workspaces, or on a CPU Python and its libraries."""
 
@@ -76,7 +78,8 @@ def weight_bytes(plan: Plan, cell: PlannedCell, model: Outline, held: str | None
 def least_bytes(plan: Plan, cell: PlannedCell, model: Outline, held: str | None = None) -> int:
     """What a run needs with the smallest micro-batches."""
     kept = LEAST_BUDGET * activation_bytes(model.layers, model.hidden_size) * _trains(cell)
-    return round(weight_bytes(plan, cell, model, held)) + kept + PROCESS_BYTES
+    share = _HALF_ACTIVATIONS if cell.freezes_model and plan.device.precision != "fp32" else 1
+    return round(weight_bytes(plan, cell, model, held) + share * kept) + PROCESS_BYTES
 
 
 def _trains(cell: PlannedCell) -> bool:

@@ -276,7 +276,8 @@ def keep_model(run: Run, model: nn.Module, unchanged: Collection[Tensor]) -> Pat
     """If most of its weights are still the pretrained model's, those are left out."""
     cell, method, request = run.cell, run.cell.method, run.plan.request
     is_slight = 2 * sum(t.numel() for t in unchanged) > sum(p.numel() for p in model.parameters())
-    is_slight |= run.held_as == "4bit"
+    # Weights in 4 bits, and those that read images, are always taken from the base.
+    is_slight |= run.held_as == "4bit" or "vision_config" in run.model.config
     knowledge = _absolute_options(cell.knowledge)
     if knowledge and knowledge not in run.plan.inputs.registry.knowledge:
         knowledge = _absolute(knowledge, Path.exists)

@@ -138,7 +138,7 @@ def leading(
         tempfile.TemporaryDirectory(prefix=".team-", dir=cache_dir()) as name,
         ExitStack() as stack,
     ):
-        folder, followers = Path(name), []
+        folder, followers = Path(name).resolve(), []
         torch.save(work, folder / "work", pickle_module=cloudpickle)
         setting = cloudpickle.dumps((sys.path, plugins, device, folder, torch.get_num_threads()))
         for rank in range(1, device.count):

@@ -108,8 +108,8 @@ class OwnObjective(Objective[Encoded]):
 
     def loss(self, micro_batch: Sequence[Encoded], batch: Sequence[Encoded]) -> Tensor:
         labels = torch.tensor([0 if e.label is None else e.label for e in micro_batch])
-        given = _as_batch(micro_batch)
-        losses = self.encoder.stage_loss(self._stage, given, labels.to(self.backbone.device))
+        labels = labels.to(self.backbone.device, non_blocking=True)
+        losses = self.encoder.stage_loss(self._stage, _as_batch(micro_batch), labels)
         return losses.float().mean() * len(micro_batch) / len(batch)
 
     def tokens(self, item: Encoded) -> int:
@@ -118,6 +118,8 @@ class OwnObjective(Objective[Encoded]):
 
     def show(self, items: Sequence[Encoded], trainer: Trainer) -> None:
         """Give the encoder all its rows, with those that share descriptions side by side."""
+        if type(self.encoder).prepare_stage is Encoder.prepare_stage:
+            return
         distinct = {(e.rows, *(d.ids for d in e.knowledge[0])): e for e in items}.values()
         ordered = sorted(distinct, key=lambda item: [d.ids for d in item.knowledge[0]])
         prepare = partial(self.encoder.prepare_stage, self._stage)

@@ -114,7 +114,8 @@ class TaskModel(Objective[Encoded]):
             )
         if terms is not None:
             labels = torch.tensor([label for e in examples for label in _row_labels(e)])
-            term = self.encoder.loss_term(batch, states, labels.to(states.device))
+            labels = labels.to(states.device, non_blocking=True)
+            term = self.encoder.loss_term(batch, states, labels)
             if term is not None:
                 terms.append(term.float().mean() * len(batch.rows))
         return states

@@ -81,13 +81,8 @@ def test_a_lora_in_4_bits_trains_is_kept_and_equals_one_on_a_quantised_checkpoin
     assert "frozen weights in 4bit" in outcome.out
     cells = {cell["injector"]: cell for cell in tiny.cells().values()}
     assert "4 bits do not allow" in cells["continue"]["reason"]
-    [answers] = (
-        Leaderboard.read("results")
-        .predictions()
-        .groupby("method")
-        .prediction.agg(list)
-        .filter(regex="^lora:")
-    )
+    stored = Leaderboard.read("results").predictions()
+    answers = list(stored[stored.row == cells["lora"]["row"]].prediction)
     again = harness(f"predict {cells['lora']['runs'][0]} --split dev --json").json
     assert [one["answer"] for one in again] == answers
 

@@ -31,3 +31,9 @@ def test_no_devices_are_mixed_and_a_step_waits_only_for_the_loss_scale(tmp_path,
     assert [cell for cell in found["cells"] if cell[2] == "failed"] == []
     complete = {injector for _, injector, status, _ in found["cells"] if status == "complete"}
     assert complete == {*Registry.discover().injectors, "lora+concat"}
+    assert min(len(found["steps"]), len(found["tokens"])) > 20
+    assert not any(found["tokens"])
+    # A batch that overflows is repeated, and waits again.
+    assert min(sum(step.values()) for step in found["steps"]) == waits
+    files = {line.partition(":")[0] for step in found["steps"] for line in step}
+    assert files <= ({"optimizer.py", "trainer.py"} if waits else set())

@@ -65,6 +65,10 @@ def copy_query(layer: nn.Module, heads: int) -> nn.Linear:
     name, module = found
     parent, _, leaf = name.rpartition(".")
     parts = [weight_matrix(module), module.bias]
+    if state := getattr(parts[0], "quant_state", None):
+        from bitsandbytes.functional import dequantize_4bit
+
+        parts[0] = dequantize_4bit(parts[0].data, state)
     if leaf in _BY_HEAD:
         parts = [
             p if p is None else p.unflatten(0, (heads, 3, -1))[:, 0].flatten(0, 1) for p in parts
