@@ -6,29 +6,21 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import torch
+import transformers
 from torch import Tensor
 
 import harness
 import tiny
+from harness._model.files import ModelFiles
 from harness._plan.device import Device
 from harness._plugins.registry import Registry
 from harness._progress import Progress
+from harness._run.encoding import Preprocessor
+from harness._run.generation import generate
 from harness._run.trainer import Objective, Trainer
 
 # Of the gradient's norm. Rounding stays well below these, and a wrong mask or index does not.
 TOLERANCES = {"fp32": 0.002, "bf16": 0.2, "fp16": 0.05}
-
-_SMALL = {
-    "continue.max_texts": 8,
-    "kadapter.epochs": 1,
-    "kadapter.max_texts": 8,
-    "stagewise.corpora": "toy",
-    "stagewise.epochs": 1,
-    "stagewise.max_passages": 8,
-    "cartridge.tokens": 16,
-    "expbert.max_knowledge": 4,
-    "ok.max_knowledge": 4,
-}
 
 
 class Agreement(NamedTuple):
@@ -56,16 +48,10 @@ def check_injectors(
         found.append(Agreement(more[2].split("] ")[-1], errors))
         return losses
 
-    injectors = Registry.discover().injectors
-    files: dict[str, object] = {
-        f"{name}.sentence_encoder": sentence_encoder for name in ("kblam", "knowbert")
-    }
-    # From a file, since a random model writes nothing that could be asked.
     out.mkdir(parents=True, exist_ok=True)
-    rows = "".join(f"{entry.text},who {entry.text}?,a cat\n" for entry in tiny.entries()[:8])
-    (questions := out / "questions.csv").write_text(f"passage,question,answer\n{rows}", "utf-8")
-    for name in ("context-distill", "cartridge"):
-        files |= {f"{name}.augment": "none", f"{name}.augment_from": questions}
+    small = {"set": tiny.small_options(out, sentence_encoder), "knowledge": out / "facts.csv"}
+    # The editors are not fine-tuned, so they need a task that a decoder answers in words.
+    task = "toy-answers" if ModelFiles(model).info.decoder else "toy"
     options = {
         "model": model,
         "plugin": tiny.__file__,
@@ -75,13 +61,33 @@ def check_injectors(
         "device": device.kind,
         "precision": device.precision,
         "workers": 0,
+        "forgetting": "none",
         "out": out,
     }
     with mock.patch.object(Trainer, "train", train_and_compare):
-        cells = [*harness.compare(list(injectors), "toy", set=_SMALL | files, **options).cells]
+        cells = [
+            *harness.compare(list(Registry.discover().injectors), task, **small, **options).cells
+        ]
         # The baseline scores candidates here, and so does the injector that can do nothing else.
         cells += harness.compare("attentive-reader", "toy-choice", **options).cells
     return found, cells
+
+
+def check_generation(model: Path, device: Device) -> tuple[int, int]:
+    """How many answers equal transformers' own in fp32, and how many there are."""
+    stock = transformers.AutoModelForCausalLM.from_pretrained(model).to(device.kind)
+    network = tiny.task_model(model, harness.Injector(), harness.Shape.GENERATION)
+    tokenizer, decoding = network.backbone.tokenizer, harness.Decoding(max_tokens=8, stop=())
+    asking = Preprocessor(encoder=network.encoder, shape=harness.Shape.GENERATION, max_length=128)
+    asking = asking.generating(decoding)
+    encoded = asking.encode(examples := tiny.asked(8, 0), [[[]]] * len(examples))
+    ours = generate(network, encoded, asking, Trainer(Device(device.kind, "fp32"), Progress()))
+    same = 0
+    for item, answer in zip(encoded, ours, strict=True):
+        ids = torch.tensor([item.rows[0].ids], device=device.kind)
+        new = stock.generate(ids, max_new_tokens=8, do_sample=False)[0, ids.shape[1] :].tolist()
+        same += tokenizer.decode([t for t in new if t not in tokenizer.end]).strip() == answer.text
+    return same, len(ours)
 
 
 def _errors(network: Objective[Any], batch: Sequence[Any], device: Device) -> dict[str, float]:

@@ -90,6 +90,20 @@ class Check:
             )
         return _table(rows)
 
+    def large_model(self) -> str:
+        from large_model import try_lora
+
+        row, holds = try_lora(self.sizes.large, self.device, self.folder / "large")
+        self.failures += [] if holds else [f"LoRA on the large model: {row}"]
+        return _table([row])
+
+    def generation(self) -> str:
+        from agreement import check_generation
+
+        same, total = check_generation(self.models["decoder"], self.device)
+        self.failures += [] if same == total else [f"Only {same} of {total} answers are the same."]
+        return f"In fp32, {same} of {total} generated answers equal those of `generate`."
+
     def comparisons(self) -> str:
         from whole_comparison import time_comparisons
 
@@ -128,7 +142,8 @@ def main() -> None:
         os.environ["HARNESS_CACHE"] = str(Path(folder, "cache"))
         check = Check(device, Path(folder), toy=toy)
         # What is timed comes first, while this process holds none of the GPU's memory.
-        for part in (check.steps, check.comparisons, check.injectors, check.tests):
+        timed = (check.steps, check.comparisons, check.large_model)
+        for part in (*timed, check.generation, check.injectors, check.tests):
             paragraphs.append(part())
             print(paragraphs[-1], end="\n\n", flush=True)
     if check.failures:

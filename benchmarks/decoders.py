@@ -1,4 +1,4 @@
-"""A decoder's generation and its LoRA stage, by the product and by peers, as loops for `Stepped`.
+"""A decoder's generation, LoRA stage and edits, by the product and by peers, for `Stepped`.
 
 The product goes first, and writes down its prompts or its texts for the peer.
 """
@@ -21,11 +21,14 @@ from harness._run.corpus import split_texts
 from harness._run.generation import generate
 from harness._run.runner import Runner
 from harness._run.stages import each_stage
+from harness.nn import general_rows
+from harness_injectors.editing import requests
+from harness_injectors.editing.targets import contexts
 
 from isolation import Tick
 
 DTYPES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
-WARM_UP = 4
+WARM_UP, PLAIN_EDITS = 4, 4
 
 
 def last_row(flags: Mapping[str, Any], out: Path) -> tuple[Runner, Run]:
@@ -124,3 +127,74 @@ def trl_stage(tick: Tick, model: Path, device: Any, folder: Path, layout: str) -
         trl.SFTTrainer(
             str(model), arguments, train_dataset=data, peft_config=adapters, callbacks=[Ticking()]
         ).train()
+
+
+def product_edits(tick: Tick, flags: Mapping[str, Any], folder: Path) -> None:
+    """The first step makes one edit, and leaves the covariance in the cache for both sides."""
+    runner, run = last_row(flags, folder)
+    pretrained, [stage] = runner.load(run).to(run.plan.device.kind).eval(), run.stages
+    data, _ = next(each_stage(pretrained, run, runner.trainer()))
+    with data.editing(pretrained).active():
+        starts = contexts(pretrained.backbone, general_rows(1000), 0)
+        (folder / "edits.json").write_text(json.dumps([starts, requests(stage.knowledge)]))
+        for triples in (stage.knowledge[:1], stage.knowledge):
+            tick()
+            stage.apply(pretrained.backbone, triples, 0)
+    tick()
+
+
+def plain_edits(tick: Tick, model: Path, device: Any, folder: Path) -> None:
+    """MEMIT's search for each target on GPT-2, with an edit's contexts in one padded batch.
+
+    It is nearly all of the work, so the keys and the solution are left out, in the peer's favour.
+    """
+    import torch
+    import transformers
+
+    starts, edits = json.loads((folder / "edits.json").read_text())
+    stock = transformers.AutoModelForCausalLM.from_pretrained(model).requires_grad_(False)
+    stock.to(device.kind)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(model, pad_token="<|endoftext|>")
+
+    def search(before: str, subject: str, after: str, new: str) -> None:
+        heads = [*(start + before + subject for start in starts), subject]
+        texts = [*(head + after + new for head in heads[:-1]), f"{subject} is a"]
+        batch, rows = (
+            tokenizer(texts, padding=True, return_tensors="pt").to(device.kind),
+            range(len(texts)),
+        )
+        places = [len(ids) - 1 for ids in tokenizer(heads).input_ids]
+        ends, wanted = batch.attention_mask.sum(1).tolist(), tokenizer(new).input_ids
+        delta, seen = torch.zeros(768, device=device.kind, requires_grad=True), {}
+        adam = None
+
+        def add(_: Any, __: Any, states: Any) -> Any:
+            seen.setdefault("h", states[rows, places].detach())
+            states = states.clone()
+            states[rows, places] += delta
+            return states
+
+        for _ in range(19):
+            with stock.transformer.h[4].register_forward_hook(add), device.autocast():
+                logs = stock(**batch).logits.float().log_softmax(-1)
+            h, now = seen["h"], logs[-1, places[-1]]
+            adam = adam or torch.optim.Adam(
+                [delta], 0.2 * h[:-1].square().mean(1).sqrt().median().item()
+            )
+            kl = (now.exp() * (now - seen.setdefault("original", now.detach()))).sum()
+            each = (
+                logs[n, range(ends[n] - len(wanted) - 1, ends[n] - 1), wanted] for n in rows[:-1]
+            )
+            nll = -torch.stack([own.mean() for own in each]).mean()
+            if (loss := nll + 0.0625 * kl + 0.5 * delta.norm() / h[0].norm() ** 2) < 0.05:
+                break
+            adam.zero_grad()
+            loss.backward()
+            adam.step()
+            delta.data *= (0.75 * h[0].norm() / delta.norm()).clamp(max=1)
+
+    for count in (1, PLAIN_EDITS):
+        tick()
+        for edit in edits[:: len(edits) // count][:count]:
+            search(*edit)
+    tick()

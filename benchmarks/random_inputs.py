@@ -14,7 +14,8 @@ from harness import Example
 class Sizes:
     encoder: dict[str, Any]
     decoder: dict[str, Any]
-    """These two are what differs from the tests' tiny models."""
+    large: dict[str, Any]
+    """These three are what differs from the tests' tiny models."""
     examples: int
     epochs: int
     steps: int
@@ -25,7 +26,7 @@ class Sizes:
     """One at a time, all the runs would take longer than the rest of the check."""
 
 
-# Those of bert-base-uncased, SmolLM2-135M and RTE.
+# Those of bert-base-uncased, SmolLM2-135M, Llama-3-8B and RTE.
 REAL = Sizes(
     encoder={"layers": 12, "hidden": 768, "heads": 12, "tokens": 30522},
     decoder={
@@ -38,6 +39,15 @@ REAL = Sizes(
         "tokens": 49152,
         "tie_word_embeddings": True,
     },
+    large={
+        "num_hidden_layers": 32,
+        "hidden_size": 4096,
+        "intermediate_size": 14336,
+        "num_attention_heads": 32,
+        "num_key_value_heads": 8,
+        "head_dim": 128,
+        "vocab_size": 128256,
+    },
     examples=2490,
     epochs=3,
     steps=60,
@@ -48,6 +58,7 @@ REAL = Sizes(
 TOY = Sizes(
     encoder={"layers": 2, "tokens": 400},
     decoder={"num_hidden_layers": 2, "tokens": 400},
+    large={"num_hidden_layers": 2},
     examples=64,
     epochs=1,
     steps=2,

@@ -100,7 +100,7 @@ def _warnings(comparison: Comparison) -> Iterator[str]:
             yield f"{name} means the installed task. For the folder here, give --task ./{name}."
     methods = [run.cell.method for run in runs]
     for control in (kind for kind in request.controls if all(m.control != kind for m in methods)):
-        yield f"No row has a {control} control, so --controls {control} has no effect."
+        yield f"No row has the control {control}, so asking for it has no effect."
     for run in runs:
         for caveat in () if run.unsupported else run.context.caveats:
             yield f"{run.cell.row}: {caveat.text}"

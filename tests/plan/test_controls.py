@@ -6,6 +6,7 @@ import pytest
 import tiny
 from harness import MaskedLM
 from harness._run.corpus import Shuffled, split_texts
+from harness._run.encoding import _shared_words
 from harness._run.trainer import Trainer
 
 
@@ -65,7 +66,7 @@ def test_a_pretraining_injector_gets_a_shuffled_corpus_and_no_empty_row(compare,
     assert list(real["differences"]) == ["baseline", "random"]
     assert len({steps for title, (_, steps) in fed.items() if "pretraining" in title}) == 1
     assert (
-        "continue has no control of that kind"
+        "No row has the control empty"
         in compare("--injectors continue --controls empty --dry-run").out
     )
 
@@ -88,3 +89,17 @@ def test_a_kept_control_predicts_as_a_control(compare, harness):
     for cell in list(tiny.cells().values())[2:]:
         again = harness(f"predict {cell['runs'][0]} --split dev --json --device cpu").json
         assert [one["prediction"] for one in again] == cell["predictions"][0]
+
+
+@pytest.mark.parametrize(
+    ("fact", "phrase"),
+    [
+        ("Water VAPOUR is in the air.", "water vapour"),
+        ("Clouds, rain.", "clouds"),  # A phrase stays within a candidate.
+        ("Waterfalls", None),
+    ],
+)
+def test_a_gold_fact_matches_the_longest_run_of_words_that_it_shares(fact, phrase):
+    query = "What is made of water vapour in the sky?\nclouds\nrain"
+    span = _shared_words(query, fact)
+    assert (span and query[slice(*span)]) == phrase

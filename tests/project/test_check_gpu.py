@@ -13,6 +13,7 @@ def test_every_part_runs_on_a_cpu_and_the_manual_is_left_alone():
     command = [sys.executable, ROOT / "benchmarks/check_gpu.py", "--toy"]
     done = subprocess.run(command, capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stdout + done.stderr
-    for part in ("A step of 16 examples", "A comparison", "Largest error", "The CUDA tests"):
+    timed = ("A step of 16 examples", "A comparison", "LoRA of rank 32")
+    for part in (*timed, "generated answers", "Largest error", "The CUDA tests"):
         assert part in done.stdout
     assert manual.read_bytes() == before

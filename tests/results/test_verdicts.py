@@ -81,8 +81,8 @@ def test_one_gold_row_serves_every_retriever_and_gets_the_gold_facts(compare, ha
     assert "upper-bound" in {caveat["kind"] for caveat in gold["caveats"]}
     for retriever in ("window", "bm25"):
         assert "gold" in cells[f"ok:max_knowledge=2 + {retriever}"]["differences"]
-    assert cells["ok:site=phrase (gold)"]["status"] == "unsupported"
-    assert "continue has no control of that kind" in outcome.err
+    assert cells["ok:site=phrase (gold)"]["status"] == "complete"
+    assert not [name for name in cells if name.startswith("continue") and "(" in name]
     given = harness(f"predict {gold['runs'][0]} --split dev --json --device cpu").json
     assert [answer["knowledge"] for answer in given[:2]] == [["owl"], ["cat", "dog"]]
 

@@ -144,3 +144,19 @@ def test_a_sweep_keeps_a_tasks_own_settings_and_reaches_its_options():
 
     assert swept("count=8,16") == [(["facts:count=8"], 5), (["facts:count=16"], 5)]
     assert swept("epochs=1,3") == [(["facts"], 1), (["facts"], 3)]
+
+
+def test_gold_rows_alone_are_tuned_on_their_gold_facts(compare, models):
+    Path("book").mkdir()
+    texts = list(dict.fromkeys(tiny.sentences(60)))
+    for split, own in (("train", texts[:30]), ("dev", texts[30:40])):
+        rows = "".join(f"{t},good,bad,{n % 2},{t.upper()} feels good\n" for n, t in enumerate(own))
+        Path(f"book/{split}.csv").write_text(f"question,choice0,choice1,label,fact\n{rows}")
+    line = "--injectors knowbert --task ./book --retrievers gold --tune 2 --epochs 1 --workers 0"
+    outcome = compare(f"{line} --set knowbert.sentence_encoder={models['bert']}")
+    assert outcome.status == 0, outcome.err
+    _, gold = Leaderboard.read("results").cells
+    assert (gold.control, gold.status, gold.retriever) == ("gold", "complete", None)
+    [(_, scores)] = choices()[1]
+    assert len(scores) == 2
+    assert None not in scores
