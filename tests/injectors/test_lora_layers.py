@@ -12,7 +12,7 @@ from safetensors.torch import save_model
 import tiny
 from harness import HarnessError
 from harness._model.batching import budgeted
-from harness._run.kept_models import load_kept_weights
+from harness._run.kept_weights import load_kept_weights
 from harness._storage import save_tensors
 from harness.nn import Row
 from harness_injectors.lora import LoRA

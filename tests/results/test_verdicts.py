@@ -71,7 +71,7 @@ def test_one_gold_row_serves_every_retriever_and_gets_the_gold_facts(compare, ha
         return [replace(e, facts=facts[int(e.label)]) for e in tiny.examples(count, seed, float)]
 
     offer(plugins, examples)
-    outcome = compare(
+    compare(
         "--injectors ok:max_knowledge=2,ok:site=phrase,continue --task mine --keep-models "
         "--retrievers window,bm25 --controls gold,empty"
     )
