@@ -43,9 +43,10 @@ def check_injectors(
     def train_and_compare(trainer: Trainer, network: Any, items: Any, *more: Any, **named: Any):
         # Afterwards, since weights that start at zero would hide a part of the gradient.
         losses = train(trainer, network, items, *more, **named)
-        # These two have one label. Opposite labels' gradients nearly cancel in a random model.
-        errors = _errors(network, [items[0], items[2]], device)
-        found.append(Agreement(more[2].split("] ")[-1], errors))
+        if items:  # An editor is not fine-tuned.
+            # These two have one label. Opposite labels' gradients nearly cancel in a random model.
+            errors = _errors(network, [items[0], items[2]], device)
+            found.append(Agreement(more[2].split("] ")[-1], errors))
         return losses
 
     out.mkdir(parents=True, exist_ok=True)

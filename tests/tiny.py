@@ -141,7 +141,7 @@ def save_stock(kind, folder, *, tokens=0, **more):
     sizes = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4}
     sizes |= {"intermediate_size": 64, "max_position_embeddings": 256, "initializer_range": 0.2}
     ids = {"vocab_size": len(tokenizer), "bos_token_id": 0, "pad_token_id": 1, "eos_token_id": 2}
-    own = (ENCODERS | DECODERS | CURRENT)[kind] | more
+    own = (CURRENT | ENCODERS | DECODERS)[kind] | more
     if "text_config" in own:
         own, sizes, ids = own | {"text_config": sizes | ids | own["text_config"]}, {}, {}
     config = stock.AutoConfig.for_model(kind, **sizes | ids | own)

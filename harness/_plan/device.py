@@ -102,7 +102,7 @@ def host_memory() -> int:
     """psutil knows nothing of a container's limit."""
     import psutil
 
-    limits = (path.read_text().strip() for path in _CGROUP_LIMITS if path.is_file())
+    limits = (path.read_text("ascii").strip() for path in _CGROUP_LIMITS if path.is_file())
     return min([int(psutil.virtual_memory().total), *map(int, filter(str.isdigit, limits))])
 
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import logging
 import os
 import platform
 import threading
@@ -21,6 +22,8 @@ _GLIBC = platform.libc_ver()[0] == "glibc"
 
 def prepare_process(device: Device) -> None:
     """Change the process-wide settings that suit batches of ever-changing shapes."""
+    # peft imports bitsandbytes, which would tell any LoRA's user to trust an optional kernel.
+    logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
     if device.kind == "cuda":
         # cuDNN's attention builds a new plan for every shape.
         torch.backends.cuda.enable_cudnn_sdp(False)

@@ -89,9 +89,9 @@ def test_a_large_comparison_fits_a_screen_with_controls_beside_their_method():
     assert len(lines) <= 40
     header = next(line for line in lines if line.startswith("Method")).split()
     assert header[:6] == ["Method", "T", "[1]", "empty", "repeat", "gold"]
-    row = next(line for line in lines if line.startswith("continue #1  "))
+    row = next(line for line in lines if line.startswith("continue  "))
     assert f"{100 * alone.score:.1f}*" in row
-    assert f"continue #1 is {LONG}." in lines
+    assert f"continue is {LONG}." in lines
     assert sum("partial copy" in line for line in lines) == 1
     assert not any("(gold)" in line for line in lines)
     assert "concat + bm25 (gold)" in table.render("full")

@@ -6,8 +6,12 @@ import pytest
 
 from datafiles import inputs
 from harness import Leaderboard
+from harness._plan.inputs import Inputs
+from harness._plan.loading import load_runs
 from harness._plan.plan import make_plan
 from harness._plan.request import make_request
+from harness._plugins.registry import Registry
+from harness._progress import Progress
 
 PUBLISHED = Path(__file__).parents[2] / "leaderboards/published"
 NAMES = sorted(path.stem for path in PUBLISHED.glob("*.json"))
@@ -15,7 +19,6 @@ NAMES = sorted(path.stem for path in PUBLISHED.glob("*.json"))
 
 @pytest.mark.parametrize("name", NAMES)
 def test_it_is_whole_and_its_config_asks_for_it(name, request):
-    Path("examples").symlink_to(PUBLISHED.parents[1] / "examples")
     if "data/" in (PUBLISHED / f"{name}.toml").read_text():
         Path("data").symlink_to(request.getfixturevalue("real_data"))
     board = Leaderboard.read(PUBLISHED / f"{name}.json")
@@ -27,6 +30,21 @@ def test_it_is_whole_and_its_config_asks_for_it(name, request):
     for planned, cell in zip(plan.cells, board.cells, strict=True):
         assert (planned.row, planned.task_key) == (cell.row, cell.task)
         assert vars(planned.grid[0]).items() <= cell.settings.items()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", NAMES)
+def test_todays_code_would_redo_none_of_its_runs(name, real_data):
+    Path("data").symlink_to(real_data)
+    board = Leaderboard.read(PUBLISHED / f"{name}.json")
+    flags = {"device": board.device, "precision": board.precision}
+    request = make_request(flags, PUBLISHED / f"{name}.toml")
+    if request.tune:
+        pytest.skip("its runs follow from trials, which are not published")
+    plan = make_plan(request, Inputs(Registry.discover(), real_data, Progress(), download=True))
+    for planned, cell in zip(plan.cells, board.cells, strict=True):
+        assert set(cell.runs) <= {run.fingerprint for run in load_runs(plan, planned)}, cell.row
+        assert cell.runs
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "probe-gate"])
