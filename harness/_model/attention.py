@@ -215,8 +215,13 @@ def attending_stepwise(config: Any, *, enabled: bool) -> Iterator[None]:
         config._attn_implementation = earlier
 
 
+def _mask_of_step(**options: Any) -> Any:
+    """transformers would look whether there is any padding, which waits for a GPU."""
+    return AttentionMaskInterface()["sdpa"](**options | {"allow_is_causal_skip": False})
+
+
 AttentionInterface.register(_STEP, _attend_one_token)
-AttentionMaskInterface.register(_STEP, AttentionMaskInterface()["sdpa"])
+AttentionMaskInterface.register(_STEP, _mask_of_step)
 for _name in ("sdpa", "eager"):
     AttentionInterface.register(_PREFIX + _name, _attend)
     AttentionMaskInterface.register(_PREFIX + _name, _make_mask)

@@ -61,7 +61,7 @@ def taught(monkeypatch):
 
 def writer_of(folder):
     trainer = Trainer(Device("cpu", "fp32"), Progress())
-    return Writer(Model(str(folder)), ModelFiles(folder), trainer, Ledger(Progress()))
+    return Writer(Model(str(folder)), ModelFiles(folder), trainer, Ledger(Progress()), "auto")
 
 
 def test_the_writer_samples_from_the_models_distribution_in_its_template(chat):
@@ -135,7 +135,7 @@ def test_a_file_is_trained_on_in_the_tasks_form_and_has_controls(compare, chat, 
             ("Another passage altogether.", "it is about nothing in the knowledge.", "", ""),
         ],
     )
-    row = "continue:epochs=1:kl=0:augment_from=more.csv"
+    row = "continue:epochs=1:until=none:kl=0:augment_from=more.csv"
     outcome = compare(f"--injectors {row} --controls repeat,random {LINE}", chat)
     assert outcome.status == 0, outcome.err
     method, repeat, shuffled = taught

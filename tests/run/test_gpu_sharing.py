@@ -25,13 +25,15 @@ from training import encode
 def comparison(device, layers, workers):
     """Runs of `none` on texts like RTE's, with a model as wide as bert-base."""
     info = ModelInfo(model_type="bert", layers=layers, hidden_size=768)
-    request = SimpleNamespace(workers=workers, token_budget=None)
-    plan = SimpleNamespace(request=request, device=SimpleNamespace(kind=device))
+    request = SimpleNamespace(workers=workers, token_budget=None, weights="auto")
+    plan = SimpleNamespace(request=request, device=Device(device, "fp32"))
     data = SimpleNamespace(
         model=SimpleNamespace(info=info, config={"vocab_size": 30_000}),
         splits=[SimpleNamespace(items=[Example("word " * 60)])],
     )
-    cell = SimpleNamespace(method=SimpleNamespace(retrieving=None))
+    outline = SimpleNamespace(parameters=110e6, in_projections=85e6, saved_as="fp32", decoder=False)
+    method = SimpleNamespace(retrieving=None)
+    cell = SimpleNamespace(method=method, outline=outline, freezes_model=False, fine_tunes=True)
     run = SimpleNamespace(plan=plan, cell=cell, schedule=PRESETS["standard"].schedule, **vars(data))
     return SimpleNamespace(plan=plan, first_runs=[run])
 

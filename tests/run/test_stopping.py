@@ -28,8 +28,8 @@ def test_by_default_a_users_own_facts_are_all_trained_on_up_to_the_cap(stages):
 
 
 def test_it_stops_once_it_has_learnt_and_its_control_trains_for_as_long(stages, stock_models):
-    line = "--injectors continue:learning_rate=3e-3:epochs=15 --controls random --model"
-    method, control = (cell.stages[0] for cell in stages(line, stock_models("llama")))
+    line = "--injectors continue:learning_rate=3e-3:epochs=15 --controls random"
+    method, control = (cell.stages[0] for cell in stages(line, "--model", stock_models("llama")))
     learnt = [s["held_out_loss"]["after"] / s["held_out_loss"]["before"] for s in (method, control)]
     assert learnt[0] <= 0.25 < learnt[1]
     assert method["epochs"] == control["epochs"] < 7 * 15

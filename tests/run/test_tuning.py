@@ -152,6 +152,7 @@ def test_gold_rows_alone_are_tuned_on_their_gold_facts(compare, models):
     for split, own in (("train", texts[:30]), ("dev", texts[30:40])):
         rows = "".join(f"{t},good,bad,{n % 2},{t.upper()} feels good\n" for n, t in enumerate(own))
         Path(f"book/{split}.csv").write_text(f"question,choice0,choice1,label,fact\n{rows}")
+    Path("book/task.toml").write_text('facts = ["fact"]')
     line = "--injectors knowbert --task ./book --retrievers gold --tune 2 --epochs 1 --workers 0"
     outcome = compare(f"{line} --set knowbert.sentence_encoder={models['bert']}")
     assert outcome.status == 0, outcome.err

@@ -44,7 +44,7 @@ def test_workers_end_with_a_command_that_is_killed(models):
     ("flags", "message"),
     [
         ("--partition gpu", "--partition is for --executor slurm"),
-        ("--executor slurm --gpus 2", "A run uses one GPU"),
+        ("--executor slurm --gpus 2 --devices 3", "contradicts --devices 3"),
         ("--executor slurm --gpus 1 --device cpu", "contradicts --device cpu"),
         ("--executor slurm", "finds no sbatch"),
         ("--executor slurn", "Did you mean 'slurm'?"),

@@ -480,7 +480,7 @@ def test_a_gain_in_one_group_and_a_loss_in_another_each_get_their_verdict(compar
     assert re.search(r"Toy: hard +concat \+ window +baseline +\+67\.00", merged.render("full"))
 
 
-@pytest.mark.parametrize(("until", "epochs", "capped"), [(0.99, 6, False), (0.001, 14, True)])
+@pytest.mark.parametrize(("until", "epochs", "capped"), [(0.68, 6, False), (0.001, 14, True)])
 def test_a_stage_trains_until_its_texts_are_learnt_or_says_that_it_stopped(
     compare, until, epochs, capped
 ):
