@@ -32,12 +32,12 @@ def screen(board: Leaderboard) -> str:
         if not own[0].control or not any(_is_beside(own[0], cell) for cell in board.cells)
     ]
     names = [Entry(board.name(own[0]), warnings=notes.of_row(own[0].row)) for own in rows]
-    columns = [*_scores(board, rows, notes), *_costs(rows)]
-    verdicts = {entry.verdict for _, own in columns for entry in own}
+    scores = list(_scores(board, rows, notes))
+    verdicts = {entry.verdict for _, own in scores for entry in own}
     legend = [caption(board), *hidden_rows(board)]
     if verdicts & {"better", "worse"}:
         legend.append(f"↑ is significantly better than {board.rival or 'the baseline'}, ↓ worse.")
-    if any(heading.text.endswith(_CONTROLS) for heading, _ in columns):
+    if any(heading.text.endswith(_CONTROLS) for heading, _ in scores):
         legend.append("A control's * marks a significant difference from its method.")
     unscored = (
         f"{board.name(c)} on {board.tasks[c.task].title}: {c.status}. {c.reason}"
@@ -46,7 +46,7 @@ def screen(board: Leaderboard) -> str:
     )
     parts = [
         "\n".join(wrap(f"{lead}: {sentences}") for lead, sentences in answer(board)),
-        *_tables((Entry("Method"), names), columns),
+        *_tables((Entry("Method"), names), scores, list(_costs(rows))),
         wrap(" ".join(legend)),
         "\n".join(wrap(line, "    ") for line in (*spelt_out, *notes.warnings, *unscored)),
     ]
@@ -63,6 +63,9 @@ def _without_notices(board: Leaderboard) -> Leaderboard:
     def shown(cell: Cell) -> Cell:
         # A control without knowledge is meant to be at chance.
         kinds = ("upper-bound", "chance", "collapse") if cell.control else ()
+        # So is the baseline on new facts, which only the knowledge has.
+        if cell == board.baseline(cell) and "same" in cell.groups:
+            kinds = ("chance",)
         idle = {str(caveat) for caveat in cell.caveats if caveat.kind in kinds}
         return replace(cell, method_notes=[n for n in cell.method_notes if n not in idle])
 
@@ -164,8 +167,8 @@ def _costs(rows: Sequence[Sequence[Cell]]) -> Iterator[Column]:
     yield Entry("Per question"), each
 
 
-def _tables(names: Column, columns: Sequence[Column]) -> Iterator[str]:
-    """Columns that do not fit go on in another table."""
+def _tables(names: Column, scores: Sequence[Column], costs: Sequence[Column]) -> Iterator[str]:
+    """Columns that do not fit go on in another table. The costs stay together."""
 
     def table(own: Sequence[Column]) -> str:
         header, entries = zip(names, *own, strict=True)
@@ -173,11 +176,11 @@ def _tables(names: Column, columns: Sequence[Column]) -> Iterator[str]:
         return tabulated(Grid(title="", caption="", header=header, blocks=[rows], labels=1))
 
     shown: list[Column] = []
-    for column in columns:
-        if shown and max(map(len, table([*shown, column]).splitlines())) > WIDTH:
+    for more in (*([column] for column in scores), costs):
+        if shown and max(map(len, table([*shown, *more]).splitlines())) > WIDTH:
             yield table(shown)
             shown = []
-        shown.append(column)
+        shown += more
     yield table(shown)
 
 

@@ -92,12 +92,16 @@ def terminal_grid(grid: Grid) -> str:
 def tabulated(grid: Grid) -> str:
     # A blank line parts one block from the next.
     rows = [row for block in grid.blocks for row in ([""] * len(grid.header), *block)][1:]
-    return _tabulate(grid, rows, "simple", str)
+    rule = [
+        "-" * max(len(str(e)) for e in column) for column in zip(grid.header, *rows, strict=True)
+    ]
+    # The headings go in as a row, since tabulate would widen every column that has one.
+    return _tabulate(grid, (), [grid.header, rule, *rows], "plain", str)
 
 
 def markdown_grid(grid: Grid) -> str:
     rows = [row for block in grid.blocks for row in block]
-    return f"{_escape(grid.caption)}\n\n{_tabulate(grid, rows, 'pipe', _escape)}"
+    return f"{_escape(grid.caption)}\n\n{_tabulate(grid, grid.header, rows, 'pipe', _escape)}"
 
 
 def markdown_list(lines: Iterable[str]) -> str:
@@ -111,15 +115,19 @@ def wrap(text: str, indent: str = "") -> str:
 
 
 def _tabulate(
-    grid: Grid, rows: Iterable[Iterable[object]], style: str, escape: Callable[[str], str]
+    grid: Grid,
+    header: Iterable[object],
+    rows: Iterable[Iterable[object]],
+    style: str,
+    escape: Callable[[str], str],
 ) -> str:
     from tabulate import tabulate
 
-    header, *lines = ([escape(str(entry)) for entry in row] for row in (grid.header, *rows))
-    alignment = ["left"] * grid.labels + ["right"] * (len(header) - grid.labels)
+    headings, *lines = ([escape(str(entry)) for entry in row] for row in (header, *rows))
+    alignment = ["left"] * grid.labels + ["right"] * (len(grid.header) - grid.labels)
     # Parsed as a number, "59.50" would lose its last digit.
     return tabulate(
-        lines, header, style, disable_numparse=True, colalign=alignment if lines else None
+        lines, headings, style, disable_numparse=True, colalign=alignment if lines else None
     )
 
 

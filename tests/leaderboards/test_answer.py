@@ -102,3 +102,12 @@ def test_report_has_the_rest_under_full(compare, harness):
     assert short == harness("report results").out
     assert "Detectable" not in short
     assert "Detectable" in harness("report results --full").out
+
+
+def test_costs_that_do_not_fit_beside_the_scores_stay_together():
+    of, alone, first, second = rows(np.random.default_rng(0), 0.3, [0.8], [0.5])
+    for title, tables in (("T", 1), ("T" * 70, 2)):
+        text = board([replace(of, title=title)], [alone, *first, *second]).merge().render()
+        headers = [line for line in text.splitlines() if line.startswith("Method")]
+        assert len(headers) == tables
+        assert headers[-1].split()[-4:] == ["Forgetting", "Prepare", "Per", "question"]
