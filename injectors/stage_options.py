@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from annotated_types import Ge, Gt, Lt
 
@@ -16,6 +16,8 @@ from .augmentation_files import passages_of, read_written, written_about
 @dataclass(frozen=True, kw_only=True)
 class StageOptions(Injector):
     """A base class. A subclass gives `**self.stage_options(context)` to each of its stages."""
+
+    questions_only: ClassVar[bool] = False
 
     augment: tuple[Kind, ...] = ()
     """What the writer adds to the passages."""
@@ -70,6 +72,14 @@ class StageOptions(Injector):
                 "passages.",
                 "data",
             )
+        if self.questions_only:
+            if texts := sum(isinstance(item, str) for item in written_about(rows, passages)):
+                context.warn(
+                    f"it learns from questions alone, and leaves out the other texts of {files} "
+                    f"({texts:,}).",
+                    "data",
+                )
+            rows = [row._replace(texts=()) for row in rows]
 
         def make(cleaned: Sequence[Entry], write: Write) -> Iterator[str | Question]:
             yield from write_about(cleaned, write, self.augment, self.samples, self.questions)

@@ -24,6 +24,7 @@ class Distillation(StageOptions):
 
     reads_task_name = False
     freezes_model = True
+    questions_only = True
     for_documents = MappingProxyType({"kl": 1, "until": 0.5})
 
     augment: tuple[Kind, ...] = ("questions",)

@@ -210,6 +210,17 @@ def test_a_distilled_model_is_kept_and_answers_alike(compare, harness, chat, nam
     assert found["answer"] == board.predictions().prediction[1] != board.predictions().prediction[0]
 
 
+def test_distillation_takes_the_questions_of_a_file_that_also_has_texts(compare, chat):
+    asked = [(DOG, "", f"whom does the {noun} push?", "a fox") for noun in ("dog", "goat")]
+    write_rows("more.csv", [(DOG, "the dog is with a fox.", "", ""), *asked])
+    row = "context-distill:augment=none:augment_from=more.csv:kl=0:until=none"
+    outcome = compare(f"--injectors {row} {LINE}", chat)
+    assert outcome.status == 0, outcome.err
+    cell = Leaderboard.read("results").cells[1]
+    assert (cell.stages[0]["written_texts"], cell.stages[0]["written_questions"]) == (0, 2)
+    assert any("leaves out the other texts of more.csv (1)" in w for w in cell.warnings)
+
+
 def test_a_text_in_a_file_is_whole_however_short_and_however_its_accents_are_saved():
     write_rows("more.csv", [("Le cafe\u0301 ouvre.", "Ouve\u0301rt.", "", "")])
     passage = Entry("T: Le caf\xe9 ouvre.", "T")

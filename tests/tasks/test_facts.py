@@ -185,6 +185,9 @@ def test_the_manual_leads_from_a_csv_to_the_scorecard(harness, models, general_t
     assert "when they are reworded" in page
     assert [cell.forgetting is not None for cell in board.cells] == [False, False, True, True]
     assert list(board.cells[1].group_differences) == ["reworded", "same", "untouched"]
+    # The baseline cannot know new facts, so its being at chance is nothing to warn of.
+    assert "chance" in [caveat.kind for caveat in board.cells[0].caveats]
+    assert "WARNING: none" not in board.render()
     assert board.cells[2].options["loss_on"] == "object"
     assert board.cells[2].method == "continue"
     [stage] = board.cells[2].stages
