@@ -89,7 +89,7 @@ def _verdict(lead: Difference, retrieves: Cell, trains: Cell, name: Name, plain:
     if lead.verdict == "inconclusive":
         forgets = (trains.forgetting or 0) >= _NOTICEABLE and _helps(retrieves)
         return "The scores do not decide between them" + (
-            ", but training forgets and retrieval needs no stage, which favours retrieval."
+            ", but training forgets and takes time, which favours retrieval."
             if forgets
             else ", so weigh what each costs."
         )

@@ -9,6 +9,7 @@ from harness import HarnessError, Leaderboard
 from .appendix import appendix
 from .findings import findings
 from .grid import Entry, Grid, Row
+from .names import with_short_names
 from .notes import BOLD, Notes, arrows
 from .table import cost_grid, score_grid
 from .verdicts import difference_grid
@@ -46,10 +47,11 @@ def latex(
     """`caption` is LaTeX of the user's own, which goes before what the marks mean."""
     if not re.fullmatch(r"[\w:./+-]+", label := label or "tab:leaderboard", re.ASCII):
         raise HarnessError(f"--label {label} may have only letters, digits and _ : . / + -")
+    board, spelt_out = with_short_names(board)
     notes = Notes(board)
     scores = score_grid(board, notes, costs=False)
     scores = replace(scores, caption=" ".join([scores.caption, BOLD, *arrows(board)]))
-    parts = list(_tables(scores, label, notes.warnings, caption))
+    parts = list(_tables(scores, label, [*spelt_out, *notes.warnings], caption))
     if not scores_only:
         if differences := difference_grid(board, advice=False):
             parts += _tables(differences, f"{label}-differences", findings(board))

@@ -18,23 +18,34 @@ def with_short_names(board: Leaderboard) -> tuple[Leaderboard, list[str]]:
     if len(set(models.values())) < len(models) or len(models) == 1:
         models = {model: model for model in models}
 
+    titles = {task.title: task.title.partition(" (")[0] for task in board.tasks.values()}
+    is_clear = len(set(titles.values())) == len(board.tasks)
+    titles = {old: new for old, new in titles.items() if is_clear and old != new}
+
+    def with_short_titles(text: str) -> str:
+        for old, new in titles.items():
+            text = text.replace(old, new)
+        return text
+
     def short(cell: Cell) -> Cell:
         name, space, control = (
             cell.method.rpartition(" (") if cell.control else (cell.method, "", "")
         )
-        method = methods.get(name, name) + space + control
+        method, model = methods.get(name, name) + space + control, models[cell.model]
         return replace(
-            cell, method=method, model=(model := models[cell.model]), row=f"{method} @ {model}"
+            cell,
+            method=method,
+            model=model,
+            row=f"{method} @ {model}",
+            notes=list(map(with_short_titles, cell.notes)),
+            method_notes=list(map(with_short_titles, cell.method_notes)),
         )
 
-    titles = {name: task.title.partition(" (")[0] for name, task in board.tasks.items()}
-    tasks = dict(board.tasks)
-    if len(set(titles.values())) == len(titles):
-        tasks = {name: replace(task, title=titles[name]) for name, task in tasks.items()}
+    tasks = {key: replace(t, title=with_short_titles(t.title)) for key, t in board.tasks.items()}
     cells = list(map(short, board.cells))
     renamed = {old.row: new.row for old, new in zip(board.cells, cells, strict=True)} | methods
     rival = board.rival and renamed.get(board.rival, board.rival)
-    spelt_out = [f"{name} is {method}." for method, name in methods.items()]
+    spelt_out = [f"{new} is {old}." for old, new in (titles | methods).items()]
     return replace(board, cells=cells, tasks=tasks, rival=rival), spelt_out
 
 

@@ -4,12 +4,11 @@ from pathlib import Path
 
 from harness import Cell, Leaderboard
 
-from .answer import train_or_retrieve
 from .appendix import appendix
 from .findings import findings
 from .names import with_short_names
 from .notes import BOLD, Notes, arrows
-from .summary import summary
+from .summary import answer
 from .table import cost_grid, score_grid
 from .verdicts import difference_grid
 
@@ -27,10 +26,7 @@ def html(board: Leaderboard, *, with_appendix: bool = False) -> str:
     notes = Notes(board)
     page = template.render(
         tasks=", ".join(column.title for column in board.tasks.values()),
-        summary=[
-            *((lead, " ".join(own)) for lead, own in train_or_retrieve(board)),
-            *summary(board),
-        ],
+        summary=answer(board),
         gains=list(plots.gain_against_price(board)),
         scores=score_grid(board, notes, costs=False),
         marks=" ".join([BOLD, *arrows(board), *spelt_out]),

@@ -16,6 +16,7 @@ from harness import Cell, Chart, Leaderboard, Line, replacing
 from .answer import per_question
 from .findings import scorecards
 from .grid import seconds
+from .table import is_compared
 from .verdicts import comparisons
 
 _COLOURS = {"better": "#1a7f37", "worse": "#c4321c"}
@@ -55,7 +56,7 @@ def gain_against_price(board: Leaderboard) -> Iterator[tuple[str, str]]:
         "Forgetting by stages, nats per token": lambda cell: cell.forgetting if cell.stages else 0,
     }
     for task, column in board.tasks.items():
-        cells = [c for c in board.cells if c.task == task and not c.control]
+        cells = [c for c in board.cells if c.task == task and is_compared(board, c)]
         cells = [cell for cell in cells if "baseline" in cell.differences]
         # With several tasks, each gets only the first plot.
         for label, price in islice(prices.items(), 1 if len(board.tasks) > 1 else None):

@@ -11,11 +11,11 @@ from .grid import NO_VALUE, Entry, Grid, Row, duration, number, seconds
 from .names import with_short_names
 from .notes import Notes, hidden_rows
 from .summary import answer
-from .table import average, by_model, caption
+from .table import average, by_model, caption, is_beside
 from .text import WIDTH, quoted_change, tabulated, wrap
 
 _LINES = 40
-_MOST_GROUPS = 4
+_MOST_GROUPS, _MOST_ANSWERS = 4, 2
 _CONTROLS = ("random", "empty", "repeat", "noisy", "gold")
 
 Column = tuple[Entry, Row]
@@ -29,7 +29,7 @@ def screen(board: Leaderboard) -> str:
         own
         for methods in by_model(board).values()
         for own in (list(cells.values()) for cells in methods.values())
-        if not own[0].control or not any(_is_beside(own[0], cell) for cell in board.cells)
+        if not own[0].control or not any(is_beside(own[0], cell) for cell in board.cells)
     ]
     names = [Entry(board.name(own[0]), warnings=notes.of_row(own[0].row)) for own in rows]
     scores = list(_scores(board, rows, notes))
@@ -45,7 +45,7 @@ def screen(board: Leaderboard) -> str:
         if c.reason
     )
     parts = [
-        "\n".join(wrap(f"{lead}: {sentences}") for lead, sentences in answer(board)),
+        "\n".join(wrap(f"{lead}: {sentences}") for lead, sentences in answer(board, _MOST_ANSWERS)),
         *_tables((Entry("Method"), names), scores, list(_costs(rows))),
         wrap(" ".join(legend)),
         "\n".join(wrap(line, "    ") for line in (*spelt_out, *notes.warnings, *unscored)),
@@ -62,20 +62,14 @@ def _without_notices(board: Leaderboard) -> Leaderboard:
 
     def shown(cell: Cell) -> Cell:
         # A control without knowledge is meant to be at chance.
-        kinds = ("upper-bound", "chance", "collapse") if cell.control else ()
+        kinds = ["chance", "collapse"] if cell.control not in (None, "gold") else ["upper-bound"]
         # So is the baseline on new facts, which only the knowledge has.
         if cell == board.baseline(cell) and "same" in cell.groups:
-            kinds = ("chance",)
+            kinds = ["chance"]
         idle = {str(caveat) for caveat in cell.caveats if caveat.kind in kinds}
         return replace(cell, method_notes=[n for n in cell.method_notes if n not in idle])
 
     return replace(board, cells=list(map(shown, board.cells)))
-
-
-def _is_beside(control: Cell, cell: Cell) -> bool:
-    shared = ["model", "task", "injector", "options"]
-    shared += ["retriever", "retriever_options", "knowledge"] if control.retriever else []
-    return not cell.control and all(getattr(control, n) == getattr(cell, n) for n in shared)
 
 
 def _scores(board: Leaderboard, rows: Sequence[Sequence[Cell]], notes: Notes) -> Iterator[Column]:
@@ -140,7 +134,7 @@ def _short(score: Score, *, with_sd: bool) -> str:
 
 def _control(board: Leaderboard, cell: Cell | None, kind: str, notes: Notes) -> Entry:
     for control in board.cells if cell else ():
-        if cell and control.control == kind and _is_beside(control, cell):
+        if cell and control.control == kind and is_beside(control, cell):
             if control.score is None:
                 return NO_VALUE if control.status == "unsupported" else Entry(control.status)
             difference = cell.differences.get(kind)

@@ -1,5 +1,6 @@
 """The answer in a few sentences: what helped, what did not, what is undecided, and the cost."""
 
+import math
 from collections.abc import Iterator, Sequence
 
 from harness import Cell, Difference, Leaderboard
@@ -7,10 +8,10 @@ from harness import Cell, Difference, Leaderboard
 from .answer import train_or_retrieve
 from .findings import forgotten
 from .grid import runs_on_gpu, seconds
-from .table import by_model
+from .table import by_model, is_compared
 
 _ONE_POINT = 0.01
-_NAMED_IN_FULL, _MOST_ANSWERS = 4, 2
+_NAMED_IN_FULL = 4
 
 Found = Sequence[tuple[Cell, Difference]]
 
@@ -35,10 +36,10 @@ def summary(board: Leaderboard) -> list[tuple[str, str]]:
     return [(lead, " ".join(parts)) for lead, parts in sentences.items() if parts]
 
 
-def answer(board: Leaderboard) -> list[tuple[str, str]]:
-    """Train or retrieve, if the table can say. Otherwise, or with many tasks, it is the summary."""
+def answer(board: Leaderboard, most: float = math.inf) -> list[tuple[str, str]]:
+    """Train or retrieve, if the table can say so in `most` paragraphs. Or else the summary."""
     found = list(train_or_retrieve(board))
-    if not 0 < len(found) <= _MOST_ANSWERS:
+    if not 0 < len(found) <= most:
         return summary(board)
     also = {
         "What is worse": [*_worse_groups(board, _against(board, "baseline"))],
@@ -49,7 +50,9 @@ def answer(board: Leaderboard) -> list[tuple[str, str]]:
 
 def _against(board: Leaderboard, kind: str) -> Found:
     return [
-        (c, c.differences[kind]) for c in board.cells if kind in c.differences and not c.control
+        (c, c.differences[kind])
+        for c in board.cells
+        if kind in c.differences and is_compared(board, c)
     ]
 
 
@@ -131,7 +134,7 @@ def _cost(board: Leaderboard) -> Iterator[str]:
             board.name(cells[0]): sum(seconds(cells))
             for cells in (list(row.values()) for row in methods.values())
             if len(cells) == len(board.tasks)
-            and all(cell.status == "complete" and not cell.control for cell in cells)
+            and all(cell.status == "complete" and is_compared(board, cell) for cell in cells)
         }
         if any(round(time) for time in times.values()):
             each = [f"{time:,.0f} s for {name}" for name, time in times.items()]

@@ -238,3 +238,15 @@ def _standing(methods: Methods, method: str, board: Leaderboard) -> Row:
         Entry(str(score), value=mean, scores=[score], best=method in best),
         number(rank if method in ranked else None, "={}" if method in best and best[1:] else "{}"),
     ]
+
+
+def is_beside(control: Cell, cell: Cell) -> bool:
+    shared = ["model", "task", "injector", "options"]
+    shared += ["retriever", "retriever_options", "knowledge"] if control.retriever else []
+    return not cell.control and all(getattr(control, n) == getattr(cell, n) for n in shared)
+
+
+def is_compared(board: Leaderboard, cell: Cell) -> bool:
+    """A control is only evidence on its method, but under `--retrievers gold` it stands for one."""
+    is_alone = cell.control == "gold" and not any(is_beside(cell, c) for c in board.cells)
+    return is_alone or not cell.control

@@ -111,3 +111,13 @@ def test_costs_that_do_not_fit_beside_the_scores_stay_together():
         headers = [line for line in text.splitlines() if line.startswith("Method")]
         assert len(headers) == tables
         assert headers[-1].split()[-4:] == ["Forgetting", "Prepare", "Per", "question"]
+
+
+@pytest.mark.parametrize("form", ["terminal", "markdown", "latex", "html"])
+def test_a_long_name_stands_once_where_it_is_spelt_out(form):
+    of, *cells = rows(np.random.default_rng(0), 0.3, [0.8], [0.5])
+    title, note = "T (passages=20)", "WARNING: T (passages=20) is a partial copy."
+    cells = [replace(each, notes=[note]) for each in (cells[0], *cells[1], *cells[2])]
+    table = board([of], cells).merge()
+    text = replace(table, tasks={"t": replace(table.tasks["t"], title=title)}).render(form)
+    assert (text.count("passages=20"), text.count("rewrites+questions")) == (1, 1)

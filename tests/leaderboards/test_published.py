@@ -12,6 +12,7 @@ from harness._plan.plan import make_plan
 from harness._plan.request import make_request
 from harness._plugins.registry import Registry
 from harness._progress import Progress
+from harness_leaderboards.names import with_short_names
 
 PUBLISHED = Path(__file__).parents[2] / "leaderboards/published"
 NAMES = sorted(path.stem for path in PUBLISHED.glob("*.json"))
@@ -49,7 +50,7 @@ def test_todays_code_would_redo_none_of_its_runs(name, real_data):
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "probe-gate"])
 def test_its_page_has_its_scores_its_warnings_and_its_hardware(name):
-    board = Leaderboard.read(PUBLISHED / f"{name}.json")
+    board, _ = with_short_names(Leaderboard.read(PUBLISHED / f"{name}.json"))
     page = (PUBLISHED / f"{name}.md").read_text("utf-8")
     assert f"{name}.md" in (PUBLISHED / "README.md").read_text("utf-8")
     assert all(one["device"] in page for one in board.environments)

@@ -161,3 +161,4 @@ def test_gold_rows_alone_are_tuned_on_their_gold_facts(compare, models):
     [(_, scores)] = choices()[1]
     assert len(scores) == 2
     assert None not in scores
+    assert "One seed gives no verdict on knowbert" in Leaderboard.read("results").render()
