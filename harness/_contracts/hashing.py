@@ -43,10 +43,11 @@ def _hash_file(path: Path) -> str:
     note = cache_dir() / "prepared" / digest(stamp)
     # A clock may be too coarse to tell a write from one that came just before.
     is_kept = status.st_size >= _LARGE and time.time() - status.st_ctime > _SETTLED_SECONDS
-    with suppress(OSError, ValueError):
-        found, check = note.read_text().split() if is_kept else ()
-        if check == digest(found):
-            return found
+    if is_kept:
+        with suppress(OSError, ValueError):
+            found, check = note.read_text().split()
+            if check == digest(found):
+                return found
     with path.open("rb") as file:
         found = hashlib.file_digest(file, "sha256").hexdigest()
     with suppress(OSError):

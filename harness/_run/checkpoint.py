@@ -193,7 +193,8 @@ class Checkpoint:
         if finished:
             self._final = self.seconds, self.peak_memory
         parts, rest = state.export(finished=finished)
-        team, tensors = state.optimizer.team, {}
+        team = state.optimizer.team
+        tensors: dict[str, Tensor] = {}
         for part, values in parts.items():
             for name, tensor in values.items():
                 whole = team.gathered(tensor)

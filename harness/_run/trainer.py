@@ -120,17 +120,9 @@ class Trainer:
             return
         from .parallel import leading
 
-        with leading(
-            self.device,
-            self.plugins,
-            partial(
-                loop.follow,
-                self.device,
-                self.token_budget,
-                bool(state.best),
-                checkpoint and checkpoint.path,
-            ),
-        ) as team:
+        file = checkpoint.path if checkpoint else None
+        follow = partial(loop.follow, self.device, self.token_budget, bool(state.best), file)
+        with leading(self.device, self.plugins, follow) as team:
             yield replace(self, team=team)
 
     def _move(self, model: nn.Module) -> nn.Module:
@@ -293,9 +285,8 @@ class _Loop(Generic[Item]):
         """The leader alone validates, reports, and decides when to stop or to save."""
         trainer = Trainer(device, Progress(), budget, team=team)
         state = State(self.model, _Waiting(lambda: None) if validates else None)
-        self.run(
-            trainer, state, file and Checkpoint(file, math.inf, Progress()), "", lambda *_: None
-        )
+        checkpoint = Checkpoint(file, math.inf, Progress()) if file else None
+        self.run(trainer, state, checkpoint, "", lambda *_: None)
 
 
 class _Waiting(BestEpoch):

@@ -1,5 +1,6 @@
 """The answer in sentences, and the report that fits a screen."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -93,7 +94,10 @@ def test_a_large_comparison_fits_a_screen_with_controls_beside_their_method():
     assert f"{100 * alone.score:.1f}*" in row
     assert f"continue is {LONG}." in lines
     assert sum("partial copy" in line for line in lines) == 1
-    assert not any("(gold)" in line for line in lines)
+    # With the right facts, a score at chance is a fault. Without any, it is expected.
+    [named] = [line for line in lines if re.search(r"\((gold|empty|repeat)\)", line)]
+    assert re.match(r"\[\d\] WARNING: .*bm25 \(gold\): does not clear chance", named)
+    assert "(empty)" not in named
     assert "concat + bm25 (gold)" in table.render("full")
 
 
@@ -107,7 +111,8 @@ def test_report_has_the_rest_under_full(compare, harness):
 def test_costs_that_do_not_fit_beside_the_scores_stay_together():
     of, alone, first, second = rows(np.random.default_rng(0), 0.3, [0.8], [0.5])
     for title, tables in (("T", 1), ("T" * 70, 2)):
-        text = board([replace(of, title=title)], [alone, *first, *second]).merge().render()
+        table = board([of], [alone, *first, *second]).merge()
+        text = replace(table, tasks={"t": replace(table.tasks["t"], title=title)}).render()
         headers = [line for line in text.splitlines() if line.startswith("Method")]
         assert len(headers) == tables
         assert headers[-1].split()[-4:] == ["Forgetting", "Prepare", "Per", "question"]

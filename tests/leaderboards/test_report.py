@@ -68,7 +68,7 @@ def test_the_first_releases_notes_on_partial_data_become_warnings(report):
 def test_a_row_with_a_missing_cell_gets_no_average_and_no_rank(report):
     out = report(two_tasks(), flags="--full").out
     ok = two_tasks().cells[2:4]
-    assert f" {50 * (ok[0].score + ok[1].score):.2f}       1 " in line(out, "ok ")
+    assert re.search(f" {50 * (ok[0].score + ok[1].score):.2f} +1 ", line(out, "ok "))
     assert re.search(r"\d +2 +\d+ s", line(out, "none "))
     assert re.search("↑ +not run +– +– ", line(out, "half "))
 
