@@ -129,9 +129,10 @@ def _combined(cells: Sequence[Cell], name: Name) -> Iterator[str]:
         parts = {k.removeprefix("part:"): d for k, d in cell.differences.items() if "part:" in k}
         unbeaten = [part for part, difference in parts.items() if difference.verdict != "better"]
         if unbeaten:
+            strongest = min(unbeaten, key=lambda part: parts[part].value)
             yield (
                 f"The combination {name(cell)} scores {_percent(cell.score)}, and was not shown to "
-                f"beat {' or '.join(unbeaten)} alone."
+                f"beat {strongest} alone."
             )
         elif parts:
             yield f"The combination {name(cell)} beats both its parts, with {_percent(cell.score)}."

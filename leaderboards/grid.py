@@ -91,12 +91,15 @@ def cost_entries(cells: Sequence[Cell]) -> Row:
     parts = seconds(cells)
     timed = all(cell.cost.get("score_seconds") for cell in cells)
     scoring = sum(fmean(cell.cost["score_seconds"]) for cell in cells) if timed else None
-    trainable = most("trainable_parameters", 1e6)
+    is_trained = any(cell.stages or cell.settings.get("epochs") != 0 for cell in cells)
+    trainable = most("trainable_parameters", 1e6) if is_trained else 0
+    peaks = [stage.get("peak_memory_bytes", 0) / 1e9 for cell in cells for stage in cell.stages]
+    memory = max(filter(None, [most("peak_memory_bytes", 1e9), *peaks]), default=None)
     shared = f" ({runs} to a GPU)" if (runs := runs_on_gpu(cells)) > 1 else ""
     return [
         Entry(" + ".join(f"{part:,.0f} s" for part in parts) + shared, value=sum(parts)),
         number(scoring, "{:,.1f} s" + shared),
-        number(most("peak_memory_bytes", 1e9), "{:.1f} GB"),
+        number(memory, "{:.1f} GB"),
         number(most("parameters", 1e6), "{:,.1f} M"),
         number(trainable, "{:,.1f} M" if (trainable or 0) >= 1 else "{:.2g} M"),
     ]

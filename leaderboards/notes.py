@@ -64,7 +64,8 @@ def _legend(board: Leaderboard) -> list[str]:
         f"Train time is per seed{', at the chosen settings' if searched else ''}, over all tasks"
         f"{' and folds' if any(task.folds for task in board.tasks.values()) else ''}"
         f"{', plus its stages' if staged else ''}. Scoring time leaves out retrieval. Memory is "
-        "fine-tuning's peak, and Trainable counts the parameters that fine-tuning updates."
+        f"the peak of {'a stage or of ' if staged else ''}the run, and Trainable counts the "
+        "parameters that fine-tuning may update."
     ]
     if runs_on_gpu(cells) > 1:
         lines.append(

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from boards import board, cell, simulate
+from harness import Leaderboard
 
 STAGE = {
     "fingerprint": "f",
@@ -126,3 +128,21 @@ def test_a_long_name_stands_once_where_it_is_spelt_out(form):
     table = board([of], cells).merge()
     text = replace(table, tasks={"t": replace(table.tasks["t"], title=title)}).render(form)
     assert (text.count("passages=20"), text.count("rewrites+questions")) == (1, 1)
+
+
+def test_memory_is_that_of_a_stage_that_took_more_than_the_run():
+    of, alone, first, [trained] = rows(np.random.default_rng(0), 0.3, [0.8], [0.5])
+    cost = trained.cost | {"peak_memory_bytes": [1e9] * 3, "trainable_parameters": [7e6] * 3}
+    zero_shot = {"cost": cost, "settings": trained.settings | {"epochs": 0}}
+    trained = replace(trained, stages=[STAGE | {"peak_memory_bytes": 5.4e9}], **zero_shot)
+    cells = [*(replace(each, **zero_shot) for each in (alone, *first)), trained]
+    text = board([of], cells).merge().render("markdown")
+    assert re.search(r"\| continue .* 5\.4 GB .* 7\.0 M \|", text)
+    assert re.search(r"\| concat .* 1\.0 GB .* 0 M \|", text)
+
+
+def test_a_combination_is_measured_against_its_stronger_part():
+    published = Path(__file__).parents[2] / "leaderboards/published/squad.json"
+    assert "not shown to beat concat alone." in " ".join(
+        Leaderboard.read(published).render().split()
+    )
