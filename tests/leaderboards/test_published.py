@@ -30,7 +30,12 @@ def test_it_is_whole_and_its_config_asks_for_it(name, request):
     assert (plan.preset, list(plan.seeds)) == (board.preset, list(board.seeds))
     for planned, cell in zip(plan.cells, board.cells, strict=True):
         assert (planned.row, planned.task_key) == (cell.row, cell.task)
-        assert vars(planned.grid[0]).items() <= cell.settings.items()
+        asked = dict(vars(planned.grid[0]))
+        if plan.request.tune:
+            assert cell.settings["tuning"]["budget"] == plan.request.tune
+            [chosen] = cell.settings["tuning"]["rows"]
+            asked["learning_rate"] = chosen["options"].get("lr", asked["learning_rate"])
+        assert asked.items() <= cell.settings.items()
 
 
 @pytest.mark.slow
