@@ -1,9 +1,7 @@
 """`harness.compare`, which takes a comparison through its steps: plan, execute and score."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +16,7 @@ from ._plan.request import Request, make_request
 from ._plan.sweep import read_sweep
 from ._plugins.registry import Registry, installed_plugins
 from ._progress import ConsoleProgress
-from ._results.curves import Point, sweep_chart, sweep_points
+from ._results.curves import Point, sweep_chart, sweep_json, sweep_points
 from ._results.files import BOARD, write_board
 from ._results.leaderboard import Leaderboard
 from ._run.announce import describe_plan, describe_work
@@ -90,7 +88,7 @@ def do_request(request: Request, registry: Registry) -> Outcome:
             return Outcome(board, interruption)
         boards[value] = board
     points = sweep_points(name, boards)
-    write_text(folder / "sweep.json", json.dumps(list(map(asdict, points)), indent=1))
+    write_text(folder / "sweep.json", sweep_json(points))
     for task in dict.fromkeys(point.task for point in points):
         chart = sweep_chart(name, task, points)
         drawn = registry.hook.harness_draw(chart=chart, path=folder / _as_name(task))

@@ -3,13 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from statistics import fmean
 from typing import Any, Literal
 from xml.etree import ElementTree
 
 from harness import Cell, Difference, HarnessError, Leaderboard
 
-from .grid import NO_VALUE, Grid, Row, number, runs_on_gpu, words
+from .grid import NO_VALUE, Grid, Row, number, runs_on_gpu, seconds, words
 from .text import markdown_grid, markdown_list, terminal_grid, wrap
 from .verdicts import difference_entries
 
@@ -131,10 +130,7 @@ def _judge(difference: Difference, margin: float) -> tuple[Outcome, str]:
 def _time_checks(pairs: Mapping[tuple[str, str], tuple[Cell, Cell]], most: float) -> list[Check]:
     checks = []
     for (row, task), cells in pairs.items():
-        after, before = (
-            fmean(cell.cost["train_seconds"]) + sum(stage["seconds"] for stage in cell.stages)
-            for cell in cells
-        )
+        after, before = (sum(seconds([cell])) for cell in cells)
         outcome: Outcome = "slower" if after > (1 + most) * before else "pass"
         reason = f"{before:,.1f} s became {after:,.1f} s, and {most:.0%} more is allowed."
         now, then = (runs_on_gpu([cell]) for cell in cells)

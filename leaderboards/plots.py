@@ -62,7 +62,7 @@ def gain_against_price(board: Leaderboard) -> Iterator[tuple[str, str]]:
         for label, price in islice(prices.items(), 1 if len(board.tasks) > 1 else None):
             if any(map(price, cells)):
                 figure = _gains(board, cells, label, price)
-                figure.suptitle(literal(column.title.partition(" (")[0]), fontsize="medium")
+                figure.suptitle(literal(column.title), fontsize="medium")
                 yield f"Gain against {label.lower()} on {column.title}", _address(figure)
 
 

@@ -17,7 +17,7 @@ from .._plan.sweep import read_sweep
 from .._plan.wording import count
 from .._plugins.registry import Registry, installed_plugins
 from .._progress import ConsoleProgress, clock
-from .._results.curves import Point
+from .._results.curves import Point, sweep_json
 from .._run.announce import describe_plan, describe_work
 from .._run.interruptions import Terminated
 from .._run.jobs import Comparison
@@ -106,7 +106,7 @@ def compare(
     else:
         outcome = do_request(request, registry)
         if outcome.sweep:
-            print(sweep_table(outcome.sweep, as_json=table_format == "json"))
+            print((sweep_json if table_format == "json" else sweep_table)(outcome.sweep))
         else:
             print(render(outcome.leaderboard), end="")
         raise Exit(exit_status(outcome))
@@ -122,10 +122,7 @@ def exit_status(outcome: Outcome) -> int:
     return FAILED if "failed" in statuses else 0
 
 
-def sweep_table(points: Sequence[Point], *, as_json: bool) -> str:
-    if as_json:
-        return json.dumps(list(map(asdict, points)), indent=1)
-
+def sweep_table(points: Sequence[Point]) -> str:
     def entry(point: Point) -> str:
         if point.score is None or point.low is None or point.high is None:
             return "–" if point.status in ("unsupported", "complete") else point.status

@@ -9,7 +9,8 @@ from typer import Argument, Context, Option
 
 from .._contracts.errors import HarnessError, summarise, warn
 from .._data.splits import exact_copies
-from .._plan.inputs import FoldInputs, Inputs
+from .._plan.held_out import FoldInputs
+from .._plan.inputs import Inputs
 from .._plugins.registry import installed_plugins
 from .._progress import ConsoleProgress
 from .._run.kept_models import Manifest, open_kept

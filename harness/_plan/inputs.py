@@ -23,13 +23,12 @@ from .._data.locate import Locator
 from .._data.own.naming import GENERATED, POOL, is_own
 from .._data.own.task import own_task
 from .._data.prepared import load_parsed
-from .._data.splits import Fold, hold_out, make_folds, without_copies
+from .._data.splits import Fold, hold_out, make_folds
 from .._model.files import ModelFiles, Outline, open_model_files, outline_of
 from .._plugins.options import configure_class
 from .._plugins.registry import Registry
 from .._progress import Progress
 from .leaks import without_repeats
-from .request import Request
 
 FOR_DOCUMENTS = "bm25"
 """The default retriever where the knowledge is documents."""
@@ -108,7 +107,7 @@ class Inputs:
         self.progress = progress
         self._locator = Locator(data_dir, progress, download=download)
         self._download = download
-        self._once, self._once_per_fold = Once(), Once()
+        self._once, self._once_per_division = Once(), Once()
 
     def is_own(self, task: str) -> bool:
         return task not in self.registry.tasks and not self.generated(task) and is_own(task)
@@ -183,7 +182,7 @@ class Inputs:
                 train = without_repeats(train, validation.items, same_task=True)
             return train, validation
 
-        return self._once_per_fold(("training", task, scored, split, limit, select), load)
+        return self._once_per_division(("training", task, scored, split, limit, select), load)
 
     def folds(self, task: str, count: int) -> list[Fold]:
         def make() -> list[Fold]:
@@ -318,56 +317,3 @@ def _adapt(split: Loaded[Example], name: str, source: Task, target: Task) -> Loa
         numbers: dict[object, int] = dict(enumerate(map(target.labels.index, source.labels)))
         split = replace(split, items=[replace(e, label=numbers[e.label]) for e in split.items])
     return split
-
-
-def check_folds(request: Request, task: Task, *, own_training: bool, generated: bool) -> None:
-    if request.select == "dev" or request.score_on != "dev":
-        flag = "--select dev" if request.select == "dev" else f"--score-on {request.score_on}"
-        raise HarnessError(
-            f"--folds scores every labelled example, so no split is left for {flag}. Drop one of "
-            "them. A grid is chosen on rows that are held out from each fold's training set."
-        )
-    if not own_training:
-        raise HarnessError(
-            f"--folds trains on the examples that it scores, in turn, but {task.title} is trained "
-            "on another task. Leave out --folds, or any --train-on."
-        )
-    if generated:
-        raise HarnessError(
-            f"{task.title} makes its scored examples unlike its training examples on purpose, and "
-            "--folds would mix them. Leave it out, and let the task make more examples."
-        )
-
-
-class FoldInputs(Inputs):
-    """Here the task's `train` split is the other folds, and its `dev` split is the scored fold.
-
-    So whatever is made from training examples, such as a validation set, an injector's auxiliary
-    task or a corpus of passages, cannot have a scored one.
-    """
-
-    def __init__(self, inputs: Inputs, task: str, fold: Fold) -> None:
-        vars(self).update(vars(inputs))  # What does not depend on the fold is still loaded once.
-        self._fold, self._task, self._whole = fold, task, inputs
-        self._once_per_fold = Once()
-
-    def split(self, task: str, split: str) -> Loaded[Example]:
-        if split == "train":
-            return self._once_per_fold(("train", task), lambda: self._training_split(task))
-        is_scored = (task, split) == (self._task, "dev")
-        return self._fold.scored if is_scored else self._whole.split(task, split)
-
-    def knowledge(self, name: str) -> Loaded[Entry]:
-        if isinstance(self.source(name).data, FromTask):
-            return self._once_per_fold(("knowledge", name), lambda: self._load_knowledge(name))
-        return self._whole.knowledge(name)
-
-    def _training_split(self, task: str) -> Loaded[Example]:
-        if task == self._task:  # It need have no training split of its own.
-            return self._fold.train
-        split = self._whole.split(task, "train")
-        # By content, since one data set can have two names, or be a part of another.
-        has_own = "train" in self.task(self._task).splits
-        if has_own and split.digest == self._whole.split(self._task, "train").digest:
-            return self._fold.train
-        return replace(split, items=without_copies(split.items, self._fold.scored.items))

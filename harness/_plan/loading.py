@@ -30,7 +30,8 @@ from .._plugins.options import Configured
 from .._plugins.registry import Catalog, Registry
 from .context import RunContext
 from .general_text import for_stage, general_text
-from .inputs import FoldInputs, Inputs, sample
+from .held_out import FoldInputs
+from .inputs import Inputs, sample
 from .leaks import unscored, without_passages, without_questions, without_repeats
 from .letters import even_shuffle, must_shuffle
 from .plan import Plan, PlannedCell

@@ -27,8 +27,8 @@ from .._model.files import Outline
 from .._plugins.combination import Choices, part_names
 from .._plugins.options import Configured
 from .device import Device, choose_device
-from .held_out import HeldOutInputs
-from .inputs import Inputs, check_folds
+from .held_out import TuningInputs, check_folds
+from .inputs import Inputs
 from .methods import Method, check_methods, choose_methods, first_retriever
 from .presets import PRESETS, Schedule
 from .request import Request
@@ -158,7 +158,7 @@ class Plan:
 def make_plan(request: Request, inputs: Inputs) -> Plan:
     _check_names(request, inputs)  # First, so that a typing mistake does not wait for torch.
     if request.tuning:
-        inputs = HeldOutInputs(inputs, request.tuning, request.score_on)
+        inputs = TuningInputs(inputs, request.tuning, request.score_on)
     if request.executor == "slurm":
         device = choose_device(_slurm_device(request), request.precision, elsewhere=True)
     else:

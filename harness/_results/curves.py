@@ -1,8 +1,9 @@
 """Joins the leaderboards of a sweep: each row's score against the value that was swept."""
 
+import json
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
 
 from .._contracts.reporting import Chart, Line
 from .leaderboard import Leaderboard
@@ -43,6 +44,10 @@ def sweep_points(name: str, boards: Mapping[str, Leaderboard]) -> list[Point]:
                 )
             )
     return points
+
+
+def sweep_json(points: Sequence[Point]) -> str:
+    return json.dumps(list(map(asdict, points)), indent=1)
 
 
 def _without(option: str, name: str) -> str:

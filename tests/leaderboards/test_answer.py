@@ -2,13 +2,11 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 from boards import board, cell, simulate
-from harness import Leaderboard
 
 STAGE = {
     "fingerprint": "f",
@@ -141,8 +139,9 @@ def test_memory_is_that_of_a_stage_that_took_more_than_the_run():
     assert re.search(r"\| concat .* 1\.0 GB .* 0 M \|", text)
 
 
-def test_a_combination_is_measured_against_its_stronger_part():
-    published = Path(__file__).parents[2] / "leaderboards/published/squad.json"
-    assert "not shown to beat concat alone." in " ".join(
-        Leaderboard.read(published).render().split()
-    )
+@pytest.mark.parametrize(("concat", "lora", "stronger"), [(0.8, 0.6, "concat"), (0.6, 0.8, "lora")])
+def test_a_combination_is_measured_against_its_stronger_part(concat, lora, stronger):
+    of, alone, [reads], [other, trains] = rows(np.random.default_rng(0), 0.3, [concat], [0.5, lora])
+    both = cell("lora+concat + bm25", other.predictions, of, retriever="bm25", stages=[STAGE])
+    text = " ".join(board([of], [alone, reads, trains, both]).merge().render().split())
+    assert f"not shown to beat {stronger} alone." in text
