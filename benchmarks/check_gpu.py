@@ -17,6 +17,7 @@ from tabulate import tabulate
 
 from harness import HarnessError
 from harness._plan.device import Device, choose_device
+from harness._run.worker import import_libraries
 
 ROOT = Path(__file__).resolve().parent.parent
 MANUAL = ROOT / "docs" / "performance.md"
@@ -137,6 +138,7 @@ def main() -> None:
         device = choose_device("cpu", "fp32") if toy else choose_device("cuda", "auto")
     except HarnessError as error:
         sys.exit(f"{error} To try this check without a GPU, pass --toy.")
+    import_libraries()
     paragraphs = []
     with tempfile.TemporaryDirectory() as folder:
         os.environ["HARNESS_CACHE"] = str(Path(folder, "cache"))

@@ -3,6 +3,7 @@
 Its arguments are a precision and a folder. test_pretend_gpu.py starts it.
 """
 
+import gc
 import json
 import sys
 from collections import Counter
@@ -43,6 +44,7 @@ def main(precision, folder):
     options = tiny.small_options(folder, encoder)
     injectors = [*Registry.discover().injectors, "lora:stage_epochs=1:kl=1", "lora+concat"]
     pretend_gpu.install()
+    gc.freeze()  # As in conftest.py.
     steps, tokens, cells = [], [], []
     common = {"plugin": tiny.__file__, "preset": "quick", "seeds": 1, "workers": 0, "limit": 8}
     common |= {"precision": precision, "out": folder / "results", "forgetting": "none"}

@@ -1,6 +1,5 @@
 """What every injector must do, for each shape that it declares."""
 
-import random
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -8,7 +7,6 @@ from typing import Any
 from unittest import SkipTest
 from unittest.mock import patch
 
-import numpy as np
 import torch
 from safetensors.torch import load_model, save_model
 from torch import Tensor
@@ -33,7 +31,7 @@ def trains(sandbox: Sandbox, spec: str, shape: Shape) -> None:
 
 def gradients(sandbox: Sandbox, spec: str, shape: Shape) -> None:
     # After training, since a gate that starts at zero passes no gradient at first.
-    trial = sandbox.train(spec, shape)
+    trial, _ = sandbox.trained_again(spec, shape)
     model = trial.tuned.model.train()
     if not trial.tuned.losses:
         raise SkipTest("It trains nothing on the task.")
@@ -102,10 +100,9 @@ def neighbours(sandbox: Sandbox, spec: str, shape: Shape) -> None:
 
 
 def determinism(sandbox: Sandbox, spec: str, shape: Shape) -> None:
-    first = sandbox.trained(spec, shape).scores()
-    random.random(), np.random.random()  # As another run in the same process might.
+    _, is_the_same = sandbox.trained_again(spec, shape)
     require(
-        torch.equal(first, sandbox.train(spec, shape).scores()),
+        is_the_same,
         "One seed gives two results. Draw random numbers from torch alone, which the harness "
         "seeds, and keep no state between runs.",
     )

@@ -17,13 +17,15 @@ from typing import TYPE_CHECKING, Any
 from unittest import SkipTest
 from unittest.mock import patch
 
+import numpy as np
+
 from .._contracts.data import Data
 from .._contracts.knowledge import Entry, Triple
 from .._contracts.models import Model
 from .._contracts.stages import Edit, ModelStage
 from .._contracts.tasks import Decoding, Example, Shape, Task
 from .._data.load import Loaded
-from .._plan.inputs import Inputs
+from .._plan.inputs import Inputs, Once
 from .._plan.loading import load_runs
 from .._plan.plan import make_plan
 from .._plan.request import Request
@@ -121,7 +123,7 @@ class Sandbox:
 
     def __init__(self, registry: Registry, *, decoder: bool = False) -> None:
         self.registry, self.decoder = registry, decoder
-        self._trials: dict[tuple[str, Shape], Trial] = {}
+        self._once = Once()
 
     @cached_property
     def folder(self) -> Path:
@@ -136,9 +138,17 @@ class Sandbox:
 
     def trained(self, injector: str, shape: Shape) -> Trial:
         """One training serves all the checks that only look at it."""
-        if (injector, shape) not in self._trials:
-            self._trials[injector, shape] = self.train(injector, shape)
-        return self._trials[injector, shape]
+        return self._once((injector, shape), lambda: self.train(injector, shape))
+
+    def trained_again(self, injector: str, shape: Shape) -> tuple[Trial, bool]:
+        """A second training, which a check may change, and whether it scored as the first did."""
+
+        def train() -> tuple[Trial, bool]:
+            first = self.trained(injector, shape).scores()
+            random.random(), np.random.random()  # As another run in the same process might.
+            return (trial := self.train(injector, shape)), trial.scores().equal(first)
+
+        return self._once((injector, shape, "again"), train)
 
     @cached_property
     def model(self) -> Path:

@@ -6,6 +6,7 @@ its jobs need, and refuses a job whose fingerprints come out differently.
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import signal
@@ -14,6 +15,7 @@ import threading
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
+from importlib import import_module
 from pathlib import Path
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Self
@@ -111,6 +113,14 @@ class Worker:
         return runs
 
 
+def import_libraries() -> None:
+    """Collecting their objects would add a third to the import, and 0.2 s to every training."""
+    gc.disable()
+    import_module(".runner", __package__)
+    gc.freeze()
+    gc.enable()
+
+
 def serve() -> None:
     # The pipes move aside, so that a plugin can print without garbling an answer.
     requests = os.fdopen(os.dup(0), encoding="utf-8")
@@ -130,6 +140,7 @@ def serve() -> None:
 
     threading.Thread(target=listen, daemon=True).start()
     worker = Worker(TypeAdapter(WorkerConfig).validate_json(lines.get()))
+    import_libraries()
     while line := lines.get().strip():
         failures = None
         with suppress(CrowdedError):
