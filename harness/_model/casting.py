@@ -39,6 +39,8 @@ class _Widening(TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if func.__name__ == "__get__":  # An attribute, such as the shape.
             return func(*args)
+        if func is nn.functional.embedding:  # The whole table would take gigabytes in fp32.
+            return _widen(func(*args, **kwargs or {}))
         if func is nn.functional.linear and args[1].dtype in _HALF and not kwargs:
             return _linear_in_parts(*args)
         return func(*map(_widen, args), **{key: _widen(v) for key, v in (kwargs or {}).items()})

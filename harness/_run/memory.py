@@ -20,7 +20,7 @@ _KERNELS_OF_A_LAYER = 64
 _GLIBC = platform.libc_ver()[0] == "glibc"
 
 
-def prepare_process(device: Device) -> None:
+def prepare_process(device: Device, *, quantises: bool = False) -> None:
     """Change the process-wide settings that suit batches of ever-changing shapes."""
     # peft imports bitsandbytes, which would tell any LoRA's user to trust an optional kernel.
     logging.getLogger("bitsandbytes.backends.cpu.ops").setLevel(logging.ERROR)
@@ -28,7 +28,8 @@ def prepare_process(device: Device) -> None:
         # cuDNN's attention builds a new plan for every shape.
         torch.backends.cuda.enable_cudnn_sdp(False)
     else:
-        keep_freed_memory()
+        if not quantises:  # Its large scratch blocks would pile up, to more than the weights.
+            keep_freed_memory()
         # Kernels for matrix products are slow to build, and only MKL's fp32 needs none.
         if torch.backends.mkl.is_available():
             limit_kernels(0 if device.precision == "fp32" else _KERNELS_OF_A_LAYER)

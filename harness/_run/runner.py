@@ -34,7 +34,7 @@ class Runner:
     """Does jobs in this process. It holds what they share, such as tokenizers and indexes."""
 
     def __init__(self, plan: Plan) -> None:
-        prepare_process(plan.device)
+        prepare_process(plan.device, quantises=plan.request.weights == "4bit")
         self.plan, self.progress = plan, plan.inputs.progress
         self.store = ResultStore(plan.request.out, self.progress)
         self._trackers = Trackers(plan.inputs.registry, self.progress)

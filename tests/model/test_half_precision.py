@@ -194,3 +194,12 @@ def test_injectors_take_bf16_weights(kind, name, models, stock_models):
     examples = encode(half.backbone.tokenizer)
     assert_near(half.scores(examples, TRAINER), full.scores(examples, TRAINER), 0.1)
     assert len(TRAINER.train(half, examples, replace(SCHEDULE, epochs=2), 0, "")) == 2
+
+
+def test_a_pass_in_fp32_widens_only_the_embeddings_that_it_reads():
+    table = torch.nn.Embedding(10_000, 8, dtype=torch.bfloat16)
+    with torch.profiler.profile(profile_memory=True) as profile, casting.in_fp32(table):
+        rows = table(torch.tensor([3, 5]))
+    assert rows.dtype == torch.float32
+    assert torch.equal(rows, table.weight[[3, 5]].float())
+    assert 0 < max(event.cpu_memory_usage for event in profile.events()) < table.weight.nbytes
