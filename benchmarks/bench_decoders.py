@@ -1,4 +1,4 @@
-"""A decoder's generation, LoRA stage and edits beside their peers, and its memory."""
+"""A decoder's generation, LoRA stage and edits beside their peers."""
 
 import json
 import statistics
@@ -6,12 +6,11 @@ import statistics
 import pytest
 
 from harness import Model
-from harness._plan.weights import least_bytes
 
 import decoders
 from isolation import Stepped
 
-DECODER, LARGER = "HuggingFaceTB/SmolLM2-135M", "HuggingFaceTB/SmolLM2-360M-Instruct"
+DECODER = "HuggingFaceTB/SmolLM2-135M"
 ASKED = {
     "NQ-open, 5 shots": {
         "task": "nq-open:count=128:rules=lm-eval",
@@ -46,7 +45,7 @@ def bench_generation(benchmark, show, device, tmp_path, work):
     flags = ASKED[work] | {"model": DECODER, "epochs": 0, "device": device.kind}
     ours = benchmark.pedantic(timed, (decoders.product_answers, flags, tmp_path))
     given = (decoders.lm_eval_answers, Model(DECODER).folder, device, tmp_path)
-    sizes = (32, 128, 512) if device.kind == "cuda" else (8, 32)
+    sizes = (32, 128, 512) if device.kind == "cuda" else (4, 8, 16, 32)
     theirs = {size: timed(*given, size) for size in sizes}
     answers = [json.loads((tmp_path / f"{who}.json").read_text()) for who in ("ours", "theirs")]
     same = [a == b for a, b in zip(*answers, strict=True)]
@@ -70,14 +69,3 @@ def bench_edits(benchmark, show, device, tmp_path):
     each, memory = timed(decoders.plain_edits, Model(flags["model"]).folder, device, tmp_path)
     theirs = {"one at a time": (each * 100 / decoders.PLAIN_EDITS, memory)}
     show("100 MEMIT edits, beside a plain transcription", beside("Plain", ours, theirs))
-
-
-@pytest.mark.parametrize("weights", ["fp32", "auto", "4bit"])
-def bench_weights(benchmark, show, tmp_path, weights):
-    flags = {"baseline": "lora:kl=0:stage_batch_size=1", "task": "squad:passages=2"}
-    flags |= {"injectors": flags["baseline"], "model": LARGER, "weights": weights}
-    seconds, memory = benchmark.pedantic(timed, (decoders.product_stage, flags, tmp_path))
-    _, run = decoders.last_row(flags, tmp_path)
-    estimate = least_bytes(run.plan, run.cell, run.cell.outline)
-    row = {"--weights": weights, "Seconds": f"{seconds:.1f}", "Peak, GB": f"{memory / 1e9:.2f}"}
-    show("A LoRA stage on SmolLM2-360M", row | {"The plan's least, GB": f"{estimate / 1e9:.2f}"})

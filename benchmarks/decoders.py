@@ -12,7 +12,7 @@ from typing import Any
 
 from harness._plan.inputs import Inputs
 from harness._plan.loading import load_runs
-from harness._plan.plan import make_plan
+from harness._plan.plan import Plan, make_plan
 from harness._plan.request import make_request
 from harness._plan.run import Run
 from harness._plugins.registry import Registry
@@ -31,9 +31,13 @@ DTYPES = {"fp32": "float32", "bf16": "bfloat16", "fp16": "float16"}
 WARM_UP, PLAIN_EDITS = 4, 4
 
 
-def last_row(flags: Mapping[str, Any], out: Path) -> tuple[Runner, Run]:
+def planned(flags: Mapping[str, Any], out: Path) -> Plan:
     request = make_request({"forgetting": "none", "preset": "quick", "out": out, **flags})
-    plan = make_plan(request, Inputs(Registry.discover(), None, Progress(), download=True))
+    return make_plan(request, Inputs(Registry.discover(), None, Progress(), download=True))
+
+
+def last_row(flags: Mapping[str, Any], out: Path) -> tuple[Runner, Run]:
+    plan = planned(flags, out)
     return Runner(plan), load_runs(plan, plan.cells[-1])[0]
 
 
