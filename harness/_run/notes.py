@@ -32,9 +32,9 @@ def data_notes(run: Run) -> Iterator[Note]:
     training = (
         f"after the {'best' if run.validation else 'last'} epoch. "
         f"{trained} {len(run.train.items):,}{source}: {describe_grid(cell.usual_grid)}"
-        + ", unless tuning chose otherwise"
-        * bool(run.plan.request.tuning)
     )
+    if run.plan.request.tuning:
+        training += ", unless tuning chose otherwise"
     if not run.schedule.epochs:
         shots = f"{run.plan.request.shots}-shot" if run.solved else "zero-shot"
         training = f"{shots}, with at most {run.schedule.max_length} tokens"
